@@ -1,0 +1,1 @@
+"""Readers, input checks, discretisation and simulators."""

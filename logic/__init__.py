@@ -1,0 +1,1 @@
+"""Bit-packed columns, cell counts, truth tables and formulas. Nothing here imports PyMC."""

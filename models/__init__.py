@@ -1,0 +1,1 @@
+"""Priors, likelihoods, builders and the settings of the papers."""

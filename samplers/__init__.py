@@ -1,0 +1,1 @@
+"""PyMC step methods, the compiled moves behind them, and enumeration."""

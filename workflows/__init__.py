@@ -1,0 +1,1 @@
+"""Whole jobs: sampling to a precision, enumeration, cross-validation, estimators, saving."""
