@@ -1,0 +1,55 @@
+"""The two ways that we compile a function, and the cache that keeps the result."""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
+
+# Reordered sums let loops vectorise. Infinities and NaN keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+
+
+@functools.cache
+def _source_stamp(module_name: str) -> str:
+    """Hash a module's source and that of every module whose kernels it imports."""
+    module = sys.modules[module_name]
+    callees = {value.__module__ for value in vars(module).values() if isinstance(value, Dispatcher)}
+    digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
+    for callee in sorted(callees - {module_name}):
+        digest.update(_source_stamp(callee).encode())
+    return digest.hexdigest()
+
+
+class _CalleeAwareCache(FunctionCache):
+    """numba's own cache misses a change to a kernel that is called from another file."""
+
+    def __init__(self, function: Callable) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _source_stamp(function.__module__)
+
+
+def _compile(function: Callable, **options: Any) -> Any:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    if Path(function.__code__.co_filename).is_file():  # code typed at a prompt has no file to cache beside
+        dispatcher._cache = _CalleeAwareCache(function)
+    return dispatcher
+
+
+def kernel[F: Callable](function: F) -> F:
+    """Compile a function that neither creates nor returns an array.
+
+    Without reference counts, passing a NamedTuple of arrays to a small function costs nothing.
+    Assigning one array to a slice of another counts as creating one: write the loop.
+    """
+    return _compile(function, _nrt=False)
+
+
+def allocating_kernel[F: Callable](function: F) -> F:
+    """Compile a function that may create and return arrays. Keep it out of inner loops."""
+    return _compile(function)
