@@ -1,0 +1,29 @@
+"""What goes wrong with a user's input, and the wording that every interface shares."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class InputError(ValueError):
+    """The input can't be used as given. The message names the cause and the remedy."""
+
+
+class DataWarning(UserWarning):
+    """Part of the input was left out or changed."""
+
+
+def listing(items: Sequence[object], limit: int = 6) -> str:
+    """Quote the first few items and count the rest."""
+    shown = ", ".join(repr(item) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def unknown_name(name: object, known: Iterable[object], kind: str = "column") -> InputError:
+    """The error for a name that isn't among the known ones, which offers the nearest."""
+    known = list(known)
+    spellings = {str(item).casefold(): item for item in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), spellings, n=1)
+    if nearest:
+        return InputError(f"There is no {kind} {name!r}. Did you mean {spellings[nearest[0]]!r}?")
+    choices = f" The choices are {listing(known, 10)}." if known else ""
+    return InputError(f"There is no {kind} {name!r}.{choices}")

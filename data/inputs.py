@@ -1,0 +1,332 @@
+"""The checks that every interface runs on predictors, outcomes and covariates."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
+from bayesieve.data.numbers import (
+    as_numbers,
+    check_size,
+    compact,
+    equal_but_for_rounding,
+    plain_labels,
+    sorted_codes,
+)
+
+MAX_DISCRETE = 5  # A numeric column with more distinct values is continuous.
+MAX_LEVELS = 64
+MAX_NUMBERED_CLASSES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A checked table of rows by variables.
+
+    `values` is int8, float32 or float64, with NaN for a missing cell. A text column holds each cell's
+    place in its list in `categories`.
+    """
+
+    values: np.ndarray
+    names: list[Any]
+    rows: list[Any]
+    categories: dict[Any, list[Any]]
+
+    @property
+    def constant(self) -> np.ndarray:
+        """Whether each column has at most one value, missing cells and rounding noise aside."""
+        return equal_but_for_rounding(np.fmin.reduce(self.values), np.fmax.reduce(self.values))
+
+    @property
+    def categorical(self) -> np.ndarray:
+        """Whether each column holds the codes of labels."""
+        return np.array([name in self.categories for name in self.names], dtype=bool)
+
+    def positions(self, names: Iterable[Any]) -> np.ndarray:
+        """Where the named columns stand."""
+        return _positions([names] if isinstance(names, str) else plain_labels(names), self.names)
+
+    def take(self, rows: Any) -> "Columns":
+        """The rows at these positions or under this mask, coded as before."""
+        rows = np.arange(len(self.rows))[rows]
+        return replace(self, values=self.values[rows], rows=[self.rows[row] for row in rows])
+
+    def select(self, columns: Any) -> "Columns":
+        """The columns at these positions or under this mask."""
+        columns = np.arange(len(self.names))[columns]
+        names = [self.names[column] for column in columns]
+        categories = {name: self.categories[name] for name in names if name in self.categories}
+        return Columns(self.values[:, columns], names, self.rows, categories)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The table with its labels put back."""
+        frame = pd.DataFrame(self.values, index=self.rows, columns=self.names, copy=False)
+        for name, labels in self.categories.items():
+            frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), labels)
+        return frame
+
+    def match(self, X: Any) -> np.ndarray:
+        """New rows in this table's column order and coding.
+
+        A table is matched by name and an array by position. A label not seen before is missing.
+        """
+        frame = self._matching_frame(X)
+        values, _ = _to_numbers(frame, self.categories)
+        return values
+
+    def _matching_frame(self, X: Any) -> pd.DataFrame:
+        if isinstance(X, Mapping):
+            X = pd.DataFrame({name: np.atleast_1d(cells) for name, cells in X.items()})
+        elif isinstance(X, pd.Series) and self.names != [X.name or 0]:
+            X = X.to_frame().T.infer_objects()
+        elif not hasattr(X, "names") and np.ndim(X) == 1 and len(self.names) > 1:
+            X = [X]
+        frame = _as_frame(X)
+        if not self.names:
+            return frame.iloc[:, :0]
+        given = plain_labels(frame.columns)
+        unnamed = self.names == list(range(len(self.names))) and 0 not in given
+        if hasattr(X, "columns") or isinstance(X, Columns):
+            if not (unnamed and len(given) == len(self.names)):
+                frame = frame if given == self.names else frame.iloc[:, _present(self.names, given)]
+        elif len(given) != len(self.names):
+            raise InputError(f"The new data have {len(given)} columns, but the fit had {len(self.names)}.")
+        return frame.set_axis(self.names, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Each row's class, as a place in the sorted list `classes`."""
+
+    codes: np.ndarray
+    classes: list[Any]
+
+    def take(self, rows: Any) -> "Outcome":
+        """The rows at these positions or under this mask, coded as before."""
+        return Outcome(self.codes[rows], self.classes)
+
+
+def check_table(X: Any) -> Columns:
+    """Check a DataFrame, Series, array or sparse matrix whose rows are samples."""
+    if isinstance(X, Columns):
+        return X
+    frame = _as_frame(X)
+    if frame.empty:
+        raise InputError(f"The table is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
+    names = plain_labels(frame.columns)
+    _refuse_repeats(names)
+    values, categories = _to_numbers(frame, None)
+    for name, labels in categories.items():
+        if _like_ids(len(labels), len(frame)):
+            raise InputError(
+                f"Column {name!r} has {len(labels):,} different labels in {len(frame):,} rows, like an id. "
+                f"Drop it, or group its labels (at most {MAX_LEVELS})."
+            )
+    return Columns(values, names, plain_labels(frame.index), categories)
+
+
+def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndarray, Columns]:
+    """Pair the rows of predictors, outcome and covariates, and leave out those without an outcome.
+
+    pandas objects are paired by index. `covariates` is a table, or names of columns to move out of `X`.
+    """
+    table = X if isinstance(X, Columns) else _as_frame(X)
+    n_rows = len(table.rows) if isinstance(table, Columns) else len(table)
+    index = next((part.index for part in (X, y) if isinstance(part, pd.DataFrame | pd.Series)), None)
+    outcome = _outcome_values(_paired(y, index, n_rows, "outcome"))
+    known = ~pd.isna(outcome)
+    if not known.all():
+        if not known.any():
+            raise InputError("The outcome is missing in every row.")
+        message = f"{(~known).sum():,} of {n_rows:,} rows have no outcome and are left out."
+        warnings.warn(message, DataWarning, stacklevel=2)
+        outcome = _outcome_values(outcome[known])
+    columns = _known_rows(table, known)
+    if covariates is None or _are_names(covariates):
+        fixed = columns.select(np.unique(columns.positions([] if covariates is None else covariates)))
+        moved = fixed.names
+    else:
+        fixed = _known_rows(_paired(covariates, index, n_rows, "covariates"), known)
+        moved = [name for name in fixed.names if isinstance(name, str) and name in columns.names]
+    if len(moved) == len(columns.names):
+        raise InputError("Every column is a covariate, so none is left to choose from.")
+    if moved:
+        columns = columns.select(np.delete(np.arange(len(columns.names)), columns.positions(moved)))
+    return columns, outcome, fixed
+
+
+def check_classes(y: Any) -> Outcome:
+    """Check that an outcome is a set of two or more classes, and code it."""
+    if isinstance(y, Outcome):
+        return y
+    values = _outcome_values(y)
+    codes, classes = sorted_codes(values)
+    if (codes < 0).any():
+        raise InputError(f"The outcome is missing in row {int(codes.argmin())}.")
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        raise InputError(f"The outcome is infinite in row {int(np.isinf(values).argmax())}.")
+    if len(classes) < 2:
+        raise InputError(f"The outcome has only one class ({listing(classes)}); it needs at least two.")
+    if values.dtype.kind in "iuf" and _continuous(np.array(classes), len(codes)):
+        raise InputError(
+            f"The outcome is continuous: {len(classes):,} values from {classes[0]:g} to {classes[-1]:g}. "
+            f"Give its cut, as in `y > {np.median(values):g}`, or --target-cut on the command line."
+        )
+    if _like_ids(len(classes), len(codes)):
+        raise InputError(
+            f"The outcome has {len(classes):,} classes in {len(codes):,} rows ({listing(classes, 3)}), "
+            f"like an id. Choose another outcome, or group its labels (at most {MAX_LEVELS})."
+        )
+    return Outcome(codes, classes)
+
+
+def _continuous(distinct: np.ndarray, n_rows: int) -> bool:
+    """Whole numbers that each recur may be class numbers even when there are many."""
+    numbered = len(distinct) <= min(MAX_NUMBERED_CLASSES, n_rows / 3) and (distinct % 1 == 0).all()
+    return len(distinct) > MAX_DISCRETE and not numbered
+
+
+def _like_ids(n_labels: int, n_rows: int) -> bool:
+    return n_labels > MAX_LEVELS or n_labels > max(MAX_DISCRETE, 0.9 * n_rows)
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    if isinstance(X, Columns):
+        return X.to_frame()
+    if len(getattr(X, "shape", ())) == 2:
+        check_size(*X.shape)
+    if isinstance(X, pd.DataFrame | pd.Series | Mapping):
+        return pd.DataFrame(X)
+    if hasattr(X, "toarray"):
+        X = X.toarray()
+    if np.ma.isMaskedArray(X):
+        return pd.DataFrame(X)
+    array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    if array.ndim not in (1, 2):
+        raise InputError(f"A table has rows and columns, but this one has {array.ndim} dimensions.")
+    frame = pd.DataFrame(array, columns=getattr(X, "columns", None), copy=False)
+    return frame.infer_objects() if array.dtype == object else frame
+
+
+def _to_numbers(
+    frame: pd.DataFrame, known: dict[Any, list[Any]] | None
+) -> tuple[np.ndarray, dict[Any, list[Any]]]:
+    """The cells as one array, and the labels of text columns: the `known` ones, or else those found."""
+    plain = np.array([isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes], bool)
+    if known:
+        plain &= ~frame.columns.isin(list(known))
+    numeric = frame if plain.all() else frame.iloc[:, plain]
+    mixed = len(set(numeric.dtypes)) > 1 and np.dtype(bool) in set(numeric.dtypes)
+    values = compact(numeric.to_numpy(dtype=np.result_type(*set(numeric.dtypes)) if mixed else None))
+    categories = {}
+    if not plain.all():
+        others = []
+        for name, column in frame.iloc[:, ~plain].items():
+            numbers, labels = _code_column(column, known)
+            others.append(compact(numbers[:, None]))
+            if labels is not None:
+                categories[plain_labels([name])[0]] = labels
+        rest = np.hstack(others)
+        whole = np.empty(frame.shape, np.result_type(values, rest))
+        whole[:, plain], whole[:, ~plain] = values, rest
+        values = whole
+    _refuse_infinite(values, frame)
+    return values, categories
+
+
+def _code_column(
+    column: pd.Series, known: dict[Any, list[Any]] | None
+) -> tuple[np.ndarray, list[Any] | None]:
+    if known is None or column.name not in known:
+        numbers = as_numbers(column, required=known is not None)
+        if numbers is not None:
+            return numbers, None
+    codes, labels = sorted_codes(column)
+    trained = labels if known is None else known[column.name]
+    places = {label: place for place, label in enumerate(trained)}
+    recoded = [places.get(label, places.get(str(label), np.nan)) for label in labels]
+    return np.array([*recoded, np.nan])[codes], trained
+
+
+def _refuse_infinite(values: np.ndarray, frame: pd.DataFrame) -> None:
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        row, column = np.argwhere(np.isinf(values))[0]
+        raise InputError(
+            f"Column {plain_labels(frame.columns)[column]!r} is infinite ({values[row, column]}) in row "
+            f"{plain_labels(frame.index)[row]!r}. Correct the value or make it missing."
+        )
+
+
+def _refuse_repeats(names: list[Any]) -> None:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(f"Column names are repeated: {listing(repeated)}. Rename or drop the copies.")
+
+
+def _positions(wanted: list[Any], names: list[Any]) -> np.ndarray:
+    places = {name: place for place, name in enumerate(names)} if wanted else {}
+    for name in wanted:
+        if name not in places:
+            raise unknown_name(name, names)
+    return np.array([places[name] for name in wanted], dtype=np.int64)
+
+
+def _present(wanted: list[Any], given: list[Any]) -> np.ndarray:
+    needed, offered = set(wanted), set(given)
+    if absent := [name for name in wanted if name not in offered]:
+        raise InputError(f"The new data lack columns that the fit used: {listing(absent)}.")
+    _refuse_repeats([name for name in given if name in needed])
+    return _positions(wanted, given)
+
+
+def _are_names(covariates: Any) -> bool:
+    if isinstance(covariates, list | tuple | pd.Index):
+        return all(np.ndim(item) == 0 for item in covariates)
+    return isinstance(covariates, str)
+
+
+def _paired(part: Any, index: pd.Index | None, n_rows: int, role: str) -> Any:
+    """The outcome or covariates, in the order of the table's rows."""
+    if isinstance(part, Outcome):
+        part = _outcome_values(part)
+    shape = np.shape(part.values if isinstance(part, Columns) else part)
+    if not shape:
+        raise InputError(f"The {role} must hold one value a row, not {part!r}.")
+    if shape[0] != n_rows:
+        raise InputError(f"The table has {n_rows:,} rows, but there are {shape[0]:,} in the {role}.")
+    if index is None or not isinstance(part, pd.Series | pd.DataFrame) or part.index.equals(index):
+        return part
+    absent = plain_labels(index.difference(part.index, sort=False))
+    if absent or not (index.is_unique and part.index.is_unique):
+        cause = f"has no row {listing(absent, 3)}" if absent else "has repeated labels, in another order"
+        raise InputError(
+            f"The index of the {role} doesn't match the table's: it {cause}. "
+            "Give both the same index, or pass an array to pair the rows by position."
+        )
+    return part.loc[index]
+
+
+def _outcome_values(y: Any) -> np.ndarray:
+    if isinstance(y, Outcome):
+        return np.array(y.classes, dtype=object)[y.codes]
+    if np.ma.isMaskedArray(y):
+        y = pd.DataFrame(y)
+    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if values.ndim != 1 and values.shape[1:] != (1,):
+        raise InputError(f"The outcome must be one column, but its shape is {values.shape}.")
+    values = values.ravel()
+    if values.dtype == object:
+        inferred = pd.Series(values, dtype=object).infer_objects()
+        return inferred.to_numpy() if inferred.dtype.kind in "biuf" else values
+    return values
+
+
+def _known_rows(table: Any, known: np.ndarray) -> Columns:
+    if known.all():
+        return check_table(table)
+    return table.take(known) if isinstance(table, Columns) else check_table(_as_frame(table).iloc[known])
