@@ -1,0 +1,100 @@
+"""What every sampler offers: arrays in, arrays out. The PyMC steps and `bs.sample` both drive it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.data.errors import InputError
+from bayesieve.models.family import Family
+from bayesieve.models.subset_prior import Prior
+from bayesieve.samplers.acceptance import Beliefs, no_beliefs
+
+
+class Target(NamedTuple):
+    """A posterior over indicators: prior times likelihoods times all other beliefs.
+
+    Only ``moves = "subset"`` families come more than one at a time. With none, the target is the prior.
+    """
+
+    families: tuple[Family, ...]  # their random parameters are given
+    prior: Prior  # already admitted by the families
+    beliefs: Beliefs
+
+    @classmethod
+    def of(cls, family: Family, prior: Prior) -> "Target":
+        """The target of one family under a prior and nothing else."""
+        return cls((family,), family.admit(prior), no_beliefs())
+
+
+class Draws(NamedTuple):
+    """Consecutive draws of one chain."""
+
+    indicators: NDArray[np.int8]  # [draw, ...]
+    log_posterior: NDArray[np.float64]  # up to a constant; it includes the beliefs
+    latent: Mapping[str, NDArray]  # [draw, ...] for each of the family's latent variables
+
+
+class Exact(NamedTuple):
+    """An enumerated posterior."""
+
+    inclusion: NDArray[np.float64]
+    draws: Draws  # independent
+    log_evidence: float  # log of the sum over states of prior times likelihood, less that of `prior.start()`
+
+
+class Chain(ABC):
+    """One Markov chain. It takes all randomness from its generator, and its kernels release the GIL."""
+
+    @abstractmethod
+    def tune(self, count: int, progress: float) -> Draws:
+        """Make ``count`` draws, then adapt. ``progress`` is the share of tuning done by then; 1 is last.
+
+        PyMC calls this with one draw at a time, `bs.sample` with many. A chain that was never tuned
+        must still be right.
+        """
+
+    @abstractmethod
+    def draw(self, count: int, thin: int = 1) -> Draws:
+        """Make ``count`` draws without adapting, with ``thin`` times the usual number of moves in each."""
+
+    @abstractmethod
+    def retarget(self, target: Target, indicators: NDArray[np.int8]) -> None:
+        """Go on from these indicators, after other steps changed them or the target's parameters."""
+
+
+class Sampler(ABC):
+    """The work that the chains of one target share, such as a screen. It must pickle, and uses no seed.
+
+    ``moves`` is "default" or "published".
+    """
+
+    tuning_draws: ClassVar[int] = 200  # what `bs.sample` and `pm.sample` spend unless told otherwise
+
+    def __init__(self, target: Target, moves: str = "default") -> None:
+        if moves not in ("default", "published"):
+            raise InputError(f"moves must be 'default' or 'published', not {moves!r}.")
+        self.published = moves == "published"
+        self.facts: dict[str, int] = {}  # recorded with the draws, as statistics
+
+    @abstractmethod
+    def chain(
+        self, target: Target, rng: np.random.Generator, start: NDArray[np.int8], index: int | None
+    ) -> Chain:
+        """Begin a chain.
+
+        ``start`` is allowed by the prior and the beliefs. Chain number ``index`` moves on from there to
+        a dispersed start that they allow too; None means that the user chose the start, so it stays.
+        """
+
+    @staticmethod
+    def enumeration_cost(target: Target) -> float:
+        """The operations, of about a nanosecond each, that `enumerate` takes. Infinite if it can't."""
+        return np.inf
+
+    @staticmethod
+    def enumerate(target: Target, draws: int, rng: np.random.Generator) -> Exact:
+        """Compute the posterior exactly."""
+        raise NotImplementedError
