@@ -1,1 +1,7 @@
 # Re-exports in the form `from .layer.module import name as name`, which the lazy loader reads.
+from .models import papers as papers
+from .models.boolean import NoisyBoolean as NoisyBoolean
+from .models.builders import boolean_model as boolean_model
+from .models.indicators import pick as pick
+from .models.subset import Subset as Subset
+from .models.subset import ThresholdSubset as ThresholdSubset

@@ -5,6 +5,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ class Family(ABC):
     """A likelihood with its training data, as a function of the indicators.
 
     A subclass is a dataclass (``eq=False``). Its fields are what a trace stores, and may be arrays,
-    JSON values, or dataclasses of those; anything derived is a ``cached_property``. A parameter that is
+    JSON values, or dataclasses of those; anything derived from the data alone is a ``cached_property``. A parameter that is
     random in the model, or a latent variable, is a field too: the trace holds it as ``<name>_<field>``,
     and `given` fills it in for one draw.
 
@@ -39,7 +40,9 @@ class Family(ABC):
             Family.kinds[cls.kind] = cls
 
     def given(self, values: Mapping[str, Any]) -> Self:
-        """Set random parameters and latent variables. The copy shares all cached properties."""
+        """Set random parameters and latent variables. All copies share the cached properties."""
+        for name in _cached_properties(type(self)):
+            getattr(self, name)
         twin = copy.copy(self)
         vars(twin).update(values)
         return twin
@@ -75,7 +78,9 @@ class Family(ABC):
         """Declare the log likelihood in PyTensor, as a scalar, apart from the compiled score."""
 
     @abstractmethod
-    def simulate(self, indicators: NDArray, X: NDArray | None, rng: np.random.Generator, fitted: bool) -> NDArray:
+    def simulate(
+        self, indicators: NDArray, X: NDArray | None, rng: np.random.Generator, fitted: bool
+    ) -> NDArray:
         """Draw the PyMC variable for the rows ``X``: given the training rows if ``fitted``, else a priori."""
 
     def scorer(self) -> Scorer:
@@ -125,7 +130,9 @@ class Supervised(Family):
         return self.outcome.codes
 
     def with_observed(self, observed: NDArray) -> Self:
-        return dataclasses.replace(self, outcome=Outcome(np.asarray(observed, np.int64), self.outcome.classes))
+        return dataclasses.replace(
+            self, outcome=Outcome(np.asarray(observed, np.int64), self.outcome.classes)
+        )
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         return dataclasses.replace(
@@ -146,3 +153,8 @@ class Supervised(Family):
         if not self.covariates.names:
             return values, np.empty((len(values), 0))
         return values, self.covariates.match(X if covariates is None else covariates)
+
+
+@cache
+def _cached_properties(cls: type) -> list[str]:
+    return [name for name in dir(cls) if isinstance(getattr(cls, name), cached_property)]

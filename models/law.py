@@ -80,7 +80,11 @@ def random_variable(law: Law, **parameters: TensorVariable) -> TensorVariable:
         extended_signature=f"{','.join(signature)}->[rng],{_axes('d', len(shape))}",
         name=law.title,
     )
-    op.law, op.parameter_names, op._print_name = law, tuple(inner), (law.title, rf"\operatorname{{{law.title}}}")
+    op.law, op.parameter_names, op._print_name = (
+        law,
+        tuple(inner),
+        (law.title, rf"\operatorname{{{law.title}}}"),
+    )
     return op(rng, *tensors.values())
 
 

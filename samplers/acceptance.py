@@ -69,7 +69,9 @@ def promising(beliefs: Beliefs, log_ratio: float, rng: np.random.Generator) -> b
 
 
 @kernel
-def confirmed(beliefs: Beliefs, selected: NDArray[np.int8], log_ratio: float, rng: np.random.Generator) -> bool:
+def confirmed(
+    beliefs: Beliefs, selected: NDArray[np.int8], log_ratio: float, rng: np.random.Generator
+) -> bool:
     """The second stage, with the proposal already written into ``selected``."""
     if len(beliefs.scorers) == 0:
         return True

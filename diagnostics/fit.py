@@ -1,0 +1,140 @@
+"""One likelihood's view of a trace. Every answer starts here."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from bayesieve.data.errors import InputError, listing, unknown_name
+from bayesieve.models import kinds as _kinds  # noqa: F401  (a trace may hold any of the built-in families)
+from bayesieve.models.family import Family
+from bayesieve.models.record import Record, read_record, recorded_names
+
+
+class State(NamedTuple):
+    """A draw, or several equal ones."""
+
+    share: float  # of the draws
+    family: Family  # given the draw's random parameters and latent variables
+    indicators: NDArray[np.int8]
+    draws: NDArray[np.int64]  # which ones, counting through the chains in turn
+
+
+class Fit:
+    """The indicators of a trace, with the likelihood that they select for.
+
+    Parameters
+    ----------
+    trace
+        From `bs.sample`, `pm.sample` or `bs.load`.
+    var_name
+        The name of a likelihood, where the model has several, or that of the indicators.
+    """
+
+    def __init__(self, trace: xr.DataTree, var_name: str | None = None) -> None:
+        if not isinstance(trace, xr.DataTree) or "posterior" not in trace.children:
+            raise InputError("Expected a trace with a posterior, as bs.sample and pm.sample return.")
+        self.trace, self.posterior = trace, trace["posterior"].dataset
+        self.constant_data, self.statistics = (
+            trace[group].dataset if group in trace.children else xr.Dataset()
+            for group in ("constant_data", "sample_stats")
+        )
+        records = {name: read_record(self.constant_data, name) for name in recorded_names(self.constant_data)}
+        if var_name is not None:
+            if var_name not in records and var_name not in self.posterior:
+                raise unknown_name(var_name, [*records, *self.posterior], "variable")
+            records = {
+                name: record for name, record in records.items() if var_name in (name, record.indicators)
+            }
+        self._records = records
+        self.indicators_name = self._only_indicators(var_name)
+
+    def _only_indicators(self, var_name: str | None) -> str:
+        sampled = [str(name) for name in self.posterior if f"{name}_size" in self.statistics]
+        names = {record.indicators for record in self._records.values()} or (
+            [var_name] if var_name else sampled
+        )
+        if not names:
+            raise InputError("This trace has no bayesieve indicators or likelihood.")
+        if len(names) > 1:
+            raise InputError(f"Choose among {listing(list(self._records) or sampled)} with `var_name`.")
+        (name,) = names
+        if name not in self.posterior:
+            raise InputError(f"The trace has no draws of {name!r}. Add it to `var_names` when you sample.")
+        return name
+
+    @property
+    def name(self) -> str:
+        """The likelihood's name."""
+        if not self._records:
+            raise InputError("This answer needs a bayesieve likelihood, and the trace has none.")
+        if len(self._records) > 1:
+            raise InputError(f"Choose among the likelihoods {listing(list(self._records))} with `var_name`.")
+        return next(iter(self._records))
+
+    @property
+    def record(self) -> Record:
+        return self._records[self.name]
+
+    @cached_property
+    def family(self) -> Family:
+        """The likelihood with its training data. Random parameters aren't set: see `states`."""
+        family = self.record.family
+        if self.record.observed_may_change or "observed_data" not in self.trace.children:
+            return family
+        observed = self.trace["observed_data"][self.name].values
+        return family if np.array_equal(observed, family.observed, True) else family.with_observed(observed)
+
+    @cached_property
+    def indicators(self) -> NDArray[np.int8]:
+        """[chain, draw, variable], or [chain, draw, source, target] for a network."""
+        return self.posterior[self.indicators_name].values.astype(np.int8, copy=False)
+
+    @cached_property
+    def names(self) -> list:
+        """The labels along each axis of the indicators."""
+        if self._records:
+            return next(iter(self._records.values())).family.names
+        variable = self.posterior[self.indicators_name]
+        return variable[variable.dims[-1]].values.tolist()
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """A label for each indicator, in flat order: the variable, or the source and target."""
+        if self.indicators.ndim == 3:
+            return pd.Index(self.names, name="variable")
+        return pd.MultiIndex.from_product([self.names, self.names], names=["source", "target"])
+
+    def statistic(self, name: str) -> NDArray | None:
+        """What the sampler recorded for each draw under ``<indicators>_<name>``, if it did."""
+        key = f"{self.indicators_name}_{name}"
+        return self.statistics[key].values if key in self.statistics else None
+
+    def constant(self, name: str) -> NDArray | None:
+        """The constant data stored under ``<indicators>_<name>``, if any."""
+        key = f"{self.indicators_name}_{name}"
+        return self.constant_data[key].values if key in self.constant_data else None
+
+    def states(self, most: int | None = None) -> Iterator[State]:
+        """Go through the posterior, most frequent state first, using at most ``most`` evenly spaced draws."""
+        indicators = self.indicators.reshape(-1, *self.indicators.shape[2:])
+        used = np.unique(
+            np.linspace(0, len(indicators) - 1, most or len(indicators)).round().astype(np.int64)
+        )
+        random = {field: self.posterior[name].values for field, name in self.record.random.items()}
+        random = {field: values.reshape(-1, *values.shape[2:]) for field, values in random.items()}
+        for draws in used[:, None] if random else equal_draws(indicators, used):
+            family = self.family.given({field: values[draws[0]] for field, values in random.items()})
+            yield State(len(draws) / len(used), family, indicators[draws[0]], draws)
+
+
+def equal_draws(indicators: NDArray[np.int8], used: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+    """Group the used draws by their indicators, the largest group first."""
+    groups: dict[bytes, list[int]] = {}
+    for draw in used.tolist():
+        groups.setdefault(np.packbits(indicators[draw].view(np.uint8)).tobytes(), []).append(draw)
+    return [np.array(group) for group in sorted(groups.values(), key=len, reverse=True)]

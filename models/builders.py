@@ -1,0 +1,81 @@
+"""Whole models in one call, with our defaults."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+
+from bayesieve.data.inputs import Columns, check_classes, check_rows
+from bayesieve.models.boolean import DEFAULT_ALPHAS, NoisyBoolean
+from bayesieve.models.indicators import by_name
+from bayesieve.models.subset import Subset
+
+
+def boolean_model(
+    X: Any,
+    y: Any,
+    *,
+    expected_size: float = 2.0,
+    max_size: int | None = None,
+    weights: Any = None,
+    forced: Any = None,
+    alpha: Any = DEFAULT_ALPHAS,
+    covariates: Any = None,
+    cut: Any = "default",
+) -> pm.Model:
+    """Build the model in which ``y`` is a noisy Boolean function of a few columns of ``X``.
+
+    Parameters
+    ----------
+    X, y
+        A table with a row for each sample, and each sample's class. pandas objects are paired by index.
+    expected_size, max_size, weights, forced
+        See `Subset`.
+    alpha, covariates, cut
+        See `NoisyBoolean`.
+
+    Returns
+    -------
+    pm.Model
+        With the indicators ``gamma`` along the dimension ``variable``, and the likelihood ``y``.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).integers(2, size=(50, 4))
+    >>> model = bs.boolean_model(X, X[:, 0] ^ X[:, 1])
+    """
+    prior = subset_of_candidates(expected_size, max_size, weights, forced)
+    return supervised_model(X, y, covariates, prior, NoisyBoolean, alpha=alpha, cut=cut)
+
+
+def subset_of_candidates(
+    expected_size: float, max_size: int | None, weights: Any, forced: Any
+) -> Callable[[Columns], TensorVariable]:
+    """A `Subset` prior that leaves constant columns out, so that they change no other probability."""
+
+    def prior(columns: Columns) -> TensorVariable:
+        given = np.ones(len(columns.names)) if weights is None else by_name(weights, columns.names, 1.0)
+        kept = np.where(columns.constant, 0.0, given)
+        return Subset("gamma", expected_size, max_size, kept, forced, dims="variable")
+
+    return prior
+
+
+def supervised_model(
+    X: Any,
+    y: Any,
+    covariates: Any,
+    prior: Callable[[Columns], TensorVariable],
+    likelihood: Any,
+    **settings: Any,
+) -> pm.Model:
+    """Check the data, then join a prior over its columns to a likelihood."""
+    columns, labels, fixed = check_rows(X, y, covariates)
+    with pm.Model(coords={"variable": columns.names}, model=None) as model:
+        covariates = fixed if fixed.names else None
+        likelihood(
+            "y", columns, prior(columns), covariates=covariates, observed=check_classes(labels), **settings
+        )
+    return model

@@ -1,0 +1,3 @@
+"""Import the built-in families, so that `Family.kinds` can name any that a stored trace holds."""
+
+from bayesieve.models import boolean as boolean
