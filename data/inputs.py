@@ -122,7 +122,7 @@ def check_table(X: Any) -> Columns:
     _refuse_repeats(names)
     values, categories = _to_numbers(frame, None)
     for name, labels in categories.items():
-        if _like_ids(len(labels), len(frame)):
+        if like_ids(len(labels), len(frame)):
             raise InputError(
                 f"Column {name!r} has {len(labels):,} different labels in {len(frame):,} rows, like an id. "
                 f"Drop it, or group its labels (at most {MAX_LEVELS})."
@@ -177,7 +177,7 @@ def check_classes(y: Any) -> Outcome:
             f"The outcome is continuous: {len(classes):,} values from {classes[0]:g} to {classes[-1]:g}. "
             f"Give its cut, as in `y > {np.median(values):g}`, or --target-cut on the command line."
         )
-    if _like_ids(len(classes), len(codes)):
+    if like_ids(len(classes), len(codes)):
         raise InputError(
             f"The outcome has {len(classes):,} classes in {len(codes):,} rows ({listing(classes, 3)}), "
             f"like an id. Choose another outcome, or group its labels (at most {MAX_LEVELS})."
@@ -191,7 +191,8 @@ def _continuous(distinct: np.ndarray, n_rows: int) -> bool:
     return len(distinct) > MAX_DISCRETE and not numbered
 
 
-def _like_ids(n_labels: int, n_rows: int) -> bool:
+def like_ids(n_labels: int, n_rows: int) -> bool:
+    """Whether there are too many labels for them to be groups."""
     return n_labels > MAX_LEVELS or n_labels > max(MAX_DISCRETE, 0.9 * n_rows)
 
 

@@ -1,5 +1,6 @@
 """A table's cells as one compact numeric array, and the limits on its size."""
 
+import os
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any
@@ -12,6 +13,7 @@ from bayesieve.data.errors import InputError
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000_000
 MAX_CELLS = 2_000_000_000
+WORKING_COPIES = 3
 BLOCK_CELLS = 1 << 18  # Temporaries of this size stay in the cache.
 
 
@@ -23,6 +25,23 @@ def check_size(rows: int, columns: int) -> None:
             f"The limits are {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: "
             "filter the variables or take a sample of the rows."
         )
+
+
+def check_memory(rows: int, columns: int, cell_bytes: int) -> None:
+    """Refuse to load a table that, with its working copies, wouldn't fit in this machine's memory."""
+    check_size(rows, columns)
+    needed = WORKING_COPIES * rows * columns * cell_bytes
+    if needed > (available := physical_memory()):
+        raise InputError(
+            f"{rows:,} rows of {columns:,} columns need about {needed / 1e9:,.1f} GB, and this machine has "
+            f"{available / 1e9:,.1f} GB. Save a part of the table (the most variable genes, a sample of the "
+            "cells) or use a larger machine."
+        )
+
+
+def physical_memory() -> float:
+    """The machine's memory in bytes, or infinity where the system doesn't say."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else np.inf
 
 
 def blocks(length: int, cells_each: int) -> Iterator[slice]:

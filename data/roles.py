@@ -1,0 +1,120 @@
+"""Tell measurements from the ids, annotations and other outcomes that share a table with them."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from bayesieve.data.errors import listing
+from bayesieve.data.inputs import MAX_DISCRETE, like_ids
+from bayesieve.data.numbers import blocks
+from bayesieve.data.spelling import MISSING_WORDS, TRUTH, TRUTH_LETTERS, label_counts, stray_words
+from bayesieve.data.table import Sheet
+
+_UNIT = "sample|patient|subject|participant|individual|donor|cell|specimen|animal|mouse|case|record|row"
+_ID = re.compile(
+    rf"({_UNIT})[ _.]?(id|name|no|nr|number|code)|sample|patient|subject|[fi]?id|idx|index|barcode"
+    r"|.+[ _.]id|unnamed: 0|#",
+    re.I,
+)
+# Gene symbols are upper case, and some are words (SET), so these match only in lower or title case.
+_ANNOTATION = re.compile(
+    r"(age|sex|gender|batch|plate|site|set|split|fold|replicate|series|time|day|group|class|label|target"
+    r"|outcome|status|event|stage|grade|response|survival|bmi|weight|dose|treatment)([ _.].*|\d*)"
+)
+WIDE = 50
+# The fewest measurements, in all and for each odd column, at which the odd ones are set aside.
+TEXT_ODDS, NUMBER_ODDS = (8, 4), (20, 10)
+
+
+def names_an_id(name: str) -> bool:
+    return _ID.fullmatch(name) is not None
+
+
+def text_columns(frame: pd.DataFrame) -> list[str]:
+    return [name for name, dtype in zip(frame.columns, frame.dtypes, strict=True) if dtype.kind == "O"]
+
+
+def find_ids(sheet: Sheet, spared: set[str]) -> None:
+    """Set aside the columns that tell rows apart, and name the samples after the best of them."""
+    cells = sheet.cells
+    worded = [name for name in text_columns(cells) if _labels_rows(cells[name])]
+    numbered = [name for name in cells.columns[:8] if name not in worded and _numbers_rows(cells, name)]
+    found = [name for name in worded + numbered if name not in spared]
+    unique = [name for name in found if cells[name].is_unique and cells[name].notna().all()]
+    if sheet.ids is None and unique:
+        best = min(
+            unique, key=lambda name: (not names_an_id(name), cells[name].astype(str).str.isdigit().all())
+        )
+        ids = cells[best] if best in worded else cells[best].astype(np.int64)
+        sheet.ids = pd.Index(ids.astype(str), name=best)
+    for name in found:
+        repeated = cells[name][cells[name].duplicated()].dropna().unique().tolist()
+        if repeated and names_an_id(name):
+            sheet.notes.append(f"{name!r} repeats {listing(repeated, 3)}; each row counts as a sample.")
+    if found:
+        sheet.set_aside(found)
+        sheet.notes.append(f"Set aside as ids: {listing(found)}.")
+
+
+def find_annotations(sheet: Sheet, spared: set[str]) -> None:
+    """Set aside the few columns that are unlike all the others."""
+    names = list(sheet.cells.columns)
+    kinds = _kinds(sheet.cells)
+    counts = Counter(kinds)
+    measured = counts["continuous"] + counts["discrete"]
+    odd = set(np.flatnonzero(kinds == "text")) if _outnumber(measured, counts["text"], TEXT_ODDS) else set()
+    for usual, other in (("continuous", "discrete"), ("discrete", "continuous")):
+        if _outnumber(counts[usual], counts[other], NUMBER_ODDS):
+            body, others = np.flatnonzero(kinds == usual), np.flatnonzero(kinds == other)
+            if not ((others > body[0]) & (others < body[-1])).any():  # Else genes that barely vary.
+                odd.update(others)
+    if len(names) >= WIDE:
+        named = [j for j, name in enumerate(names) if _ANNOTATION.fullmatch(name[:1].lower() + name[1:])]
+        odd.update(named if _outnumber(len(names), len(named), NUMBER_ODDS) else [])
+    if aside := [names[j] for j in sorted(odd) if names[j] not in spared]:
+        sheet.set_aside(aside)
+        sheet.notes.append(
+            f"Set aside as annotations or other outcomes: {listing(aside, 12)}. "
+            "To use one as a variable: --predictors '*' --predictors NAME."
+        )
+
+
+def _outnumber(many: int, few: int, odds: tuple[int, int]) -> bool:
+    return many >= max(odds[0], odds[1] * few)
+
+
+def _labels_rows(column: pd.Series) -> bool:
+    counts = label_counts(column)
+    if names_an_id(str(column.name)):
+        return len(counts) > min(MAX_DISCRETE, len(column) - 1)
+    distinct = like_ids(len(counts), len(column)) or len(counts) == len(column) > 3
+    return distinct and not stray_words(counts)
+
+
+def _numbers_rows(cells: pd.DataFrame, name: str) -> bool:
+    """Whether this is a running number: the first column, or one named like an id."""
+    column = cells[name]
+    if column.dtype == object or not (column % 1 == 0).all() or not column.is_unique:
+        return False
+    counts_up = len(column) > 10 and name == cells.columns[0] and (np.diff(column) == 1).all()
+    return names_an_id(name) or (counts_up and name.casefold() != "time")
+
+
+def _kinds(cells: pd.DataFrame) -> np.ndarray:
+    """Each column's kind: "continuous", "discrete", "text", or "" for a constant or faulty one."""
+    kinds = np.full(cells.shape[1], "", dtype=object)
+    wordy = cells.columns.isin(text_columns(cells))
+    values, places = cells.loc[:, ~wordy].to_numpy(), np.flatnonzero(~wordy)
+    for block in blocks(len(places), len(cells)):
+        ordered = np.sort(values[:, block].T.astype(np.result_type(values, np.float32), order="C"), axis=1)
+        steps = (ordered[:, 1:] > ordered[:, :-1]).sum(axis=1)
+        kinds[places[block]] = np.select([steps >= MAX_DISCRETE, steps > 0], ["continuous", "discrete"], "")
+    for place in np.flatnonzero(wordy):
+        counts = label_counts(cells.iloc[:, place])
+        words = {label.casefold() for label in counts} - MISSING_WORDS
+        if not stray_words(counts):
+            is_truth = words <= TRUTH.keys() | TRUTH_LETTERS.keys()
+            kinds[place] = "discrete" if is_truth else "text"
+    return kinds

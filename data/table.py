@@ -1,0 +1,113 @@
+"""What the readers hand on, and what the user gets."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bayesieve.data.errors import listing
+
+
+class Table(pd.DataFrame):
+    """A DataFrame of samples by variables that carries the annotations of both.
+
+    Anything derived from it, by slicing or arithmetic, is a plain DataFrame.
+
+    Attributes
+    ----------
+    samples : DataFrame
+        One row a sample: ids, labels and every column that was set aside.
+    variables : DataFrame
+        One row a variable: its ``symbol`` and other annotations, where there are any.
+    outcome : Series or None
+        The target after the choice of classes and the cut, if one was asked for.
+    notes : list of str
+        Everything that was set aside, renamed, merged or left out.
+    recipe : dict
+        The settings that were taken from the data: ``log_offset`` and ``target_cut``.
+    """
+
+    _metadata: ClassVar[list[str]] = ["samples", "variables", "outcome", "notes", "recipe"]
+
+    samples: pd.DataFrame
+    variables: pd.DataFrame
+    outcome: pd.Series | None
+    notes: list[str]
+    recipe: dict[str, float]
+
+    def summary(self) -> str:
+        """Say what was read: samples, variables, classes, missing cells and the notes."""
+        names = list(self.columns)
+        shown = listing(names) if len(names) <= 6 else f"{listing(names[:3])} ... {listing(names[-2:])}"
+        missing = int(self.isna().to_numpy().sum())
+        gaps = f"{missing:,} missing cells ({missing / self.size:.1%})" if missing else "no missing cells"
+        lines = [f"{len(self):,} samples, {len(names):,} variables ({shown}), {gaps}."]
+        if self.outcome is not None:
+            counts = self.outcome.value_counts()
+            classes = ", ".join(f"{label} ({count:,})" for label, count in counts.iloc[:12].items())
+            more = f" and {len(counts) - 12:,} more" if len(counts) > 12 else ""
+            lines.append(f"Classes of {self.outcome.name!r}: {classes}{more}.")
+        return "\n".join(lines + self.notes)
+
+
+@dataclass
+class Sheet:
+    """A file's contents while it is being read. The frames of samples are indexed by position."""
+
+    cells: pd.DataFrame
+    samples: pd.DataFrame
+    ids: pd.Index | None = None
+    variables: pd.DataFrame = field(default_factory=pd.DataFrame)
+    notes: list[str] = field(default_factory=list)
+    # Whether the format itself keeps annotations apart from measurements.
+    sorted_out: bool = True
+    could_be_turned: bool = False
+    # The line of the file that holds each sample or, where genes are rows, each variable.
+    sample_lines: np.ndarray | None = None
+    variable_lines: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.samples.columns, *self.cells.columns]
+
+    def column(self, name: str) -> pd.Series:
+        return self.samples[name] if name in self.samples.columns else self.cells[name]
+
+    def set_aside(self, names: list[str]) -> None:
+        """Move those of these columns that are variables to the annotations."""
+        if names := [name for name in dict.fromkeys(names) if name in self.cells.columns]:
+            kept = self.samples.drop(columns=names, errors="ignore")
+            self.samples = pd.concat([kept, self.cells[names]], axis=1)
+            self.cells = self.cells.drop(columns=names)
+
+    def keep_rows(self, keep: Any) -> None:
+        if not keep.all():
+            self.cells, self.samples = self.cells.loc[keep], self.samples.loc[keep]
+
+    def place(self, row: int, name: str) -> str:
+        """Where a cell stands, in words that let the user find it."""
+        line = self.variable_lines.get(name) if self.sample_lines is None else self.sample_lines[row]
+        sample = f"data row {row + 1}" if self.ids is None else f"sample {self.ids[row]!r}"
+        return f"{sample}, column {name!r}" if line is None else f"row {line} ({sample}), column {name!r}"
+
+
+def distinct_names(names: list[str], notes: list[str], kind: str = "variable") -> list[str]:
+    """Number the later copies of a repeated name, and say so."""
+    taken = set(names)
+    if len(taken) == len(names):
+        return names
+    seen: Counter[str] = Counter()
+    result, renamed = [], []
+    for name in names:
+        seen[name] += 1
+        if seen[name] > 1:
+            while f"{name}_{seen[name]}" in taken:
+                seen[name] += 1
+            name = f"{name}_{seen[name]}"
+            taken.add(name)
+            renamed.append(name)
+        result.append(name)
+    notes.append(f"Repeated {kind} names were all kept, the later ones as {listing(renamed)}.")
+    return result
