@@ -1,11 +1,21 @@
 # Re-exports in the form `from .layer.module import name as name`, which the lazy loader reads.
+from .data import simulate as simulate
 from .data.errors import DataWarning as DataWarning
 from .data.errors import InputError as InputError
 from .data.reader import read_table as read_table
 from .data.transformer import Discretizer as Discretizer
+from .diagnostics.check import ConvergenceWarning as ConvergenceWarning
+from .diagnostics.check import check as check
+from .diagnostics.inclusion import edges as edges
+from .diagnostics.inclusion import inclusion as inclusion
 from .models import papers as papers
 from .models.boolean import NoisyBoolean as NoisyBoolean
 from .models.builders import boolean_model as boolean_model
 from .models.indicators import pick as pick
 from .models.subset import Subset as Subset
 from .models.subset import ThresholdSubset as ThresholdSubset
+from .samplers.steps import AddRemoveStep as AddRemoveStep
+from .samplers.steps import MixtureProposalStep as MixtureProposalStep
+from .samplers.steps import QRGibbsStep as QRGibbsStep
+from .workflows.sample import exact as exact
+from .workflows.sample import sample as sample
