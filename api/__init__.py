@@ -13,8 +13,19 @@ import lazy_loader
 __version__ = "0.1.0"
 
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_MODULES = {"papers": "bayesieve.models.papers", "simulate": "bayesieve.data.simulate"}
+
+
+def _register_steps() -> None:
+    """Any model of ours needs PyMC, so the steps can wait until it is imported."""
+    if "pymc" in sys.modules:
+        importlib.import_module("bayesieve.samplers.steps")
 
 
 def __getattr__(name: str) -> Any:
-    value = _load(name)
+    value = importlib.import_module(_MODULES[name]) if name in _MODULES else _load(name)
+    _register_steps()
     return value
+
+
+_register_steps()

@@ -44,6 +44,9 @@ class Fit:
             for group in ("constant_data", "sample_stats")
         )
         records = {name: read_record(self.constant_data, name) for name in recorded_names(self.constant_data)}
+        self.latent_names = {
+            record.random[field] for record in records.values() for field in record.family.latent
+        }
         if var_name is not None:
             if var_name not in records and var_name not in self.posterior:
                 raise unknown_name(var_name, [*records, *self.posterior], "variable")

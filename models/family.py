@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,14 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.inputs import Columns, Outcome
 from bayesieve.logic.scorer import Scorer
-from bayesieve.models.subset_prior import Prior
+from bayesieve.models.subset_prior import Prior, SubsetPrior
+
+
+class Screened(NamedTuple):
+    """The best subsets that a search found."""
+
+    sets: NDArray[np.int64]  # [set, position], padded with -1, without the forced variables
+    order: int  # every subset up to this size was scored
 
 
 class Family(ABC):
@@ -86,6 +93,10 @@ class Family(ABC):
     def scorer(self) -> Scorer:
         """A new compiled log marginal likelihood of a subset. Families with ``moves = "subset"`` need it."""
         raise NotImplementedError(f"{self.title} has no closed-form score of a subset.")
+
+    def screen(self, prior: SubsetPrior) -> Screened | None:
+        """Find good subsets to propose whole, if there is a faster way than to call `scorer` on each."""
+        return None
 
     @abstractmethod
     def draw_parameters(self, indicators: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:

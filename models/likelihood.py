@@ -106,7 +106,8 @@ def add_likelihood(
         random["X"] = X
     elif isinstance(family, Supervised) and family.X.values.size <= MOST_SETTABLE_CELLS:
         random["X"] = add_data(f"{name}_X", family.X.values.astype(np.float64))
-    variable = random_variable(Likelihood(family, observed is not None), indicators=indicators, **random)
+    plain = getattr(indicators, "values", indicators)  # those of pymc.dims carry labels
+    variable = random_variable(Likelihood(family, observed is not None), indicators=plain, **random)
     if observed is not None and not _holds_codes(observed, family):
         observed = family.observed
     return register(name, variable, dims, observed=observed)

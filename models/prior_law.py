@@ -20,8 +20,6 @@ from bayesieve.models.subset_prior import Prior, SubsetPrior
 class PriorLaw(Law):
     """The law of indicators, which samplers can read as arrays."""
 
-    moves = "subset"  # the sampler for indicators that have no likelihood
-
     @abstractmethod
     def arrays(self, **values: NDArray) -> Prior:
         """The prior at these values of its tensor parameters. It must be normalised in them."""
@@ -47,10 +45,14 @@ def known_prior(indicators: TensorVariable) -> KnownPrior | None:
     """Recognise one of our priors, or Bernoulli indicators."""
     if isinstance(law := law_of(indicators), PriorLaw):
         return KnownPrior(tensors_of(indicators), law.arrays)
-    if indicators.owner is not None and isinstance(indicators.owner.op, BernoulliRV):
-        (probability,) = indicators.owner.op.dist_params(indicators.owner)
-        return KnownPrior({"probability": probability}, partial(_bernoulli, indicator_shape(indicators)))
-    return None
+    op = indicators.owner.op
+    if isinstance(op, BernoulliRV):
+        (probability,) = op.dist_params(indicators.owner)
+    elif isinstance(getattr(op, "core_op", None), BernoulliRV) and indicators.ndim == 1:  # from pymc.dims
+        probability = indicators.owner.inputs[-1].values
+    else:
+        return None
+    return KnownPrior({"probability": probability}, partial(_bernoulli, indicator_shape(indicators)))
 
 
 def fixed_prior(indicators: TensorVariable) -> Prior | None:

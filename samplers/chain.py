@@ -72,6 +72,8 @@ class Sampler(ABC):
     """
 
     tuning_draws: ClassVar[int] = 200  # what `bs.sample` and `pm.sample` spend unless told otherwise
+    least_cost: ClassVar[float] = 5e7  # the operations of a default run; cheaper enumeration is preferred
+    thin_in_pymc: ClassVar[int] = 1  # PyMC spends 0.1 ms on a draw, so cheaper draws should make more moves
 
     def __init__(self, target: Target, moves: str = "default") -> None:
         if moves not in ("default", "published"):
@@ -92,6 +94,11 @@ class Sampler(ABC):
     @staticmethod
     def enumeration_cost(target: Target) -> float:
         """The operations, of about a nanosecond each, that `enumerate` takes. Infinite if it can't."""
+        return np.inf
+
+    @staticmethod
+    def state_count(target: Target) -> float:
+        """How many subsets `enumerate` scores, for the message that refuses to."""
         return np.inf
 
     @staticmethod

@@ -1,0 +1,35 @@
+PYTHON ?= python
+BIN := .venv/bin
+
+.PHONY: demo test test-slow lint clean
+
+demo: .venv/demo-installed
+	$(BIN)/bayesieve demo
+
+test: .venv/dev-installed
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+test-slow: .venv/dev-installed
+	$(BIN)/pytest -q -m slow
+
+# mypy can't follow the editable install's folder mapping, so it checks a regular one.
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build
+	$(BIN)/pip install -q --no-deps --no-compile --target build/installed .
+	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p bayesieve
+
+clean:
+	rm -rf .venv build site *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/dev-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@ .venv/demo-installed
