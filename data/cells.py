@@ -11,10 +11,14 @@ import pandas as pd
 from bayesieve.data.errors import InputError
 from bayesieve.data.grid import Grid, cell_text
 from bayesieve.data.numbers import BLOCK_CELLS, check_memory, compact
-from bayesieve.data.spelling import MISSING_WORDS, decimal_mark, read_number
+from bayesieve.data.spelling import MISSING_WORDS, decimal_mark, is_ambiguous, read_number
 
 LEADING = 8  # Ids stand in the first few columns, whose text is kept: "007" is not 7.
 COMPACT_FROM = 10_000_000  # Smaller tables stay float64, the dtype that surprises nobody.
+
+
+class _Ambiguous(Exception):
+    """Holds a cell that could be either of two numbers."""
 
 
 @dataclass(frozen=True)
@@ -82,14 +86,22 @@ class Cells:
 def parse_cells(grid: Grid, dialect: Dialect) -> Cells:
     """Read a grid to its end."""
     width = len(grid.header)
-    decimal = dialect.decimal or decimal_mark(chain.from_iterable(cells for _, cells in grid.head))
+    decimal, grouped = decimal_mark(chain.from_iterable(cells for _, cells in grid.head))
+    decimal, grouped = dialect.decimal or decimal, grouped or dialect.decimal is not None
     if decimal == ",":
         grid.notes.append("Commas were read as decimal marks.")
     parts, done = [], 0
     for batch in batched(grid.rows, max(1, BLOCK_CELLS // width)):
         text = np.array([cells for _, cells in batch], dtype=object)
-        numbers, rows, columns, words = _parse_block(text, decimal, dialect)
         lines = np.array([line for line, _ in batch])
+        try:
+            numbers, rows, columns, words = _parse_block(text, decimal, grouped, dialect.missing)
+        except _Ambiguous as doubt:
+            row, column = np.argwhere(text == str(doubt))[0]
+            raise InputError(
+                f"The mark in {str(doubt)!r} (row {lines[row]}, column {grid.header[column]!r}) could stand "
+                "for decimals or thousands. Say which mark is the decimal one: --decimal . or --decimal ,"
+            ) from None
         parts.append((compact(numbers), rows + done, columns, words, text[:, :LEADING].copy(), lines))
         done += len(batch)
         check_memory(done, width, parts[-1][0].itemsize)
@@ -101,19 +113,22 @@ def parse_cells(grid: Grid, dialect: Dialect) -> Cells:
     return cells
 
 
-def _parse_block(text: np.ndarray, decimal: str, dialect: Dialect) -> tuple[np.ndarray, Any, Any, np.ndarray]:
+def _parse_block(
+    text: np.ndarray, decimal: str, grouped: bool, missing: tuple[str, ...]
+) -> tuple[np.ndarray, Any, Any, np.ndarray]:
     numbers = np.full(text.shape, np.nan)
     if decimal == ".":
         numbers[:, :LEADING] = _plain_numbers(text[:, :LEADING])
         numbers[:, LEADING:] = _plain_numbers(text[:, LEADING:])
     rows, columns = np.nonzero(np.isnan(numbers))
     codes, distinct = pd.factorize(text[rows, columns])
-    grouped = decimal == "." or dialect.decimal is not None
-    numbers[rows, columns] = np.array([read_number(cell, decimal, grouped) for cell in distinct])[codes]
+    if not grouped and (doubtful := next((cell for cell in distinct if is_ambiguous(cell, decimal)), None)):
+        raise _Ambiguous(doubtful)
+    numbers[rows, columns] = np.array([read_number(cell, decimal) for cell in distinct])[codes]
     words = np.array([" ".join(cell.split()) for cell in distinct], dtype=object)
-    is_word = np.array([word != "" and word not in dialect.missing for word in words], bool)[codes]
+    is_word = np.array([word != "" and word not in missing for word in words], bool)[codes]
     is_word &= np.isnan(numbers[rows, columns])
-    numbers[np.isin(numbers, [read_number(cell, ".", False) for cell in dialect.missing])] = np.nan
+    numbers[np.isin(numbers, [read_number(cell) for cell in missing])] = np.nan
     return numbers, rows[is_word], columns[is_word], words[codes[is_word]]
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from bayesieve.data.cuts import CUTS
 from bayesieve.data.errors import InputError, listing, unknown_name
 from bayesieve.data.grid import cell_text
+from bayesieve.data.inputs import MAX_DISCRETE
 from bayesieve.data.roles import text_columns
 from bayesieve.data.spelling import (
     MISSING_WORDS,
@@ -43,7 +44,9 @@ def matching(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
 def named_column(sheet: Sheet, name: str) -> pd.Series:
     if name in sheet.samples.columns or name in sheet.cells.columns:
         return sheet.column(name)
-    if sheet.ids is not None and name in sheet.ids:
+    if sheet.ids is not None and name == "sample":
+        return pd.Series(sheet.ids[sheet.cells.index], sheet.cells.index, dtype=object, name=name)
+    if (sheet.ids is not None and name in sheet.ids) or sheet.cells.iloc[:, :1].isin([name]).any(axis=None):
         raise InputError(f"{name!r} is a row, not a column. If the rows are genes, add --genes-in-rows.")
     raise unknown_name(name, sheet.names)
 
@@ -57,7 +60,7 @@ def keep_where(sheet: Sheet, condition: str) -> str:
     column = named_column(sheet, name)
     if relation not in COMPARISONS:
         keep = _among(column, [value]) != (relation == "!=")
-    elif np.isnan(bound := read_number(value, ".", grouped=False)):
+    elif np.isnan(bound := read_number(value)):
         raise InputError(f"{condition!r} must compare with a number.")
     else:
         keep = COMPARISONS[relation](_numbers(sheet, column), bound)
@@ -96,6 +99,9 @@ def choose_outcome(
         label = " or ".join(map(str, outcome[chosen].unique()))
         # The last class in sorted order is the one that rules predict, and a bracket sorts first.
         outcome = pd.Series(np.where(chosen, label, f"(not {label})"), outcome.index, dtype=object)
+    counts = outcome.value_counts()
+    if 0 < len(lone := counts.index[counts == 1].tolist()) <= len(counts) / 2 < MAX_DISCRETE:
+        sheet.notes.append(f"Only one sample is of class {listing(lone)}. Is it mistyped?")
     return outcome.rename(target), cut
 
 
@@ -136,7 +142,7 @@ def _tidy(sheet: Sheet, column: pd.Series) -> pd.Series:
     labels = [label for label in counts if label not in gaps]
     if truth := truth_values(labels):
         return column.map(truth).astype(float)
-    if stray_words(counts) or not np.isnan([read_number(label, ".", False) for label in labels]).any():
+    if stray_words(counts) or not np.isnan([read_number(label) for label in labels]).any():
         return _numbers(sheet, column)
     gaps = [label for label in gaps if label.casefold() not in POSSIBLE_LEVELS]
     return _merge_cases(column.mask(column.isin(gaps)), sheet.notes).astype("category")
@@ -145,7 +151,7 @@ def _tidy(sheet: Sheet, column: pd.Series) -> pd.Series:
 def _numbers(sheet: Sheet, column: pd.Series) -> pd.Series:
     if column.dtype != object:
         return column
-    numbers = column.map(lambda cell: read_number(str(cell), ".", False), na_action="ignore").astype(float)
+    numbers = column.map(lambda cell: read_number(str(cell)), na_action="ignore").astype(float)
     words = column[numbers.isna()].dropna().astype(str)
     words = words[~words.str.casefold().isin(MISSING_WORDS)]
     if len(words):
@@ -201,10 +207,11 @@ def _among(column: pd.Series, wanted: Sequence[Any]) -> pd.Series:
     """Which cells hold one of these labels. Each may be a list with commas, and in any case."""
     text = column.astype(object).map(cell_text, na_action="ignore")
     labels = list(label_counts(text))
-    merged, chosen = merged_spellings(labels), set()
+    merged = merged_spellings(labels)
+    chosen: set[str] = set()
     for entry in map(cell_text, wanted):
         for part in [entry] if entry in labels else map(str.strip, entry.split(",")):
-            number = cell_text(read_number(part, ".", grouped=False))
+            number = cell_text(read_number(part))
             hits = (
                 [part] if part in labels else [x for x in labels if x.casefold() in (part.casefold(), number)]
             )
@@ -219,7 +226,7 @@ def _cut(values: pd.Series, cut: float | str) -> tuple[pd.Series, float]:
     ordered = np.sort(values.dropna().to_numpy(dtype=float))
     if isinstance(cut, str) and cut in rules:
         threshold = float(CUTS[cut](ordered[None], np.array([len(ordered)]))[0, 0])
-    elif np.isnan(threshold := read_number(str(cut), ".", grouped=False)):
+    elif np.isnan(threshold := read_number(str(cut))):
         raise InputError(f"--target-cut takes a number or one of {listing(rules)}, not {cut!r}.")
     labels = np.where(values > threshold, f"> {threshold:.6g}", f"<= {threshold:.6g}")
     return pd.Series(labels, values.index, dtype=object).mask(values.isna()), threshold

@@ -61,7 +61,7 @@ def read_bed(path: Path) -> Sheet:
             raise InputError(f"A .bed file needs {path.with_suffix(suffix).name} beside it.")
     notes: list[str] = []
     with _library("bed_reader").open_bed(path) as bed:
-        check_memory(*bed.shape, 4)
+        check_memory(bed.iid_count, bed.sid_count, 4)
         counts = compact(bed.read(dtype="float32"))
         names = distinct_names(bed.sid.tolist(), notes)
         family = (bed.fid, bed.iid, bed.father, bed.mother, bed.sex, bed.pheno)

@@ -83,7 +83,8 @@ def fit_levels(values: np.ndarray, cut: Any = "default", categorical: np.ndarray
         raise unknown_name(cut, CUTS, "cut")
     given = None if isinstance(cut, str) else _given_cuts(cut, n_columns)
     rule = cut if isinstance(cut, str) else "default"
-    continuous, found = np.zeros(n_columns, bool), []
+    continuous = np.zeros(n_columns, bool)
+    found: list[tuple[Any, np.ndarray]] = []
     for block in blocks(n_columns, n_rows):
         continuous[block], points = _fit_block(values[:, block], rule, categorical[block], block.start)
         found.append((block, points))

@@ -149,6 +149,6 @@ def _add_fact(facts: dict[str, str], field: str, value: str) -> None:
 
 def _typed(column: pd.Series, dialect: Dialect) -> pd.Series:
     column = column.mask(column.isin(dialect.missing))
-    numbers = column.map(lambda text: read_number(text, ".", False), na_action="ignore").astype(float)
+    numbers = column.map(lambda text: read_number(text), na_action="ignore").astype(float)
     words = column[np.isnan(numbers)].dropna()
     return numbers if numbers.notna().any() and words.str.casefold().isin(MISSING_WORDS).all() else column

@@ -25,6 +25,7 @@ OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 DELIMITERS = "\t;,|"
 HEAD_ROWS, HEAD_SIZE = 200, 200_000
 TITLE_ROWS = 20
+_UNIT = re.compile(r"|-|[(\[]\D.*[)\]]")
 TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -81,7 +82,7 @@ def workbook_rows(path: Path, sheet: str | None, notes: list[str]) -> Iterator[R
         if sheet is None and len(names) > 1:
             others = listing([name for name in names if name != chosen.name])
             notes.append(f"Read the largest sheet, {chosen.name!r}; --sheet chooses another ({others}).")
-        rows = chosen.to_python(skip_empty_area=False, preserve_errors=True)
+        rows: Any = chosen.to_python(skip_empty_area=False, preserve_errors=True)
     return ((line, [cell_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))
 
 
@@ -207,6 +208,8 @@ def _checked(rows: Iterator[Row], header: list[str], notes: list[str]) -> Iterat
                 f"Row {line} has {len(cells)} cells (starting {first[:40]!r}), but the header has {width}. "
                 "Is the file cut short, or does it hold a note, a stray quote or a stray delimiter?"
             )
+        elif all(_UNIT.fullmatch(cell.strip()) for cell in cells) and len(set(cells) - MISSING_WORDS - {""}):
+            notes.append(f"Skipped row {line}, which holds units.")
         elif first.casefold() in TOTALS and all(looks_numeric(cell) or not cell for cell in cells[1:]):
             notes.append(f"Skipped row {line}, which starts with {first!r}.")
         elif first == header[0] and cells[:width] == header and not all(map(looks_numeric, header[1:])):

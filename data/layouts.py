@@ -110,7 +110,7 @@ def _read_clustered(grid: Grid, dialect: Dialect) -> Sheet:
 def _gene_columns(header: list[str], cells: Cells) -> list[int]:
     """The column of gene ids, then the others that describe genes rather than hold a sample."""
     used = _used_columns(header, cells)
-    wordy = cells.word_counts() > (~np.isnan(cells.numbers)).sum(axis=0)
+    wordy = cells.word_counts() > 3 * (~np.isnan(cells.numbers)).sum(axis=0)
     first = int(used.argmax())
     if wordy[used].mean() > 0.9:  # Genotypes as letters.
         return [first]

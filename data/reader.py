@@ -159,19 +159,19 @@ def _choose_variables(
     sheet: Sheet, predictors: list[str], drop: list[str], roles: list[str], filters: list[str]
 ) -> None:
     """Leave only the candidate variables in the sheet's cells."""
-    for name in roles:
-        named_column(sheet, name)
+    for name in roles + filters:
+        if name not in sheet.names:
+            sheet.samples = sheet.samples.assign(**{name: named_column(sheet, name)})
     order = sheet.names
     dropped = set(matching(drop, order))
     wanted = [name for name in matching(predictors, order) if name not in roles and name not in dropped]
     sheet.set_aside(roles + [name for name in filters if sheet.column(name).nunique() < 2])
-    sheet.cells = sheet.cells.drop(columns=list(dropped), errors="ignore")
     spared = sorted(set(wanted).intersection(_in_full(predictors)))
-    named = pd.DataFrame({name: sheet.column(name) for name in spared if name in sheet.samples.columns})
-    if predictors:
-        sheet.cells = sheet.cells.loc[:, sheet.cells.columns.isin(wanted)]
+    named = sheet.samples[[name for name in spared if name in sheet.samples.columns]]
     if not sheet.sorted_out:
-        find_annotations(sheet, set(spared))
+        find_annotations(sheet, decided={*spared, *dropped})
+    names = sheet.cells.columns
+    sheet.cells = sheet.cells.loc[:, names.isin(wanted) if predictors else ~names.isin(dropped)]
     if len(named.columns):
         sheet.cells = pd.concat([named, sheet.cells], axis=1)
     if sheet.cells.empty:

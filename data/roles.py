@@ -42,13 +42,13 @@ def find_ids(sheet: Sheet, spared: set[str]) -> None:
     worded = [name for name in text_columns(cells) if _labels_rows(cells[name])]
     numbered = [name for name in cells.columns[:8] if name not in worded and _numbers_rows(cells, name)]
     found = [name for name in worded + numbered if name not in spared]
-    unique = [name for name in found if cells[name].is_unique and cells[name].notna().all()]
+    unique = [name for name in found if cells[name].nunique() == cells[name].count() > len(cells) / 2]
     if sheet.ids is None and unique:
         best = min(
             unique, key=lambda name: (not names_an_id(name), cells[name].astype(str).str.isdigit().all())
         )
         ids = cells[best] if best in worded else cells[best].astype(np.int64)
-        sheet.ids = pd.Index(ids.astype(str), name=best)
+        sheet.ids = pd.Index(ids.fillna("").astype(str), name=best)
     for name in found:
         repeated = cells[name][cells[name].duplicated()].dropna().unique().tolist()
         if repeated and names_an_id(name):
@@ -58,22 +58,24 @@ def find_ids(sheet: Sheet, spared: set[str]) -> None:
         sheet.notes.append(f"Set aside as ids: {listing(found)}.")
 
 
-def find_annotations(sheet: Sheet, spared: set[str]) -> None:
-    """Set aside the few columns that are unlike all the others."""
+def find_annotations(sheet: Sheet, decided: set[str]) -> None:
+    """Set aside the few columns that are unlike all the others, but for those the user has `decided` on."""
     names = list(sheet.cells.columns)
     kinds = _kinds(sheet.cells)
     counts = Counter(kinds)
     measured = counts["continuous"] + counts["discrete"]
-    odd = set(np.flatnonzero(kinds == "text")) if _outnumber(measured, counts["text"], TEXT_ODDS) else set()
+    texts = np.flatnonzero(kinds == "text").tolist()
+    remarks = {j for j in texts if sheet.cells.iloc[:, j].isna().mean() > 0.5}
+    odd = set(texts) if _outnumber(measured, len(texts), TEXT_ODDS) else remarks
     for usual, other in (("continuous", "discrete"), ("discrete", "continuous")):
         if _outnumber(counts[usual], counts[other], NUMBER_ODDS):
             body, others = np.flatnonzero(kinds == usual), np.flatnonzero(kinds == other)
             if not ((others > body[0]) & (others < body[-1])).any():  # Else genes that barely vary.
-                odd.update(others)
+                odd.update(others.tolist())
     if len(names) >= WIDE:
         named = [j for j, name in enumerate(names) if _ANNOTATION.fullmatch(name[:1].lower() + name[1:])]
         odd.update(named if _outnumber(len(names), len(named), NUMBER_ODDS) else [])
-    if aside := [names[j] for j in sorted(odd) if names[j] not in spared]:
+    if aside := [names[j] for j in sorted(odd) if names[j] not in decided]:
         sheet.set_aside(aside)
         sheet.notes.append(
             f"Set aside as annotations or other outcomes: {listing(aside, 12)}. "

@@ -8,8 +8,6 @@ from math import nan
 import numpy as np
 import pandas as pd
 
-from bayesieve.data.errors import InputError
-
 # These are missing in any column. The rest may also name a class, as in "treatment: none".
 SURELY_MISSING = frozenset({"na", "nan", "#n/a", "#na", "<na>", "null", "\\n"})
 MISSING_WORDS = SURELY_MISSING | {
@@ -29,12 +27,12 @@ POSSIBLE_LEVELS = frozenset({"none", "-"})
 TRUTH = {"yes": 1, "true": 1, "on": 1, "no": 0, "false": 0, "off": 0}
 TRUTH_LETTERS = {"y": 1, "t": 1, "n": 0, "f": 0}
 
-_NUMERIC = re.compile(r"[-+\u2212$€£(']*\s*[.,]?\d[\d.,\s'\u2019]*([eE][-+]?\d+)?\s*[%)€]?")
+_NUMERIC = re.compile(r"[-+\u2212$€£(']*\s*[.,]?\d[\d.,\s'\u2019]*([eE][-+]?\d+)?\s*[-%)€]?")
 _GROUPED = {
     ".": re.compile(r"-?[1-9]\d{0,2}([,\s'\u2019]\d{3})+(\.\d*)?"),
     ",": re.compile(r"-?[1-9]\d{0,2}([.\s'\u2019]\d{3})+(,\d*)?"),
 }
-_FRACTION = {mark: re.compile(rf"[-+]?(\d[\d.,\s]*)?[{mark}]\d+([eE][-+]?\d+)?") for mark in ".,"}
+_FRACTION = {mark: re.compile(rf"[-+]?\d*[{mark}]\d+([eE][-+]?\d+)?") for mark in ".,"}
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -43,34 +41,31 @@ def looks_numeric(text: str) -> bool:
     return _NUMERIC.fullmatch(text.strip()) is not None
 
 
-def decimal_mark(cells: Iterable[str]) -> str:
-    """The decimal mark that these cells show: a point, unless a comma can be nothing else."""
-    shown, doubtful = {".": 0, ",": 0}, {}
+def decimal_mark(cells: Iterable[str]) -> tuple[str, bool]:
+    """The decimal mark that these cells show, and whether they show the other one between thousands."""
+    shown, grouped = {".": 0, ",": 0}, {".": False, ",": False}
     for text in {cell.strip().replace("\u2212", "-") for cell in cells if "," in cell or "." in cell}:
         for mark, other in (".,", ",."):
-            if _FRACTION[mark].fullmatch(text) and text.count(mark) == 1:
-                if _THOUSANDS.fullmatch(text):
-                    doubtful[mark] = min(text, doubtful.get(mark, text))
-                elif other not in text or _GROUPED[mark].fullmatch(text):
-                    shown[mark] += 1
-    if not any(shown.values()) and "," in doubtful:
-        raise InputError(
-            f"The comma in {doubtful[',']!r} could mark decimals or thousands. "
-            "Say which with --decimal , or --decimal ."
-        )
-    return "," if shown[","] > shown["."] else "."
+            if other in text and _GROUPED[mark].fullmatch(text) and not _THOUSANDS.fullmatch(text):
+                shown[mark], grouped[mark] = shown[mark] + 1, True
+            elif _FRACTION[mark].fullmatch(text) and not _THOUSANDS.fullmatch(text):
+                shown[mark] += 1
+    mark = "," if shown[","] > shown["."] else "."
+    return mark, grouped[mark]
 
 
-def read_number(text: str, decimal: str, grouped: bool) -> float:
-    """The number that a cell spells, or NaN. `grouped` lets the other mark separate thousands."""
+def is_ambiguous(text: str, decimal: str) -> bool:
+    """Whether this is like 1,234 with the mark that the rest of the file doesn't use for decimals."""
+    return decimal not in text and _THOUSANDS.fullmatch(text.strip().replace("\u2212", "-")) is not None
+
+
+def read_number(text: str, decimal: str = ".") -> float:
+    """The number that a cell spells, or NaN."""
     text = text.strip().replace("\u2212", "-")
-    other = "," if decimal == "." else "."
-    if _GROUPED[decimal].fullmatch(text) and (grouped or other not in text or decimal in text):
-        text = re.sub(rf"[{other}\s'\u2019]", "", text)
-    if other in text or "_" in text:
-        return nan
+    if _GROUPED[decimal].fullmatch(text):
+        text = re.sub(rf"[^-\d{decimal}]", "", text)
     try:
-        return float(text.replace(",", "."))
+        return nan if "_" in text else float(text.replace(decimal, "."))
     except ValueError:
         return nan
 
@@ -107,9 +102,10 @@ def stray_words(counts: dict[str, int]) -> list[str]:
     words = [label for label in counts if label.casefold() not in MISSING_WORDS and not _readable(label)]
     wordy = [word for word in words if not looks_numeric(word)]
     numeric = {label: count for label, count in counts.items() if looks_numeric(label)}
-    mostly = sum(numeric.values()) >= sum(counts[word] for word in wordy) or len(numeric) > 5 * len(wordy)
+    n_numbers, n_words = sum(numeric.values()), sum(counts[word] for word in wordy)
+    mostly = n_numbers >= n_words or (len(numeric) > 5 and 4 * n_numbers >= n_words)
     return words if numeric and mostly else []
 
 
 def _readable(text: str) -> bool:
-    return not np.isnan(read_number(text, ".", grouped=False))
+    return not np.isnan(read_number(text))
