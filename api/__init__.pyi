@@ -11,7 +11,9 @@ from .diagnostics.inclusion import inclusion as inclusion
 from .models import papers as papers
 from .models.boolean import NoisyBoolean as NoisyBoolean
 from .models.builders import boolean_model as boolean_model
+from .models.builders import probit_model as probit_model
 from .models.indicators import pick as pick
+from .models.probit import MultinomialProbit as MultinomialProbit
 from .models.subset import Subset as Subset
 from .models.subset import ThresholdSubset as ThresholdSubset
 from .samplers.steps import AddRemoveStep as AddRemoveStep

@@ -10,6 +10,7 @@ from pytensor.tensor import TensorVariable
 from bayesieve.data.inputs import Columns, check_classes, check_rows
 from bayesieve.models.boolean import DEFAULT_ALPHAS, NoisyBoolean
 from bayesieve.models.indicators import by_name
+from bayesieve.models.probit import MultinomialProbit
 from bayesieve.models.subset import Subset
 
 
@@ -24,6 +25,7 @@ def boolean_model(
     alpha: Any = DEFAULT_ALPHAS,
     covariates: Any = None,
     cut: Any = "default",
+    screen_order: int | None = None,
 ) -> pm.Model:
     """Build the model in which ``y`` is a noisy Boolean function of a few columns of ``X``.
 
@@ -33,7 +35,7 @@ def boolean_model(
         A table with a row for each sample, and each sample's class. pandas objects are paired by index.
     expected_size, max_size, weights, forced
         See `Subset`.
-    alpha, covariates, cut
+    alpha, covariates, cut, screen_order
         See `NoisyBoolean`.
 
     Returns
@@ -47,7 +49,50 @@ def boolean_model(
     >>> model = bs.boolean_model(X, X[:, 0] ^ X[:, 1])
     """
     prior = subset_of_candidates(expected_size, max_size, weights, forced)
-    return supervised_model(X, y, covariates, prior, NoisyBoolean, alpha=alpha, cut=cut)
+    return supervised_model(
+        X, y, covariates, prior, NoisyBoolean, alpha=alpha, cut=cut, screen_order=screen_order
+    )
+
+
+def probit_model(
+    X: Any,
+    y: Any,
+    *,
+    expected_size: float = 4.0,
+    max_size: int | None = None,
+    weights: Any = None,
+    forced: Any = None,
+    c: float | None = None,
+    covariates: Any = None,
+    preselect: int | None = None,
+    min_t: float | None = None,
+) -> pm.Model:
+    """Build the model in which ``y`` is a multinomial probit of a few columns of ``X``.
+
+    The answer doesn't depend on the order of the classes, or on a column's scale or offset.
+
+    Parameters
+    ----------
+    X, y
+        A table with a row for each sample, and each sample's class. pandas objects are paired by index.
+    expected_size, max_size, weights, forced
+        See `Subset`.
+    c, covariates, preselect, min_t
+        See `MultinomialProbit`.
+
+    Returns
+    -------
+    pm.Model
+        With the indicators ``gamma`` along the dimension ``variable``, the utilities ``y_utility`` and
+        the likelihood ``y``.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(50, 4))
+    >>> model = bs.probit_model(X, X[:, 0] > X[:, 1])
+    """
+    prior = subset_of_candidates(expected_size, max_size, weights, forced)
+    return supervised_model(X, y, covariates, prior, MultinomialProbit, c=c, preselect=preselect, min_t=min_t)
 
 
 def subset_of_candidates(

@@ -9,7 +9,8 @@ from pytensor.tensor import TensorVariable
 from bayesieve.data.inputs import Columns
 from bayesieve.models.boolean import NoisyBoolean
 from bayesieve.models.builders import supervised_model
-from bayesieve.models.subset import ThresholdSubset
+from bayesieve.models.probit import MultinomialProbit
+from bayesieve.models.subset import LARGEST_MAX_SIZE, ThresholdSubset, check_positive
 
 
 def mukherjee2009(
@@ -35,3 +36,32 @@ def mukherjee2009(
         return ThresholdSubset("gamma", k0, largest, strength, forced, dims="variable")
 
     return supervised_model(X, y, covariates, prior, NoisyBoolean, alpha=alpha, cut=cut)
+
+
+def zhou2004(
+    X: Any,
+    y: Any,
+    *,
+    expected_size: float = 8.0,
+    forced: Any = None,
+    c: float = 10.0,
+    covariates: Any = None,
+    preselect: int | None = None,
+    min_t: float | None = None,
+) -> pm.Model:
+    """Build the model of Zhou, Wang and Dougherty (2004), EURASIP J. Appl. Signal Process. 2004:115.
+
+    There is no intercept, and the last class has no coefficients. Each of the p genes, or of the
+    ``preselect`` best, is in with probability ``expected_size / p``, at most a half. See
+    `MultinomialProbit` for the other settings.
+    """
+
+    def prior(columns: Columns) -> TensorVariable:
+        genes = len(columns.names) if preselect is None else min(max(preselect, 1), len(columns.names))
+        odds_against = max(genes / check_positive("expected_size", expected_size) - 1, 1.0)
+        # Independent indicators, but for sizes that the rows would make singular anyway
+        largest = min(max(len(columns.rows), 50), LARGEST_MAX_SIZE)
+        return ThresholdSubset("gamma", 0, largest, np.log(odds_against), forced, dims="variable")
+
+    settings = {"c": c, "intercept": False, "symmetric": False, "preselect": preselect, "min_t": min_t}
+    return supervised_model(X, y, covariates, prior, MultinomialProbit, **settings)
