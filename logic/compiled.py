@@ -1,4 +1,4 @@
-"""The two ways that we compile a function, and the cache that keeps the result."""
+"""The ways that we compile a function, and the cache that keeps the result."""
 
 import functools
 import hashlib
@@ -48,6 +48,11 @@ def kernel[F: Callable](function: F) -> F:
     Assigning one array to a slice of another counts as creating one: write the loop.
     """
     return _compile(function, _nrt=False)
+
+
+def inlined_kernel[F: Callable](function: F) -> F:
+    """A `kernel` that is copied into each caller, where constant arguments unroll its loops."""
+    return _compile(function, _nrt=False, forceinline=True)
 
 
 def allocating_kernel[F: Callable](function: F) -> F:

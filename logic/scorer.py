@@ -37,6 +37,12 @@ class Scorer:
     def __call__(self, members: ArrayLike) -> float:
         return total_score(addresses([self]), np.array(members, dtype=np.int64))
 
+    def each(self, sets: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Score each row of a table of subsets of one size."""
+        scores = np.empty(len(sets))
+        _score_rows(addresses([self]), np.ascontiguousarray(sets), scores)
+        return scores
+
 
 def addresses(scorers: Sequence[Scorer]) -> NDArray[np.int64]:
     """The form in which kernels take scorers. It is valid for as long as the scorers are alive."""
@@ -93,3 +99,9 @@ def total_score(scorers: NDArray[np.int64], members: NDArray[np.int64]) -> float
     for term in range(len(scorers)):
         total += _call(scorers[term, 0], scorers[term, 1], members)
     return total
+
+
+@kernel
+def _score_rows(scorers: NDArray[np.int64], sets: NDArray[np.int64], scores: NDArray[np.float64]) -> None:
+    for row in range(len(sets)):
+        scores[row] = total_score(scorers, sets[row])

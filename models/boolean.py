@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import comb
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,9 +16,12 @@ from scipy.special import softmax
 from bayesieve.data.errors import InputError
 from bayesieve.logic.packed import Response, pack_response
 from bayesieve.logic.scorer import Scorer
+from bayesieve.logic.screen import choose_order, prepare, screen
 from bayesieve.logic.table_score import Table, new_table, table_score, table_score_at
+from bayesieve.models.family import Screened
 from bayesieve.models.law import only_tensors
 from bayesieve.models.likelihood import add_likelihood, supervised_data, warn_of_constant
+from bayesieve.models.subset_prior import SubsetPrior
 from bayesieve.models.table import TableFamily
 
 DEFAULT_ALPHAS = (0.03, 0.1, 0.3, 0.9)  # the small ones let clean rules of many inputs through
@@ -51,6 +55,8 @@ class NoisyBoolean:
     cut
         How to cut continuous columns: "default", "mean", "median", "two-means", "mixture", "ternary",
         or the thresholds.
+    screen_order
+        Search all sets of up to this many inputs before sampling. By default the table's size decides.
     observed
         Class labels. The PyMC variable holds their positions in sorted order.
     classes
@@ -74,13 +80,17 @@ class NoisyBoolean:
         covariates: Any = None,
         *,
         cut: Any = "default",
+        screen_order: int | None = None,
         observed: Any = None,
         classes: Sequence | int = 2,
         dims: Any = None,
     ) -> TensorVariable:
         random = only_tensors(alpha=alpha)
         data = supervised_data(X, gamma, observed, covariates, classes)
-        family = BooleanFamily(*data, cut=cut, alpha=None if random else check_alphas(alpha))
+        if screen_order is not None and not (isinstance(screen_order, int | np.integer) and screen_order > 0):
+            raise InputError(f"screen_order must be a positive whole number, not {screen_order!r}.")
+        alphas = None if random else check_alphas(alpha)
+        family = BooleanFamily(*data, cut=cut, alpha=alphas, screen_order=screen_order)
         warn_of_constant(family)
         return add_likelihood(name, family, gamma, X=X, observed=observed, dims=dims, **random)
 
@@ -109,6 +119,7 @@ class BooleanFamily(TableFamily):
     title: ClassVar[str] = "NoisyBoolean"
 
     alpha: Any = DEFAULT_ALPHAS
+    screen_order: int | None = None
 
     @cached_property
     def response(self) -> Response:
@@ -120,6 +131,25 @@ class BooleanFamily(TableFamily):
 
     def scorer(self) -> Scorer:
         return Scorer(table_score_at, self.table())
+
+    def screen(self, prior: SubsetPrior) -> Screened:
+        search, scorer = prepare(self.packed, self.response, prior.log_weight, prior.forced), self.scorer()
+        largest = min(len(prior.log_size) - 1, len(search.tiles.variables)) if search else 0
+        if search is None or largest == 0:
+            return Screened(np.empty((0, 0), np.int64), 0)
+
+        def log_posteriors(sets: NDArray[np.int64]) -> NDArray[np.float64]:
+            scores = scorer.each(np.hstack([np.tile(prior.forced, (len(sets), 1)), sets]))
+            return scores + prior.log_weight[sets].sum(axis=1) + prior.log_size[sets.shape[1]]
+
+        order = choose_order(search.tiles, largest, self.screen_order)
+        if order < min(self.screen_order or 0, largest):
+            count = comb(len(search.tiles.variables), order + 1)
+            raise InputError(
+                f"screen_order={self.screen_order} means {count:,} sets of {order + 1} inputs, which is too "
+                f"much to search. The most for this table is {order}."
+            )
+        return Screened(*screen(search, log_posteriors, order, largest))
 
     def logp(self, value: TensorVariable, indicators: TensorVariable, **random: TensorVariable) -> Any:
         alphas = pt.flatten(random["alpha"] if random else pt.as_tensor(np.ravel(self.alpha)))
@@ -147,7 +177,7 @@ class BooleanFamily(TableFamily):
         return np.ravel(self.alpha), softmax(table.scores)
 
     def truth_table(self, indicators: NDArray) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-        """The states seen, as levels ``[cell, covariates then selected inputs]``, and ``[cell, class]`` counts."""
+        """The states seen, ``[cell, covariates then inputs]``, and their counts, ``[cell, class]``."""
         cells = self.cells(indicators)
         seen, first = np.unique(cells, return_index=True)
         states = np.hstack([self.covariate_codes, self.packed.codes[np.flatnonzero(indicators)].T])
@@ -156,10 +186,10 @@ class BooleanFamily(TableFamily):
     def draw_parameters(self, indicators: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
         alphas, weights = self.alpha_posterior(indicators)
         alpha, (states, counts) = rng.choice(alphas, p=weights), self.truth_table(indicators)
-        return {"alpha": alpha, "states": states, "rates": _dirichlet(alpha + counts, rng)}
+        return {"alpha": np.asarray(alpha), "states": states, "rates": _dirichlet(alpha + counts, rng)}
 
     def predict(self, indicators: NDArray, rows: Any) -> NDArray[np.float64]:
-        """Equation 14. A row that lacks a selected input, or has an unseen level, is predicted by its covariates."""
+        """Equation 14. A row with a missing input, or an unseen level, is predicted by its covariates."""
         trained = len(self.X.rows)
         cells, strata = self.cells(indicators, rows), self.cells(np.zeros(0), rows)
         counts = np.where(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
+from bayesieve.logic.sweep import allowing
 from bayesieve.samplers.chain import Draws, Exact, Target
 from bayesieve.samplers.conditional import Conditional
 from bayesieve.workflows.chains import Budget, run_chains
@@ -44,7 +45,8 @@ def solve(
         solved = method.enumerate(targets[0], budget.chains * count, rng)
         draws = _reshaped(solved.draws, 1, (budget.chains, count))
         return Solution(draws, _statistics(conditional, targets[0], draws, {}), solved)
-    sampler = method(targets[0], moves)
+    with allowing(budget.cores, budget.max_seconds / 2 - budget.seconds):
+        sampler = method(targets[0], moves)
     begin = [
         partial(sampler.chain, target, chain_rng, conditional.start, index)
         for index, (target, chain_rng) in enumerate(zip(targets, rng.spawn(budget.chains), strict=True))
@@ -55,7 +57,7 @@ def solve(
 
 def _refusal(count: float, cost: float) -> str:
     if count == np.inf:
-        return "This posterior can't be enumerated: it has too many states, or no closed-form score. Use bs.sample."
+        return "This posterior has too many states to enumerate, or no closed-form score. Use bs.sample."
     time = f", which would take about {cost / 6e10:,.3g} minutes" if cost < np.inf else ""
     return f"There are {count:,.4g} subsets to score{time}. Use bs.sample, or allow fewer variables in a set."
 
@@ -69,7 +71,5 @@ def _statistics(
 
 def _reshaped(draws: Draws, axes: int, shape: tuple[int, ...]) -> Draws:
     """Give the leading axes another shape."""
-    indicators, log_posterior, *latent = (
-        part.reshape(*shape, *part.shape[axes:]) for part in (*draws[:2], *draws.latent.values())
-    )
+    indicators, log_posterior, *latent = (part.reshape(*shape, *part.shape[axes:]) for part in draws.parts)
     return Draws(indicators, log_posterior, dict(zip(draws.latent, latent, strict=True)))

@@ -1,0 +1,122 @@
+"""A cheap stand-in for the score of a subset, computed for 64 subsets at a time.
+
+It is half of Pearson's chi-squared between cells and classes within each stratum, with thin cells shrunk
+and a price on each occupied cell, so that it ranks subsets much as their log marginal likelihood does.
+Rows in which a member is missing are left out.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.logic.compiled import inlined_kernel, kernel
+from bayesieve.logic.lanes import LANES, above, load, spread, store
+from bayesieve.logic.sweep import Best, Part, lanes_below, offer
+from bayesieve.logic.tiles import Prefix, Tiles, count_slot, next_prefix, split_rows
+
+SHRINKAGE = 2.0  # rows added to each cell's denominator
+PRICE_OF_CELL = 3.0  # for each class but one, in units of chi-squared
+
+
+class Association(NamedTuple):
+    """What the stand-in needs beside the tiles."""
+
+    inverse_share: NDArray[np.float32]  # [group]: of the class in its stratum
+    classes: int
+    bonus: NDArray[np.float32]  # [tile, lane]: added for each member; minus infinity past the last candidate
+
+
+@inlined_kernel
+def _chi_squared(
+    tiles: Tiles,
+    tile: int,
+    prefix: Prefix,
+    cells: int,
+    shares: NDArray,
+    classes: int,
+    levels: int,
+    slots: int,
+) -> Any:
+    total, first_slot = spread(0.0), tiles.first_slot[tile]
+    for stratum in range(0, len(shares), classes):
+        for cell in range(cells):
+            occupied = False
+            for label in range(classes):
+                in_cell = prefix.totals[cell, np.uint64(stratum + label)]
+                store(prefix.counts, label, spread(in_cell))
+                occupied |= in_cell > 0
+            if not occupied:
+                continue
+            for slot in range(slots + 1):  # the last turn takes what is left, which is level 0
+                rows, squares = spread(0.0), spread(0.0)
+                for label in range(classes):
+                    count = left = load(prefix.counts, label)
+                    if slot < slots:
+                        count = count_slot(tiles, first_slot + slot, prefix.masks[cell], stratum + label)
+                        store(prefix.counts, label, left - count)
+                    rows += count
+                    squares += count * count * shares[np.uint64(stratum + label)]
+                if slot < levels - 1 or slot == slots:
+                    total += (squares - rows * (rows + PRICE_OF_CELL * (classes - 1))) / (rows + SHRINKAGE)
+    return total
+
+
+@kernel
+def score_tile(tiles: Tiles, tile: int, prefix: Prefix, cells: int, association: Association) -> Any:
+    """The stand-in for the prefix with each candidate of a tile, plus that candidate's bonus."""
+    levels, slots = tiles.tile_levels[tile], tiles.first_slot[tile + 1] - tiles.first_slot[tile]
+    shares, classes = association.inverse_share, association.classes
+    if classes == 2 and slots == 1:  # the usual case, in which constants unroll the loops
+        total = _chi_squared(tiles, tile, prefix, cells, shares, 2, 2, 1)
+    else:
+        total = _chi_squared(tiles, tile, prefix, cells, shares, classes, levels, slots)
+    return total * 0.5 + load(association.bonus, tile)
+
+
+@kernel
+def scan(
+    tiles: Tiles, association: Association, part: Part, places: NDArray[np.int64], prefix: Prefix, best: Best
+) -> None:
+    """Offer every subset of a part, from the prefix at ``places`` on."""
+    while places[-1] < part.end_top:
+        cells, bonus = split_rows(tiles, places, prefix), 0.0
+        for place in places:
+            bonus += association.bonus[place // LANES, place % LANES]
+        for tile in range(part.first_tile, min(part.end_tile, -(-places[0] // LANES))):
+            scores = score_tile(tiles, tile, prefix, cells, association) + bonus
+            lanes = above(scores, best.scores[0]) & lanes_below(places[0], tile)
+            if lanes:
+                store(prefix.counts, 0, scores)
+                offer(best, prefix.counts[0], lanes, tile, places)
+        next_prefix(places, part.first_tile * LANES + 1)
+
+
+@kernel
+def extend(
+    tiles: Tiles, association: Association, parents: NDArray[np.int64], prefix: Prefix, found: Best
+) -> None:
+    """Find the best candidates to add to each parent. Each has an equal share of ``found``."""
+    each = len(found.scores) // len(parents)
+    for parent in range(len(parents)):
+        places, first = parents[parent], parent * each
+        best = Best(found.scores[first : first + each], found.rows[first : first + each], found.sets)
+        cells = split_rows(tiles, places, prefix)
+        for tile in range(len(tiles.tile_levels)):
+            scores = score_tile(tiles, tile, prefix, cells, association)
+            lanes = above(scores, best.scores[0])
+            if lanes:
+                for place in places:
+                    lanes &= ~(np.uint64(place // LANES == tile) << np.uint64(place % LANES))
+                store(prefix.counts, 0, scores)
+                offer(best, prefix.counts[0], lanes, tile, places)
+
+
+@kernel
+def score_singles(
+    tiles: Tiles, association: Association, nobody: NDArray, prefix: Prefix, scores: NDArray
+) -> None:
+    """Fill ``scores[tile, lane]`` for each candidate alone. ``nobody`` is the empty prefix."""
+    cells = split_rows(tiles, nobody, prefix)
+    for tile in range(len(tiles.tile_levels)):
+        store(scores, tile, score_tile(tiles, tile, prefix, cells, association))

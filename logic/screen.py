@@ -1,0 +1,184 @@
+"""Search for the subsets that a truth table's posterior favours, also where no single input shows anything.
+
+All subsets up to the size that the budget allows are ranked by a cheap stand-in, the best of each size are
+extended to the next, and whatever is kept gets its exact score. The result only feeds proposals.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.logic.association import Association, extend, scan, score_singles
+from bayesieve.logic.lanes import new_lanes
+from bayesieve.logic.packed import MISSING, Packed, Response
+from bayesieve.logic.sweep import (
+    OPERATIONS_IN_PART,
+    Best,
+    Part,
+    cost_of_sweep,
+    cost_of_tile,
+    first_prefix,
+    in_threads,
+    merge_best,
+    most_cells,
+    new_best,
+    out_of_time,
+    parts_of_sweep,
+)
+from bayesieve.logic.tiles import Tiles, lay_out, new_prefix
+
+# Operations, of about a nanosecond each, for all pairs, for all triples, and for each higher order.
+BUDGETS = {2: 2e11, 3: 4e9}
+BUDGET_OF_HIGHER_ORDER = 5e7
+MOST_OPERATIONS = 1e14  # for an order that the user asks for: about a day of one core
+BUDGET_OF_EXTENSION = 5e6  # for each size; a twentieth of the exhaustive search's cost is added
+
+KEPT = 2048  # subsets of each size
+FEWEST_PARENTS = 32
+CHILDREN = 3  # of each parent
+MOST_MASK_WORDS = 2**24
+
+
+class Search(NamedTuple):
+    """The candidates of one screen, laid out."""
+
+    tiles: Tiles
+    additions: Association  # its bonus is the prior's log weight
+    interactions: Association  # the same, less what each candidate shows alone
+
+
+def screen(
+    search: Search, log_posteriors: Callable[[NDArray[np.int64]], NDArray], order: int, largest: int
+) -> tuple[NDArray[np.int64], int]:
+    """Search all subsets up to the size ``order``, and go on towards ``largest`` while larger ones pay.
+
+    Returns
+    -------
+    sets
+        ``[set, position]``: rising variables, padded with -1; the most probable set first.
+    order
+        As given, unless the time ran out before.
+    """
+    tiles = search.tiles
+    budget = BUDGET_OF_EXTENSION + sum(cost_of_sweep(tiles, size) for size in range(2, order + 1)) / 20
+    found: list[tuple[NDArray[np.int64], NDArray[np.float64]]] = []
+    sets = np.arange(len(tiles.variables))[:, None]
+    interacting = sets[:0]
+    while len(sets):
+        size, members = sets.shape[1], tiles.variables[sets]
+        scores = log_posteriors(members)
+        ranked = np.argsort(-scores, kind="stable")[:KEPT]
+        found.append((np.sort(members[ranked], axis=1), scores[ranked]))
+        best_size = 1 + int(np.argmax([scores[0] for _, scores in found]))
+        if size == largest or size > max(order, best_size + 1) or out_of_time():
+            break
+        children = _children(search, sets[ranked], interacting, budget)
+        interacting, whole = best_of_size(search, size + 1) if size < order else (children[:0], True)
+        order = order if whole else size
+        sets = _distinct(np.vstack([interacting, children]))
+    return _most_probable(found), min(order, len(found))
+
+
+def prepare(
+    packed: Packed, response: Response, log_weight: NDArray[np.float64], forced: NDArray[np.int64]
+) -> Search | None:
+    """Lay out the variables that have a weight. None if there are none, or nothing is left to explain."""
+    candidates = np.flatnonzero(np.isfinite(log_weight) & (packed.levels > 1))
+    groups, totals = _groups(packed, response, forced)
+    if not len(candidates) or not len(totals):
+        return None
+    tiles = lay_out(packed, candidates, groups, totals.size)
+    inverse_share = (totals.sum(axis=1, keepdims=True) / np.maximum(totals, 1)).astype(np.float32).ravel()
+    none, alone, additions, interactions = (new_lanes(len(tiles.tile_levels), np.float32) for _ in range(4))
+    plain = Association(inverse_share, response.classes, none)
+    score_singles(tiles, plain, np.empty(0, np.int64), new_prefix(tiles, 1), alone)
+    additions[:] = -np.inf
+    additions.flat[: len(candidates)] = log_weight[tiles.variables] - log_weight[candidates].max()
+    # Otherwise one strong input fills the list, in the company of any others.
+    interactions[:] = additions - np.maximum(alone, 0)
+    return Search(tiles, plain._replace(bonus=additions), plain._replace(bonus=interactions))
+
+
+def choose_order(tiles: Tiles, largest: int, wanted: int | None = None) -> int:
+    """The size, at most ``largest``, up to which to search all subsets: as wanted, or by budget."""
+    order = min(largest, wanted or largest)
+    for size in range(2, order + 1):
+        budget = MOST_OPERATIONS if wanted else BUDGETS.get(size, BUDGET_OF_HIGHER_ORDER)
+        masks = most_cells(tiles, size) * len(tiles.everything)
+        if cost_of_sweep(tiles, size) > budget or masks > MOST_MASK_WORDS:
+            return size - 1
+    return order
+
+
+def best_of_size(search: Search, size: int) -> tuple[NDArray[np.int64], bool]:
+    """The places of the subsets of one size that interact most, and whether there was time to look at all."""
+    tiles, parts = search.tiles, parts_of_sweep(search.tiles, size)
+
+    def scan_part(part: Part) -> Best:
+        best, prefix = new_best(KEPT, size), new_prefix(tiles, most_cells(tiles, size))
+        scan(tiles, search.interactions, part, first_prefix(part, size), prefix, best)
+        return best
+
+    kept = new_best(0, size)
+    for done, best in enumerate(in_threads(scan_part, parts), start=1):
+        kept = merge_best(kept, best, KEPT)
+        if done < len(parts) and out_of_time():
+            return kept.sets, False
+    return kept.sets, True
+
+
+def _groups(packed: Packed, response: Response, forced: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+    """Split the strata by the forced variables. Give each row's group, and totals ``[stratum, class]``."""
+    rows = np.flatnonzero((response.groups >= 0) & (packed.codes[forced] != MISSING).all(axis=0))
+    strata, labels = np.divmod(response.groups[rows].astype(np.int64), response.classes)
+    for variable in forced:
+        _, strata = np.unique(strata * MISSING + packed.codes[variable, rows], return_inverse=True)
+    totals = np.zeros((strata.max(initial=0) + 1, response.classes), np.int64)
+    np.add.at(totals, (strata, labels), 1)
+    mixed = np.count_nonzero(totals, axis=1) > 1
+    groups = np.full(len(response.groups), -1)
+    groups[rows] = np.where(mixed[strata], (np.cumsum(mixed) - 1)[strata] * response.classes + labels, -1)
+    return groups, totals[mixed]
+
+
+def _children(search: Search, probable: NDArray, interacting: NDArray, budget: float) -> NDArray[np.int64]:
+    """Extend as many of the best subsets of either kind as the budget allows."""
+    tiles = search.tiles
+    turns = np.argsort(np.append(np.arange(len(probable)), np.arange(len(interacting))), kind="stable")
+    parents = _distinct(np.vstack([probable, interacting])[turns])
+    cells = tiles.levels[parents].prod(axis=1, dtype=float)
+    small = cells * len(tiles.everything) <= MOST_MASK_WORDS
+    parents, cells = parents[small], cells[small]
+    spent = np.cumsum(cost_of_tile(tiles, cells) * (len(tiles.tile_levels) + 1))
+    count = min(len(parents), max(FEWEST_PARENTS, int(np.searchsorted(spent, budget))))
+    size = probable.shape[1] + 1
+    if not count:
+        return np.empty((0, size), np.int64)
+
+    def extend_some(some: NDArray[np.int64]) -> NDArray[np.int64]:
+        found = new_best(CHILDREN * len(some), size)
+        extend(tiles, search.additions, some, new_prefix(tiles, int(cells[:count].max())), found)
+        return found.sets[found.rows[found.scores > -np.inf]]
+
+    pieces = np.array_split(parents[:count], min(count, math.ceil(spent[count - 1] / OPERATIONS_IN_PART)))
+    return np.vstack(list(in_threads(extend_some, pieces)))
+
+
+def _distinct(sets: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Drop each subset that repeats an earlier one, going by a 64-bit hash."""
+    sets = np.sort(sets, axis=1)
+    keys = sets @ np.random.default_rng(0).integers(2**63, size=sets.shape[1])
+    return sets[np.sort(np.unique(keys, return_index=True)[1])]
+
+
+def _most_probable(found: list[tuple[NDArray[np.int64], NDArray[np.float64]]]) -> NDArray[np.int64]:
+    """The best subsets of all sizes, with a few of each size in case other terms of the model prefer it."""
+    sets = np.vstack(
+        [np.pad(s, ((0, 0), (0, len(found) - s.shape[1])), constant_values=-1) for s, _ in found]
+    )
+    ranked = np.argsort(-np.concatenate([scores for _, scores in found]), kind="stable")
+    leading = np.concatenate([np.arange(len(scores)) < FEWEST_PARENTS for _, scores in found])
+    return sets[ranked[(np.arange(len(ranked)) < KEPT) | leading[ranked]]]
