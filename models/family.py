@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
+from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns, Outcome
 from bayesieve.logic.scorer import Scorer
 from bayesieve.models.subset_prior import Prior, SubsetPrior
@@ -28,9 +29,9 @@ class Family(ABC):
     """A likelihood with its training data, as a function of the indicators.
 
     A subclass is a dataclass (``eq=False``). Its fields are what a trace stores, and may be arrays,
-    JSON values, or dataclasses of those; anything derived from the data alone is a ``cached_property``. A parameter that is
-    random in the model, or a latent variable, is a field too: the trace holds it as ``<name>_<field>``,
-    and `given` fills it in for one draw.
+    JSON values, or dataclasses of those; anything derived from the data alone is a ``cached_property``.
+    A parameter that is random in the model, or a latent variable, is a field too: the trace holds its
+    draws, and `given` fills one in.
 
     ``indicators`` is always one draw, of zeros and ones.
     """
@@ -97,6 +98,14 @@ class Family(ABC):
     def screen(self, prior: SubsetPrior) -> Screened | None:
         """Find good subsets to propose whole, if there is a faster way than to call `scorer` on each."""
         return None
+
+    def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
+        """The rows of `bs.rules`, from the `State` of each distinct draw.
+
+        A row has the keys ``rule`` and ``probability``, and first ``outcome`` or ``target``: what the rule
+        explains. It may have more, and ``terms``, a list of each term's text, rows and hits.
+        """
+        raise InputError(f"{self.title} has no rules.")
 
     @abstractmethod
     def draw_parameters(self, indicators: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
