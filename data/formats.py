@@ -18,6 +18,7 @@ from bayesieve.data.grid import (
     WORKBOOKS,
     Grid,
     Line,
+    Row,
     find_table,
     sheet_names,
     text_lines,
@@ -101,6 +102,14 @@ def add_annotation(path: Path, dialect: Dialect, sheet: Sheet) -> None:
         grids = iter([platform_table(lines) if first.startswith("^") else find_table(text_rows(lines), [])])
     if not any(join_symbols(sheet, grid) for grid in grids):
         raise InputError(f"No column lists the table's variables, such as {sheet.cells.columns[-1]!r}.")
+
+
+def small_table(path: Path, dialect: Dialect) -> list[Row]:
+    """The rows of a short list that may have no header, without blank rows and comments."""
+    is_workbook = path.suffix.lower() in WORKBOOKS
+    rows = workbook_rows(path, None, []) if is_workbook else text_rows(text_lines(path, dialect.encoding))
+    stripped = ((line, [cell.strip() for cell in cells]) for line, cells in rows)
+    return [(line, cells) for line, cells in stripped if any(cells) and not cells[0].startswith("#")]
 
 
 def _workbook_grid(path: Path, sheet: str | None) -> Grid:

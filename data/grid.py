@@ -101,7 +101,7 @@ def find_table(rows: Iterable[Row], notes: list[str]) -> Grid:
         raise InputError("The file is empty.")
     start = _header_place([cells for _, cells in head])
     if start:
-        notes.append(f"Skipped the text above the header, which is row {head[start][0]}.")
+        notes.append(f"The header is row {head[start][0]}; the text above it was skipped.")
     line, header = head[start][0], [" ".join(name.split()) for name in head[start][1]]
     body = head[start + 1 :]
     if not body:

@@ -171,7 +171,7 @@ def _choose_variables(
     if not sheet.sorted_out:
         find_annotations(sheet, decided={*spared, *dropped})
     names = sheet.cells.columns
-    sheet.cells = sheet.cells.loc[:, names.isin(wanted) if predictors else ~names.isin(dropped)]
+    sheet.set_aside(list(names[~names.isin(wanted) if predictors else names.isin(dropped)]))
     if len(named.columns):
         sheet.cells = pd.concat([named, sheet.cells], axis=1)
     if sheet.cells.empty:

@@ -42,7 +42,7 @@ class Table(pd.DataFrame):
         names = list(self.columns)
         shown = listing(names) if len(names) <= 6 else f"{listing(names[:3])} ... {listing(names[-2:])}"
         missing = int(self.isna().to_numpy().sum())
-        gaps = f"{missing:,} missing cells ({missing / self.size:.1%})" if missing else "no missing cells"
+        gaps = f"missing cells: {missing:,} ({missing / self.size:.1%})" if missing else "no missing cells"
         lines = [f"{len(self):,} samples, {len(names):,} variables ({shown}), {gaps}."]
         if self.outcome is not None:
             counts = self.outcome.value_counts()

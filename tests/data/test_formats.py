@@ -71,8 +71,8 @@ def test_genes_in_rows_keep_their_annotations_out_of_the_samples(write):
     assert_frame(read_table(path, genes_in_rows=True, target="class"))
     with pytest.raises(InputError, match="--genes-in-rows"):
         read_table(path, target="class")
-    with pytest.raises(InputError, match=r"'x' in row 3 \(sample 'GSM2'\), column 'p1'"):
-        read_table(write("counts.tsv", TURNED.replace("|2|", "|x|")), genes_in_rows=True, target="class")
+    with pytest.raises(InputError, match=r"'x' in row 3 \(sample 'GSM3'\), column 'p1'"):
+        read_table(write("counts.tsv", TURNED.replace("|3\n", "|x\n")), genes_in_rows=True, target="class")
 
 
 @pytest.mark.parametrize(
