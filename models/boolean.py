@@ -14,10 +14,12 @@ from pytensor.tensor import TensorVariable
 from scipy.special import softmax
 
 from bayesieve.data.errors import InputError
-from bayesieve.logic.packed import Response, pack_response
+from bayesieve.logic.packed import MISSING, Response, pack_response
 from bayesieve.logic.scorer import Scorer
 from bayesieve.logic.screen import choose_order, prepare, screen
 from bayesieve.logic.table_score import Table, new_table, table_score, table_score_at
+from bayesieve.models.boolean_rules import Tabulated, probable_rules
+from bayesieve.models.cell_posterior import describe, gaps_as_last_level
 from bayesieve.models.family import Screened
 from bayesieve.models.law import only_tensors
 from bayesieve.models.likelihood import add_likelihood, supervised_data, warn_of_constant
@@ -182,6 +184,21 @@ class BooleanFamily(TableFamily):
         seen, first = np.unique(cells, return_index=True)
         states = np.hstack([self.covariate_codes, self.packed.codes[np.flatnonzero(indicators)].T])
         return states[first[seen >= 0]], self._counts(cells)[seen[seen >= 0]]
+
+    def tabulated(self, indicators: NDArray) -> Tabulated:
+        """`truth_table` with its inputs in the user's terms, and `alpha_posterior`."""
+        assert self.levels is not None
+        assert self.covariate_levels is not None
+        gaps = (self.covariate_codes == MISSING).any(axis=0)
+        inputs = [describe(self.covariates, self.covariate_levels, *each) for each in enumerate(gaps)]
+        inputs += [describe(self.X, self.levels, variable) for variable in np.flatnonzero(indicators)]
+        states, counts = self.truth_table(indicators)
+        return Tabulated(
+            inputs, gaps_as_last_level(states, inputs), counts, *self.alpha_posterior(indicators)
+        )
+
+    def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
+        return probable_rules(states, threshold)
 
     def draw_parameters(self, indicators: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
         alphas, weights = self.alpha_posterior(indicators)
