@@ -3,6 +3,7 @@
 import html
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -133,7 +134,8 @@ def judge(
     if gaps.max() > max(LEAST_GAP, GAP_IN_ERRORS * precision * np.sqrt(len(indicators))):
         shares = found.by_chain[:, gaps.argmax()]
         problems.append(
-            f"The chains disagree on {_label(labels, gaps.argmax())}: from {shares.min():.2f} to {shares.max():.2f}."
+            f"The chains disagree on {_label(labels, gaps.argmax())}: "
+            f"from {shares.min():.2f} to {shares.max():.2f}."
         )
     if found.mcse.max() > precision:
         problems.append(
@@ -166,7 +168,7 @@ def _rhat(values: NDArray, method: str) -> float:
 
 
 def _label(labels: pd.Index | None, place: np.integer) -> str:
-    label = int(place) if labels is None else labels[[int(place)]].tolist()[0]
+    label: Any = int(place) if labels is None else labels[[int(place)]].tolist()[0]
     return " -> ".join(map(repr, label)) if isinstance(labels, pd.MultiIndex) else repr(label)
 
 
@@ -186,7 +188,7 @@ def _series(fit: Fit) -> Iterator[tuple[str, NDArray]]:
 def _cautions(fit: Fit, share_at_limit: float) -> Iterator[str]:
     if share_at_limit > LARGEST_SHARE_AT_LIMIT:
         what, setting = ("draws", "max_size") if fit.indicators.ndim == 3 else ("parent sets", "max_parents")
-        yield f"{share_at_limit:.0%} of {what} are as large as `{setting}` allows. Raise it to see if more belongs."
+        yield f"{share_at_limit:.0%} of {what} are as large as `{setting}` allows. Try raising it."
     if len(fit.indicators) == 1:
         yield "There is one chain, so a mode that it never found would go unnoticed. Run four."
     if "diverging" in fit.statistics and (count := int(fit.statistics["diverging"].sum())):

@@ -36,8 +36,7 @@ class Fit:
     """
 
     def __init__(self, trace: xr.DataTree, var_name: str | None = None) -> None:
-        if not isinstance(trace, xr.DataTree) or "posterior" not in trace.children:
-            raise InputError("Expected a trace with a posterior, as bs.sample and pm.sample return.")
+        require_trace(trace)
         self.trace, self.posterior = trace, trace["posterior"].dataset
         self.constant_data, self.statistics = (
             trace[group].dataset if group in trace.children else xr.Dataset()
@@ -89,7 +88,7 @@ class Fit:
         family = self.record.family
         if self.record.observed_may_change or "observed_data" not in self.trace.children:
             return family
-        observed = self.trace["observed_data"][self.name].values
+        observed = self.trace["observed_data"].dataset[self.name].values
         return family if np.array_equal(observed, family.observed, True) else family.with_observed(observed)
 
     @cached_property
@@ -133,6 +132,12 @@ class Fit:
         for draws in used[:, None] if random else equal_draws(indicators, used):
             family = self.family.given({field: values[draws[0]] for field, values in random.items()})
             yield State(len(draws) / len(used), family, indicators[draws[0]], draws)
+
+
+def require_trace(trace: object) -> None:
+    """Refuse anything but a trace."""
+    if not isinstance(trace, xr.DataTree) or "posterior" not in trace.children:
+        raise InputError("Expected a trace with a posterior, as bs.sample and pm.sample return.")
 
 
 def equal_draws(indicators: NDArray[np.int8], used: NDArray[np.int64]) -> list[NDArray[np.int64]]:

@@ -53,7 +53,7 @@ def frequencies(indicators: NDArray[np.int8]) -> Frequencies:
 def probabilities(fit: Fit) -> pd.DataFrame:
     """Every indicator's probability, its Monte Carlo error and its prior, in flat order."""
     if (exact := fit.constant("exact")) is not None:
-        probability, mcse = exact.ravel(), 0.0
+        probability, mcse = exact.ravel(), np.zeros(exact.size)
     else:
         probability, mcse, *_ = frequencies(fit.indicators)
     prior, is_whole = fit.constant("prior"), fit.statistic("prior_is_whole")

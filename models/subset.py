@@ -162,7 +162,7 @@ class _SubsetLaw(PriorLaw):
     @property
     def sizes(self) -> NDArray[np.int64]:
         largest = DEFAULT_MAX_SIZE if self.max_size is None else self.max_size
-        return np.arange(min(largest, self.free.sum()) + 1)
+        return np.arange(min(largest, int(self.free.sum())) + 1)
 
     def shape(self, **_: TensorVariable) -> Sequence[int]:
         return (len(self.free),)
@@ -225,7 +225,7 @@ class _Threshold(_SubsetLaw):
 
     def logp(self, value: TensorVariable, strength: Any = None, **_: TensorVariable) -> TensorVariable:
         penalty = pt.as_tensor(self._penalty(strength))
-        normaliser = pt.logsumexp(penalty + log_binomials(self.free.sum(), self.sizes[-1]))
+        normaliser = pt.logsumexp(penalty + log_binomials(int(self.free.sum()), self.sizes[-1]))
         return self._by_size(value, penalty - normaliser)
 
     def _penalty(self, strength: Any) -> Any:

@@ -58,7 +58,7 @@ class TableFamily(Supervised):
 
     @cached_property
     def covariate_codes(self) -> NDArray[np.uint8]:
-        """[row, covariate]. A missing covariate is a level of its own: it is always in, so it gains nothing."""
+        """[row, covariate]. Missing is a level of its own here: covariates aren't selected."""
         assert self.covariate_levels is not None
         return self.covariate_levels.encode(self.covariates.values)
 
@@ -68,7 +68,7 @@ class TableFamily(Supervised):
         return number_states(self.covariate_codes)
 
     def encode(self, values: NDArray, covariates: NDArray | None = None) -> tuple[NDArray, NDArray]:
-        """Turn the values of variables and covariates into levels. The covariates default to the training ones."""
+        """Turn values into levels. The covariates default to the training ones."""
         assert self.levels is not None
         assert self.covariate_levels is not None
         if covariates is not None:

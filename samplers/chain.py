@@ -36,6 +36,10 @@ class Draws(NamedTuple):
     log_posterior: NDArray[np.float64]  # up to a constant; it includes the beliefs
     latent: Mapping[str, NDArray]  # [draw, ...] for each of the family's latent variables
 
+    @property
+    def parts(self) -> list[NDArray]:
+        return [self.indicators, self.log_posterior, *self.latent.values()]
+
 
 class Exact(NamedTuple):
     """An enumerated posterior."""

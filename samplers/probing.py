@@ -29,7 +29,7 @@ def allowed_start(
             return state
     raise InputError(
         f"Found no choice of variables that both the prior and {listing(names)} allow. Check that the "
-        "constraints can be met within `max_size`; if they can, give such a choice as the indicators' `initval`."
+        "constraints can be met within `max_size`; if so, give such a choice as the `initval`."
     )
 
 

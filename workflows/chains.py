@@ -8,7 +8,6 @@ from operator import call, methodcaller
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.check import Verdict, judge
@@ -53,8 +52,8 @@ class Budget:
         needed = int(np.ceil(0.25 / self.precision**2 * 2.5 / self.chains))
         if (size := needed * self.chains * indicators) > MOST_BYTES:
             raise InputError(
-                f"A precision of {self.precision:g} on {indicators:,} indicators needs {size / 1e9:,.0f} GB of "
-                f"draws, and the limit is {MOST_BYTES / 1e9:.0f} GB. Ask for less precision or fewer variables."
+                f"A precision of {self.precision:g} on {indicators:,} indicators needs {size / 1e9:,.0f} GB "
+                f"of draws, and the limit is {MOST_BYTES / 1e9:.0f} GB. Ask for less precision."
             )
         return max(needed, 100, min(USUAL_DRAWS, int(USUAL_BYTES / (self.chains * indicators))))
 
@@ -64,12 +63,12 @@ class Stored:
 
     def __init__(self, example: Draws, chains: int, capacity: int) -> None:
         self.capacity, self.count, self._latent = capacity, 0, list(example.latent)
-        self._arrays = [np.empty((chains, capacity, *part.shape[1:]), part.dtype) for part in _parts(example)]
+        self._arrays = [np.empty((chains, capacity, *part.shape[1:]), part.dtype) for part in example.parts]
 
     def add(self, by_chain: Sequence[Draws]) -> None:
         count = len(by_chain[0].indicators)
         for chain, draws in enumerate(by_chain):
-            for array, part in zip(self._arrays, _parts(draws), strict=True):
+            for array, part in zip(self._arrays, draws.parts, strict=True):
                 array[chain, self.count : self.count + count] = part
         self.count += count
 
@@ -139,7 +138,3 @@ def _draw(chains: list[Chain], stored: Stored, budget: Budget, pool: ThreadPoolE
         # Chains that are far apart may still have been on their way in.
         stored.keep_every_second(stored.count // 2 if verdict.rhat > 1.2 else 0)
         thin, stage = 2 * thin, f"Sampling on (error {verdict.mcse:.3f})"
-
-
-def _parts(draws: Draws) -> list[NDArray]:
-    return [draws.indicators, draws.log_posterior, *draws.latent.values()]

@@ -57,7 +57,7 @@ def run_pymc(
 
 
 def sample_prior(model: pm.Model, budget: Budget, rng: np.random.Generator) -> xr.DataTree:
-    """Sample a model without our likelihoods: its hyperpriors and Potentials count, and so do their limits."""
+    """Sample a model without our likelihoods, keeping only their limits on the indicators."""
     laws = {variable: law for variable in model.observed_RVs if (law := likelihood_of(variable))}
     dropped = {variable.name for variable in laws} | {variable.name for variable in model.deterministics}
     dropped |= {latent.name for block in find_blocks(model) for latent in block.latent}

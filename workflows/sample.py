@@ -18,7 +18,7 @@ from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.check import DEFAULT_PRECISION, ConvergenceWarning, check
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.inclusion import probabilities
-from bayesieve.samplers.blocks import Block, find_blocks
+from bayesieve.samplers.blocks import Block, find_blocks, likelihood_of, other_terms
 from bayesieve.samplers.conditional import Conditional
 from bayesieve.workflows.chains import Budget, Progress
 from bayesieve.workflows.pymc_rounds import run_pymc, sample_prior
@@ -97,6 +97,8 @@ def sample(
             _add_priors(trace, model, blocks, budget, rng)
     settings = {"random_seed": int(random_seed), "precision": precision, "moves": moves}
     trace["posterior"].attrs |= {**settings, "sampling_time": budget.seconds}
+    if budget.interrupted:
+        trace["posterior"].attrs["interrupted"] = 1  # so that a loop over fits can stop too
     if budget.spent:
         _warn_unless_converged(trace, blocks, budget)
     return trace
@@ -140,6 +142,8 @@ def _sample_block(
     prior = conditional.target({}, None).prior.inclusion()
     if conditional.terms is None and not np.isnan(prior).any():
         _set_prior(trace, name, prior)
+    elif any(likelihood_of(term) for term in other_terms(model, block)):
+        _add_priors(trace, model, [block], budget, rng)
     elif not budget.interrupted:
         alone = solve(conditional.without_likelihoods(), prior_budget := _fresh(budget), rng)
         if not prior_budget.spent:
@@ -160,7 +164,7 @@ def _add_priors(
     prior_budget = _fresh(budget)
     drawn = sample_prior(model, prior_budget, rng)
     for name in names if not prior_budget.spent else ():
-        _set_prior(trace, name, drawn["posterior"][name].values.mean(axis=(0, 1)))
+        _set_prior(trace, name, drawn["posterior"].dataset[name].values.mean(axis=(0, 1)))
 
 
 def _fresh(budget: Budget) -> Budget:
@@ -170,7 +174,7 @@ def _fresh(budget: Budget) -> Budget:
 
 def _set_prior(trace: xr.DataTree, name: str, prior: NDArray[np.float64]) -> None:
     set_constant(trace, name, "prior", prior)
-    trace["sample_stats"][f"{name}_prior_is_whole"].values[...] = True
+    trace["sample_stats"].dataset[f"{name}_prior_is_whole"].values[...] = True
 
 
 def _warn_unless_converged(trace: xr.DataTree, blocks: list[Block], budget: Budget) -> None:

@@ -10,7 +10,7 @@ from bayesieve.data.errors import InputError
 from bayesieve.logic.sweep import allowing
 from bayesieve.samplers.chain import Draws, Exact, Target
 from bayesieve.samplers.conditional import Conditional
-from bayesieve.workflows.chains import Budget, run_chains
+from bayesieve.workflows.chains import USUAL_DRAWS, Budget, run_chains
 
 MOST_EXACT_OPERATIONS = 2e11  # a few minutes
 
@@ -40,7 +40,7 @@ def solve(
     count, cost = budget.draws(conditional.start.size), method.enumeration_cost(targets[0])
     if exact and cost > MOST_EXACT_OPERATIONS:
         raise InputError(_refusal(method.state_count(targets[0]), cost))
-    affordable = min(method.least_cost * max(1, (0.02 / budget.precision) ** 2), budget.max_seconds * 5e8)
+    affordable = min(method.least_cost * max(1, count / USUAL_DRAWS), budget.max_seconds * 5e8)
     if exact or (exact is None and moves == "default" and cost <= min(affordable, MOST_EXACT_OPERATIONS)):
         solved = method.enumerate(targets[0], budget.chains * count, rng)
         draws = _reshaped(solved.draws, 1, (budget.chains, count))

@@ -1,0 +1,57 @@
+import warnings
+
+import arviz as az
+import numpy as np
+import pytest
+import reference
+
+import bayesieve as bs
+
+
+def trace_of(gamma, **others):
+    statistics = {"gamma_size": gamma.sum(axis=2)}
+    return az.from_dict({"posterior": {"gamma": gamma.astype(np.int8), **others}, "sample_stats": statistics})
+
+
+@pytest.fixture
+def draws():
+    rates = np.r_[1.0, 0.5, 0.2, 0.01, np.full(200, 0.0005), np.zeros(796)]
+    return np.random.default_rng(0).random((4, 1000, 1000)) < rates
+
+
+def test_mostly_constant_indicators_pass_without_a_warning(draws):
+    with warnings.catch_warnings(action="error"):
+        verdict = bs.check(trace_of(draws))
+    assert verdict
+    assert repr(verdict).startswith("Converged")
+    assert not verdict.details
+
+
+def test_chains_that_disagree_on_a_variable_fail(draws):
+    draws[0, :, 500], draws[1:, :, 501] = True, True
+    verdict = bs.check(trace_of(draws))
+    assert not verdict
+    assert "disagree on 500: from 0.00 to 1.00" in repr(verdict)
+    assert "max_seconds" in verdict._repr_html_()
+
+
+def test_a_slow_indicator_gets_a_large_error(draws):
+    draws[:, :, 1] = np.repeat(draws[:, :10, 1], 100, axis=1)
+    assert bs.inclusion(trace_of(draws)).loc[1, "mcse"] > 0.06
+    assert any("Monte Carlo error" in problem for problem in bs.check(trace_of(draws)).problems)
+
+
+def test_a_stuck_hyperparameter_fails(draws):
+    rate = np.random.default_rng(1).normal(size=(4, 1000)) + np.arange(4)[:, None]
+    assert "for rate" in repr(bs.check(trace_of(draws, rate=rate)))
+
+
+def test_a_few_draws_are_too_few(draws):
+    assert "too few" in repr(bs.check(trace_of(draws[:, :5])))
+
+
+def test_it_speaks_up_when_the_posterior_piles_against_the_cap():
+    X, _ = reference.small_problem(rows=200)
+    y = X[:, 0] & X[:, 1] & X[:, 2]
+    assert "max_size" in repr(bs.check(bs.sample(bs.boolean_model(X, y, max_size=2))))
+    assert not bs.check(bs.sample(bs.boolean_model(X, y))).cautions
