@@ -31,8 +31,12 @@ from .samplers.steps import MixtureProposalStep as MixtureProposalStep
 from .samplers.steps import QRGibbsStep as QRGibbsStep
 from .workflows.cod import cod as cod
 from .workflows.cross_validation import cross_validate as cross_validate
+from .workflows.estimators import BooleanClassifier as BooleanClassifier
+from .workflows.estimators import ProbitClassifier as ProbitClassifier
 from .workflows.greedy import greedy_search as greedy_search
+from .workflows.loo import loo as loo
 from .workflows.sample import exact as exact
 from .workflows.sample import sample as sample
+from .workflows.sensitivity import sensitivity as sensitivity
 from .workflows.storage import load as load
 from .workflows.storage import save as save

@@ -73,6 +73,11 @@ class Family(ABC):
     def take(self, rows: NDArray[np.int64]) -> Self:
         """The same family on some of the units that `pointwise` scores, for a refit."""
 
+    @property
+    def screens_by_outcome(self) -> bool:
+        """Whether the outcome helped to choose the candidates, so that only a refit can leave a row out."""
+        return False
+
     @abstractmethod
     def admit(self, prior: Prior) -> Prior:
         """Restrict a prior to the indicators that this likelihood allows."""

@@ -18,8 +18,10 @@ from bayesieve.data.inputs import Columns, Outcome, check_classes, check_rows
 from bayesieve.models.family import Family, Supervised
 from bayesieve.models.indicators import indicator_labels, indicator_shape
 from bayesieve.models.law import Law, law_of, random_variable, register, tensors_of
+from bayesieve.models.pointwise import asked_for_pointwise, pointwise_logp
 from bayesieve.models.prior_law import PriorLaw, fixed_prior
 from bayesieve.models.record import Record, add_data, write_record
+from bayesieve.models.subset_prior import Prior
 
 MOST_SETTABLE_CELLS = 2_000_000  # a larger table gets no float copy for `pm.set_data`
 
@@ -36,6 +38,8 @@ class Likelihood(Law):
         return self.family.observed.shape if X is None else (X.shape[0],)
 
     def logp(self, value: TensorVariable, **tensors: TensorVariable) -> TensorVariable:
+        if asked_for_pointwise():
+            return pointwise_logp(self.fitted_to, value, **tensors)
         tensors.pop("X", None)
         return self.family.logp(value, **tensors)
 
@@ -96,12 +100,12 @@ def add_likelihood(
         The family's fields that are tensors: random parameters and latent variables.
     """
     model = pm.modelcontext(None)
-    _adopt(family, indicators, model)
+    prior = _adopt(family, indicators, model)
     for field, tensor in random.items():
-        if tensor not in model.free_RVs:
+        if tensor not in model.free_RVs and tensor not in model.deterministics:
             random[field] = pm.Deterministic(f"{name}_{field}", tensor)
     names = {field: tensor.name for field, tensor in random.items()}
-    write_record(name, Record(family, indicators.name, names, isinstance(observed, TensorVariable)))
+    write_record(name, Record(family, indicators.name, names, isinstance(observed, TensorVariable), prior))
     if isinstance(X, TensorVariable):
         random["X"] = X
     elif isinstance(family, Supervised) and family.X.values.size <= MOST_SETTABLE_CELLS:
@@ -168,8 +172,8 @@ def _holds_codes(observed: Any, family: Family) -> bool:
     return isinstance(observed, TensorVariable) and np.array_equal(tensor_value(observed), family.observed)
 
 
-def _adopt(family: Family, indicators: TensorVariable, model: pm.Model) -> None:
-    """Complete the prior on the indicators, and record it where it has a closed form."""
+def _adopt(family: Family, indicators: TensorVariable, model: pm.Model) -> Prior | None:
+    """Complete the prior on the indicators, and record and return it where it has a closed form."""
     if indicators not in model.free_RVs and indicators not in model.deterministics:
         raise InputError(
             "The indicators must be a named variable of the model, such as bs.Subset or pm.Bernoulli. "
@@ -178,10 +182,11 @@ def _adopt(family: Family, indicators: TensorVariable, model: pm.Model) -> None:
     if isinstance(law := law_of(indicators), PriorLaw):
         law.adopt(family.prior_defaults())
     if (prior := fixed_prior(indicators)) is None:
-        return
+        return None
     inclusion, name = family.admit(prior).inclusion(), f"{indicators.name}_prior"
     if name not in model.named_vars:
         with model.root:  # the indicators' name already carries any prefix
             add_data(name, inclusion)
     elif not np.array_equal(model[name].get_value(), inclusion):  # two likelihoods rule out different columns
         model[name].set_value(np.nan * inclusion)
+    return prior

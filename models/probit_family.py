@@ -55,6 +55,10 @@ class ProbitFamily(Supervised):
         return self.design.usable & self._passed_filters
 
     @property
+    def screens_by_outcome(self) -> bool:
+        return self.preselect is not None or self.min_t is not None
+
+    @property
     def scale(self) -> float:
         """The value of c."""
         return float(len(self.X.rows) if self.c is None else self.c)

@@ -1,6 +1,7 @@
 """Write a likelihood into a model as data, so that it reaches every trace, and read it back."""
 
 import dataclasses
+import importlib
 import json
 import typing
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from bayesieve.data.errors import InputError
 from bayesieve.models.family import Family
 
 _SUFFIX = "_record"
+_PRIORS = {"SubsetPrior": "bayesieve.models.subset_prior", "GraphPrior": "bayesieve.models.graph_prior"}
 
 
 class Record(NamedTuple):
@@ -26,6 +28,7 @@ class Record(NamedTuple):
     indicators: str  # the name of their variable
     random: dict[str, str]  # for each of the family's fields that differs by draw, the name of its variable
     observed_may_change: bool  # it was given as pm.Data, so `observed_data` may hold other rows by now
+    prior: Any = None  # the arrays of the indicators' own prior, if we know it and nothing in it is random
 
 
 def add_data(name: str, values: NDArray, dims: Any = None) -> TensorVariable:
@@ -40,7 +43,8 @@ def write_record(name: str, record: Record) -> None:
     """Add a record to the model in context: arrays as data, and the rest as JSON in one coordinate."""
     model = pm.modelcontext(None)
     fields = _encode(record.family, f"{name}_training")
-    text = json.dumps({**record._asdict(), "family": fields, "kind": record.family.kind}, default=_plain)
+    stored = {"family": fields, "kind": record.family.kind, "prior": _encode(record.prior, f"{name}_prior")}
+    text = json.dumps(record._asdict() | stored, default=_plain)
     dimension = f"{model.name_for(name)}_settings"
     model.add_coord(dimension, [text])
     add_data(name + _SUFFIX, np.zeros(1, np.int8), dims=(dimension,))
@@ -62,7 +66,8 @@ def read_record(constant_data: xr.Dataset, name: str) -> Record:
         raise InputError(
             f"{name!r} has a likelihood of kind {kind!r}. Import the code that defines it first."
         )
-    return Record(**{**stored, "family": _decode(stored["family"], Family.kinds[kind], constant_data)})
+    family = _decode(stored.pop("family"), Family.kinds[kind], constant_data)
+    return Record(family, prior=_decode(stored.pop("prior"), None, constant_data), **stored)
 
 
 def _plain(value: np.generic) -> Any:
@@ -75,6 +80,9 @@ def _encode(value: Any, name: str) -> Any:
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value)]
         return {"fields": {field: _encode(getattr(value, field), f"{name}_{field}") for field in names}}
+    if type(value).__name__ in _PRIORS:
+        parts = {field: _encode(part, f"{name}_{field}") for field, part in value._asdict().items()}
+        return {"prior": type(value).__name__, "parts": parts}
     if isinstance(value, Mapping):
         return {"pairs": list(value.items())}  # JSON would turn integer keys into text
     return value
@@ -84,6 +92,9 @@ def _decode(value: Any, annotation: Any, constant_data: xr.Dataset) -> Any:
     match value:
         case {"array": name}:
             return constant_data[name].values
+        case {"prior": kind, "parts": parts}:
+            prior = getattr(importlib.import_module(_PRIORS[kind]), kind)
+            return prior(**{key: _decode(part, None, constant_data) for key, part in parts.items()})
         case {"pairs": pairs}:
             return dict(pairs)
         case {"fields": fields}:

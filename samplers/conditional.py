@@ -132,11 +132,12 @@ class Conditional:
     def statistics(self, target: Target, draws: Draws, facts: Mapping[str, int]) -> dict[str, NDArray]:
         """What a trace records of these draws."""
         count = len(draws.indicators)
-        statistics = {
+        statistics: dict[str, NDArray] = {
             "lp": draws.log_posterior,
             "size": draws.indicators.reshape(count, -1).sum(axis=1, dtype=np.int32),
             "at_limit": target.prior.at_limit(draws.indicators),
             "prior_is_whole": np.full(count, self.prior_is_closed),
+            "prior_is_fixed": np.full(count, self.prior_is_closed),  # stays False after a run on the prior
             **{fact: np.full(count, value) for fact, value in facts.items()},
         }
         return {f"{self.name}_{name}": values for name, values in statistics.items()}

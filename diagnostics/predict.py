@@ -1,0 +1,67 @@
+"""Predictions for new rows, averaged over the posterior."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesieve.data.inputs import _paired
+from bayesieve.diagnostics.fit import Fit, State
+
+MOST_STATES = 1000  # more would change a probability by less than the sampler's own error
+
+
+def predict(
+    trace: xr.DataTree, X: Any, covariates: Any = None, *, var_name: str | None = None
+) -> pd.DataFrame:
+    """Class probabilities of new rows, averaged over all models by their posterior probability.
+
+    Parameters
+    ----------
+    trace
+        From `bs.sample`, `pm.sample` or `bs.load`.
+    X
+        A DataFrame, whose columns are matched by name and may include others; an array, matched by
+        position; or one row as a Series or dict. Values are cut and scaled as the training rows were. A
+        label that they didn't have counts as missing.
+    covariates
+        A table of the fit's covariates, unless they are columns of ``X``.
+    var_name
+        The likelihood, where the model has several.
+
+    Returns
+    -------
+    DataFrame
+        With the index of ``X`` and a column for each class. For a network, a column holds the probability
+        that a node is on: one step after each row of a time series, or else given its parents in that row.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).integers(2, size=(60, 3))
+    >>> trace = bs.sample(bs.boolean_model(X, X[:, 0] ^ X[:, 1]), random_seed=1)
+    >>> bs.predict(trace, [[1, 0, 0], [1, 1, 0]]).idxmax(axis=1).tolist()
+    [1, 0]
+    """
+    fit = Fit(trace, var_name)
+    rows = fit.family.new_rows(X, _in_row_order(X, covariates))
+    mean = sum(state.share * state.family.predict(state.indicators, rows) for state in some_states(fit))
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    return pd.DataFrame(np.clip(mean, 0, 1), index=index, columns=pd.Index(fit.family.predicted))
+
+
+def some_states(fit: Fit, most: int = MOST_STATES) -> Iterator[State]:
+    """All states of the posterior if there are at most this many, and else those of as many draws."""
+    if not fit.record.random and len(states := list(islice(fit.states(), most + 1))) <= most:
+        return iter(states)
+    return fit.states(most)
+
+
+def _in_row_order(X: Any, covariates: Any) -> Any:
+    """Put a table of covariates in the order of the rows of ``X``."""
+    if covariates is None or not isinstance(X, pd.DataFrame | np.ndarray) or X.ndim != 2:
+        return covariates
+    paired = _paired(covariates, X.index if isinstance(X, pd.DataFrame) else None, len(X), "covariates")
+    return paired.to_frame() if isinstance(paired, pd.Series) else paired

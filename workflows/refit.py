@@ -1,0 +1,124 @@
+"""The same model on some of its rows, which is what cross-validation and leave-one-out fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from numpy.typing import NDArray
+from pytensor.tensor import TensorVariable
+
+from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.fit import Fit
+from bayesieve.models.family import Family
+from bayesieve.models.law import random_variable, register, tensors_of
+from bayesieve.models.likelihood import add_likelihood
+from bayesieve.models.prior_law import PriorLaw
+from bayesieve.models.probit import UtilityLaw
+from bayesieve.models.subset_prior import Prior
+from bayesieve.models.units import units_of
+from bayesieve.samplers.blocks import likelihood_of
+from bayesieve.workflows.pymc_rounds import _without
+
+LATENT_LAWS: dict[str, Any] = {"utility": UtilityLaw}
+NEEDS_MODEL = (
+    "A trace doesn't hold Potentials, hyperpriors, random parameters or other likelihoods, and this fit "
+    "has some. Pass its model too, as `model=`."
+)
+
+
+class Refit:
+    """Builds the model of a fit anew, for other rows.
+
+    Parameters
+    ----------
+    trace, var_name
+        The fit, and the likelihood whose rows change.
+    model
+        The fit's model. It isn't needed if that is one likelihood under one of our priors, all fixed.
+    """
+
+    def __init__(self, trace: xr.DataTree, model: pm.Model | None, var_name: str | None) -> None:
+        fit = Fit(trace, var_name)
+        self.name, self.indicators_name, self.family = fit.name, fit.indicators_name, fit.family
+        self.prior, self.model = whole_prior(fit), model
+        if model is not None:
+            check_model(fit, model)
+        elif self.prior is None:
+            raise InputError(NEEDS_MODEL)
+
+    def on(self, units: NDArray[np.int64]) -> pm.Model:
+        """The model of these units alone. All that the likelihood learns from data is learned from them."""
+        family = self.family.take(units)
+        return self._swapped(family) if self.prior is None else self._rebuilt(family, self.prior)
+
+    def _rebuilt(self, family: Family, prior: Prior) -> pm.Model:
+        with pm.Model(model=None) as model:
+            indicators = register(self.indicators_name, random_variable(_StoredLaw(prior)))
+            _observe(self.name, family, indicators, {})
+        return model
+
+    def _swapped(self, family: Family) -> pm.Model:
+        assert self.model is not None
+        tensors = tensors_of(self.model[self.name])
+        fields = {field: tensors[field] for field in tensors.keys() - {"indicators", "X", *family.latent}}
+        latent = {tensors[field].name for field in family.latent}
+        ours = tuple(f"{self.name}_{part}" for part in ("training_", "prior_", "record"))
+        dropped = {data.name for data in self.model.data_vars if data.name.startswith(ours)}
+        dropped |= {self.name, f"{self.name}_X", f"{self.indicators_name}_prior", *latent}
+        with _without(self.model, dropped) as model:
+            for dimension in (f"{self.name}_settings", f"{self.name}_row"):
+                model.coords.pop(dimension, None)
+                model.dim_lengths.pop(dimension, None)
+            random = {field: model[tensor.name] for field, tensor in fields.items()}
+            _observe(self.name, family, model[self.indicators_name], random)
+        return model
+
+
+def whole_prior(fit: Fit) -> Prior | None:
+    """The prior that a trace holds, if that and one likelihood are all there is to its indicators."""
+    is_fixed, record = fit.statistic("prior_is_fixed"), fit.record
+    alone = len(Fit(fit.trace, fit.indicators_name)._records) == 1
+    closed = is_fixed is not None and is_fixed.all() and set(record.random) <= set(record.family.latent)
+    return record.prior if alone and closed else None
+
+
+def check_model(fit: Fit, model: pm.Model) -> None:
+    """Refuse a model that isn't the one behind this fit, as far as a trace can tell."""
+    if not isinstance(model, pm.Model):
+        raise InputError(f"`model` must be a pm.Model, not a {type(model).__name__}.")
+    law = likelihood_of(model[fit.name]) if fit.name in model.named_vars else None
+    if law is None or law.family.kind != fit.family.kind or law.family.names != fit.names:
+        raise InputError(f"This is not the model of this trace: it has no such likelihood {fit.name!r}.")
+    own, theirs = units_of(law.family), units_of(fit.family)
+    if not np.array_equal(own.inputs.values, theirs.inputs.values, equal_nan=True):
+        raise InputError(f"This is not the model of this trace: {fit.name!r} has other data in it.")
+
+
+def _observe(
+    name: str, family: Family, indicators: TensorVariable, random: dict[str, TensorVariable]
+) -> None:
+    plain = getattr(indicators, "values", indicators)
+    for field in family.latent:
+        law = LATENT_LAWS[field](family)
+        random[field] = register(f"{name}_{field}", random_variable(law, indicators=plain, **random))
+    add_likelihood(name, family, indicators, observed=family.observed, **random)
+
+
+class _StoredLaw(PriorLaw):
+    """A prior as a trace holds it. Only `bs.sample` meets it, and that reads the arrays."""
+
+    title = "Stored"
+
+    def __init__(self, prior: Prior) -> None:
+        self.prior = prior
+
+    def arrays(self, **_: NDArray) -> Prior:
+        return self.prior
+
+    def shape(self, **_: TensorVariable) -> Sequence[int]:
+        return self.prior.start().shape
+
+    def logp(self, value: TensorVariable, **_: TensorVariable) -> TensorVariable:
+        raise NotImplementedError("A stored prior has no PyTensor logp.")
