@@ -63,15 +63,21 @@ def _chi_squared(
 
 
 @kernel
-def score_tile(tiles: Tiles, tile: int, prefix: Prefix, cells: int, association: Association) -> Any:
-    """The stand-in for the prefix with each candidate of a tile, plus that candidate's bonus."""
-    levels, slots = tiles.tile_levels[tile], tiles.first_slot[tile + 1] - tiles.first_slot[tile]
+def score_tiles(
+    tiles: Tiles, association: Association, places: NDArray[np.int64], first: int, end: int, prefix: Prefix
+) -> None:
+    """Fill ``prefix.scores`` for the tiles from ``first`` to ``end``, with each member's bonus."""
     shares, classes = association.inverse_share, association.classes
-    if classes == 2 and slots == 1:  # the usual case, in which constants unroll the loops
-        total = _chi_squared(tiles, tile, prefix, cells, shares, 2, 2, 1)
-    else:
-        total = _chi_squared(tiles, tile, prefix, cells, shares, classes, levels, slots)
-    return total * 0.5 + load(association.bonus, tile)
+    cells, bonus = split_rows(tiles, places, prefix), 0.0
+    for place in places:
+        bonus += association.bonus[place // LANES, place % LANES]
+    for tile in range(first, end):
+        levels, slots = tiles.tile_levels[tile], tiles.first_slot[tile + 1] - tiles.first_slot[tile]
+        if classes == 2 and slots == 1:  # the usual case, in which constants unroll the loops
+            total = _chi_squared(tiles, tile, prefix, cells, shares, 2, 2, 1)
+        else:
+            total = _chi_squared(tiles, tile, prefix, cells, shares, classes, levels, slots)
+        store(prefix.scores, tile, total * 0.5 + load(association.bonus, tile) + bonus)
 
 
 @kernel
@@ -80,15 +86,12 @@ def scan(
 ) -> None:
     """Offer every subset of a part, from the prefix at ``places`` on."""
     while places[-1] < part.end_top:
-        cells, bonus = split_rows(tiles, places, prefix), 0.0
-        for place in places:
-            bonus += association.bonus[place // LANES, place % LANES]
-        for tile in range(part.first_tile, min(part.end_tile, -(-places[0] // LANES))):
-            scores = score_tile(tiles, tile, prefix, cells, association) + bonus
-            lanes = above(scores, best.scores[0]) & lanes_below(places[0], tile)
+        end = min(part.end_tile, -(-places[0] // LANES))
+        score_tiles(tiles, association, places, part.first_tile, end, prefix)
+        for tile in range(part.first_tile, end):
+            lanes = above(load(prefix.scores, tile), best.scores[0]) & lanes_below(places[0], tile)
             if lanes:
-                store(prefix.counts, 0, scores)
-                offer(best, prefix.counts[0], lanes, tile, places)
+                offer(best, prefix.scores[tile], lanes, tile, places)
         next_prefix(places, part.first_tile * LANES + 1)
 
 
@@ -101,22 +104,8 @@ def extend(
     for parent in range(len(parents)):
         places, first = parents[parent], parent * each
         best = Best(found.scores[first : first + each], found.rows[first : first + each], found.sets)
-        cells = split_rows(tiles, places, prefix)
-        for tile in range(len(tiles.tile_levels)):
-            scores = score_tile(tiles, tile, prefix, cells, association)
-            lanes = above(scores, best.scores[0])
-            if lanes:
-                for place in places:
-                    lanes &= ~(np.uint64(place // LANES == tile) << np.uint64(place % LANES))
-                store(prefix.counts, 0, scores)
-                offer(best, prefix.counts[0], lanes, tile, places)
-
-
-@kernel
-def score_singles(
-    tiles: Tiles, association: Association, nobody: NDArray, prefix: Prefix, scores: NDArray
-) -> None:
-    """Fill ``scores[tile, lane]`` for each candidate alone. ``nobody`` is the empty prefix."""
-    cells = split_rows(tiles, nobody, prefix)
-    for tile in range(len(tiles.tile_levels)):
-        store(scores, tile, score_tile(tiles, tile, prefix, cells, association))
+        score_tiles(tiles, association, places, np.int64(0), len(prefix.scores), prefix)
+        for place in places:
+            prefix.scores[place // LANES, place % LANES] = -np.inf
+        for tile in range(len(prefix.scores)):
+            offer(best, prefix.scores[tile], above(load(prefix.scores, tile), best.scores[0]), tile, places)

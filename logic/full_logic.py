@@ -102,8 +102,8 @@ def _judge(
         for cell in range(cells):
             gains += _gain_in_cell(tiles, tile, prefix, cell, losses)
         beating += popcount(above(gains, least_gain) & allowed)
-        store(prefix.counts, 0, gains)
-        offer(best, prefix.counts[0], above(gains, best.scores[0]) & allowed, tile, places)
+        store(prefix.scores, tile, gains)
+        offer(best, prefix.scores[tile], above(gains, best.scores[0]) & allowed, tile, places)
     return beating
 
 

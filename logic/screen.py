@@ -5,13 +5,13 @@ extended to the next, and whatever is kept gets its exact score. The result only
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.association import Association, extend, scan, score_singles
+from bayesieve.logic.association import Association, extend, scan, score_tiles
 from bayesieve.logic.lanes import new_lanes
 from bayesieve.logic.packed import MISSING, Packed, Response
 from bayesieve.logic.sweep import (
@@ -31,10 +31,11 @@ from bayesieve.logic.sweep import (
 from bayesieve.logic.tiles import Tiles, lay_out, new_prefix
 
 # Operations, of about a nanosecond each, for all pairs, for all triples, and for each higher order.
-BUDGETS = {2: 2e11, 3: 4e9}
-BUDGET_OF_HIGHER_ORDER = 5e7
+USUAL_BUDGETS = (2e11, 4e9, 5e6)
+BUDGETS_WHILE_NOTHING_SHOWS = (2e11, 1e10, 2e8)
+DECISIVE = 10.0  # log posterior odds over the empty set, from which on something shows
 MOST_OPERATIONS = 1e14  # for an order that the user asks for: about a day of one core
-BUDGET_OF_EXTENSION = 5e6  # for each size; a twentieth of the exhaustive search's cost is added
+BUDGET_OF_EXTENSION = 5e5  # for each size; the first step past the exhaustive search gets more
 
 KEPT = 2048  # subsets of each size
 FEWEST_PARENTS = 32
@@ -51,35 +52,38 @@ class Search(NamedTuple):
 
 
 def screen(
-    search: Search, log_posteriors: Callable[[NDArray[np.int64]], NDArray], order: int, largest: int
+    search: Search, log_posteriors: Callable[[NDArray[np.int64]], NDArray], largest: int, wanted: int | None
 ) -> tuple[NDArray[np.int64], int]:
-    """Search all subsets up to the size ``order``, and go on towards ``largest`` while larger ones pay.
+    """Search all subsets up to the size ``wanted``, or by budget; go on towards ``largest`` while it pays.
 
     Returns
     -------
     sets
         ``[set, position]``: rising variables, padded with -1; the most probable set first.
     order
-        As given, unless the time ran out before.
+        The size up to which the search was exhaustive.
     """
-    tiles = search.tiles
-    budget = BUDGET_OF_EXTENSION + sum(cost_of_sweep(tiles, size) for size in range(2, order + 1)) / 20
+    tiles, nothing = search.tiles, log_posteriors(np.empty((1, 0), np.int64))[0]
     found: list[tuple[NDArray[np.int64], NDArray[np.float64]]] = []
-    sets = np.arange(len(tiles.variables))[:, None]
+    sets, order = np.arange(len(tiles.variables))[:, None], 1
     interacting = sets[:0]
     while len(sets):
         size, members = sets.shape[1], tiles.variables[sets]
         scores = log_posteriors(members)
         ranked = np.argsort(-scores, kind="stable")[:KEPT]
         found.append((np.sort(members[ranked], axis=1), scores[ranked]))
-        best_size = 1 + int(np.argmax([scores[0] for _, scores in found]))
-        if size == largest or size > max(order, best_size + 1) or out_of_time():
+        peaks = [scores[0] for _, scores in found]
+        if size == largest or size > max(order, 2 + int(np.argmax(peaks))) or out_of_time():
             break
+        budgets = USUAL_BUDGETS if max(peaks) > nothing + DECISIVE else BUDGETS_WHILE_NOTHING_SHOWS
+        affordable = wanted or highest_order(tiles, size + 1, budgets)
+        exhaustive, budget = size == order < affordable, BUDGET_OF_EXTENSION
+        if size == order and not exhaustive:
+            budget = 4 * budget + cost_of_sweep(tiles, size) / 10
         children = _children(search, sets[ranked], interacting, budget)
-        interacting, whole = best_of_size(search, size + 1) if size < order else (children[:0], True)
-        order = order if whole else size
-        sets = _distinct(np.vstack([interacting, children]))
-    return _most_probable(found), min(order, len(found))
+        interacting, whole = best_of_size(search, size + 1) if exhaustive else (children[:0], False)
+        sets, order = _distinct(np.vstack([interacting, children])), order + whole
+    return _most_probable(found), order
 
 
 def prepare(
@@ -92,25 +96,23 @@ def prepare(
         return None
     tiles = lay_out(packed, candidates, groups, totals.size)
     inverse_share = (totals.sum(axis=1, keepdims=True) / np.maximum(totals, 1)).astype(np.float32).ravel()
-    none, alone, additions, interactions = (new_lanes(len(tiles.tile_levels), np.float32) for _ in range(4))
-    plain = Association(inverse_share, response.classes, none)
-    score_singles(tiles, plain, np.empty(0, np.int64), new_prefix(tiles, 1), alone)
+    none, additions, interactions = (new_lanes(len(tiles.tile_levels), np.float32) for _ in range(3))
+    plain, alone = Association(inverse_share, response.classes, none), new_prefix(tiles, 1)
+    score_tiles(tiles, plain, np.empty(0, np.int64), 0, len(none), alone)
     additions[:] = -np.inf
     additions.flat[: len(candidates)] = log_weight[tiles.variables] - log_weight[candidates].max()
     # Otherwise one strong input fills the list, in the company of any others.
-    interactions[:] = additions - np.maximum(alone, 0)
+    interactions[:] = additions - np.maximum(alone.scores, 0)
     return Search(tiles, plain._replace(bonus=additions), plain._replace(bonus=interactions))
 
 
-def choose_order(tiles: Tiles, largest: int, wanted: int | None = None) -> int:
-    """The size, at most ``largest``, up to which to search all subsets: as wanted, or by budget."""
-    order = min(largest, wanted or largest)
-    for size in range(2, order + 1):
-        budget = MOST_OPERATIONS if wanted else BUDGETS.get(size, BUDGET_OF_HIGHER_ORDER)
-        masks = most_cells(tiles, size) * len(tiles.everything)
+def highest_order(tiles: Tiles, largest: int, budgets: Sequence[float] = (MOST_OPERATIONS,)) -> int:
+    """The size, at most ``largest``, up to which all subsets can be searched. The last budget repeats."""
+    for size in range(2, largest + 1):
+        budget, masks = budgets[: size - 1][-1], most_cells(tiles, size) * len(tiles.everything)
         if cost_of_sweep(tiles, size) > budget or masks > MOST_MASK_WORDS:
             return size - 1
-    return order
+    return largest
 
 
 def best_of_size(search: Search, size: int) -> tuple[NDArray[np.int64], bool]:

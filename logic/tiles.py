@@ -32,11 +32,12 @@ class Tiles(NamedTuple):
 
 
 class Prefix(NamedTuple):
-    """The cells of a prefix, and room for one cell's counts. Each thread has its own."""
+    """The cells of a prefix, and room for one cell's counts and for scores. Each thread has its own."""
 
     masks: NDArray[np.uint32]  # [cell, word]
     totals: NDArray[np.float32]  # [cell, group]
     counts: NDArray[np.float32]  # [row, lane]: a row for each group
+    scores: NDArray[np.float32]  # [tile, lane]
 
 
 def lay_out(packed: Packed, variables: NDArray[np.int64], groups: NDArray[np.integer], count: int) -> Tiles:
@@ -78,6 +79,7 @@ def new_prefix(tiles: Tiles, cells: int) -> Prefix:
         np.empty((cells, len(tiles.everything)), np.uint32),
         np.empty((cells, groups), np.float32),
         new_lanes(groups, np.float32),
+        new_lanes(len(tiles.tile_levels), np.float32),
     )
 
 

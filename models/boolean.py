@@ -16,7 +16,7 @@ from scipy.special import softmax
 from bayesieve.data.errors import InputError
 from bayesieve.logic.packed import MISSING, Response, pack_response
 from bayesieve.logic.scorer import Scorer
-from bayesieve.logic.screen import choose_order, prepare, screen
+from bayesieve.logic.screen import highest_order, prepare, screen
 from bayesieve.logic.table_score import Table, new_table, table_score, table_score_at
 from bayesieve.models.boolean_rules import Tabulated, probable_rules
 from bayesieve.models.cell_posterior import describe, gaps_as_last_level
@@ -144,14 +144,14 @@ class BooleanFamily(TableFamily):
             scores = scorer.each(np.hstack([np.tile(prior.forced, (len(sets), 1)), sets]))
             return scores + prior.log_weight[sets].sum(axis=1) + prior.log_size[sets.shape[1]]
 
-        order = choose_order(search.tiles, largest, self.screen_order)
-        if order < min(self.screen_order or 0, largest):
+        wanted = min(self.screen_order or 1, largest)
+        if (order := highest_order(search.tiles, wanted)) < wanted:
             count = comb(len(search.tiles.variables), order + 1)
             raise InputError(
                 f"screen_order={self.screen_order} means {count:,} sets of {order + 1} inputs, which is too "
                 f"much to search. The most for this table is {order}."
             )
-        return Screened(*screen(search, log_posteriors, order, largest))
+        return Screened(*screen(search, log_posteriors, largest, self.screen_order))
 
     def logp(self, value: TensorVariable, indicators: TensorVariable, **random: TensorVariable) -> Any:
         alphas = pt.flatten(random["alpha"] if random else pt.as_tensor(np.ravel(self.alpha)))

@@ -61,7 +61,7 @@ def searched(X, y, order, **options):
     scorer = Scorer(table_score_at, new_table(pack(codes, levels), pack_response(y, 2, strata), 0.3))
     search = prepared(codes, levels, y, 2, strata, **options)
     penalty = np.log(codes.shape[1])
-    sets, reached = screen.screen(search, lambda sets: scorer.each(sets) - penalty * sets.shape[1], order, 7)
+    sets, reached = screen.screen(search, lambda sets: scorer.each(sets) - penalty * sets.shape[1], 7, order)
     return [set(row[row >= 0].tolist()) for row in sets], reached
 
 
@@ -83,7 +83,7 @@ def test_the_vector_score_equals_its_plain_definition(seed, rows, most_levels, g
     np.testing.assert_allclose(scores, expected, rtol=1e-4, atol=1e-3)
 
 
-@pytest.mark.parametrize(("columns", "size"), [(64, 2), (200, 2), (131, 3), (67, 4)])
+@pytest.mark.parametrize(("columns", "size"), [(64, 2), (200, 2), (131, 3), (40, 4)])
 def test_the_parts_hold_every_subset_once(columns, size, monkeypatch):
     monkeypatch.setattr(sweep, "OPERATIONS_IN_PART", 1e4)
     monkeypatch.setattr(sweep, "_BYTES_IN_SPAN", 1)
@@ -134,8 +134,15 @@ def test_a_search_that_runs_out_of_time_claims_no_more_than_it_did():
 
 
 def test_the_order_follows_the_budget():
-    orders = [screen.choose_order(prepared(*random_table(1, 200, p)).tiles, 7) for p in (10, 1000, 10000)]
-    assert orders == [7, 3, 2]
+    tiles = [prepared(*random_table(1, 200, columns)).tiles for columns in (10, 1000, 10000)]
+    assert [screen.highest_order(each, 7, screen.USUAL_BUDGETS) for each in tiles] == [7, 3, 2]
+
+
+def test_the_search_goes_further_while_nothing_shows():
+    X, y, inputs = simulate.parity(4, random_seed=1)
+    sets, order = searched(X, y, None)
+    assert (sets[0], order) == (set(X.columns.get_indexer(inputs)), 4)
+    assert searched(*simulate.parity(3, random_seed=1)[:2], None)[1] == 3
 
 
 def test_nothing_is_left_to_search_when_the_covariates_fix_the_outcome():
