@@ -31,7 +31,7 @@ class Discretizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Examples
     --------
-    >>> Discretizer("median").fit_transform([[1], [2], [3], [7], [8], [9]]).ravel()
+    >>> bs.Discretizer("median").fit_transform([[1], [2], [3], [7], [8], [9]]).ravel()
     array([0., 0., 0., 1., 1., 1.])
     """
 
