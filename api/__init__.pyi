@@ -2,6 +2,8 @@
 from .data import simulate as simulate
 from .data.errors import DataWarning as DataWarning
 from .data.errors import InputError as InputError
+from .data.pathways import gene_sets as gene_sets
+from .data.pathways import pathway_weights as pathway_weights
 from .data.reader import read_table as read_table
 from .data.transformer import Discretizer as Discretizer
 from .diagnostics.answers import pair_inclusion as pair_inclusion
@@ -14,6 +16,11 @@ from .diagnostics.credible import credible_sets as credible_sets
 from .diagnostics.inclusion import edges as edges
 from .diagnostics.inclusion import inclusion as inclusion
 from .diagnostics.plot_cells import plot_cell_rates as plot_cell_rates
+from .diagnostics.plots import plot_chains as plot_chains
+from .diagnostics.plots import plot_inclusion as plot_inclusion
+from .diagnostics.plots import plot_sensitivity as plot_sensitivity
+from .diagnostics.plots import plot_top_models as plot_top_models
+from .diagnostics.plots import plot_trace as plot_trace
 from .diagnostics.predict import predict as predict
 from .diagnostics.rules import rules as rules
 from .diagnostics.truth_table import cell_rates as cell_rates
@@ -22,7 +29,11 @@ from .models import papers as papers
 from .models.boolean import NoisyBoolean as NoisyBoolean
 from .models.builders import boolean_model as boolean_model
 from .models.builders import probit_model as probit_model
+from .models.graph import Graph as Graph
 from .models.indicators import pick as pick
+from .models.network import BooleanNetwork as BooleanNetwork
+from .models.network import network_model as network_model
+from .models.pathways import pathway_reward as pathway_reward
 from .models.probit import MultinomialProbit as MultinomialProbit
 from .models.subset import Subset as Subset
 from .models.subset import ThresholdSubset as ThresholdSubset

@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 from bayesieve.data.inputs import Columns
 from bayesieve.models.boolean import NoisyBoolean
 from bayesieve.models.builders import supervised_model
+from bayesieve.models.network import network_model
 from bayesieve.models.probit import MultinomialProbit
 from bayesieve.models.subset import LARGEST_MAX_SIZE, ThresholdSubset, check_positive
 
@@ -36,6 +37,22 @@ def mukherjee2009(
         return ThresholdSubset("gamma", k0, largest, strength, forced, dims="variable")
 
     return supervised_model(X, y, covariates, prior, NoisyBoolean, alpha=alpha, cut=cut)
+
+
+def han2014(data: Any, series: Any = None, **settings: Any) -> pm.Model:
+    """Build the model of Han et al. (2014), PLoS ONE 9:e115806.
+
+    All acyclic graphs with at most two parents a node are equally likely, for time series too. The noise
+    flips a rule, and continuous columns are cut at their means. ``settings`` are as in `network_model`.
+    """
+    published = {
+        "expected_parents": "uniform",
+        "max_parents": 2,
+        "acyclic": True,
+        "noise": "flip",
+        "cut": "mean",
+    }
+    return network_model(data, series, **{**published, **settings})
 
 
 def zhou2004(

@@ -1,0 +1,268 @@
+"""The family of `BooleanNetwork`."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pytensor.tensor as pt
+from numpy.typing import NDArray
+from pytensor.tensor import TensorVariable
+from scipy.special import logsumexp, softmax
+
+from bayesieve.data.discretize import Levels
+from bayesieve.data.inputs import Columns
+from bayesieve.data.series import Design
+from bayesieve.logic.flip_score import MOST_INPUTS, Rates, beta_rates
+from bayesieve.logic.node_score import ALPHA, Nodes, pack_nodes, parent_sets, scores_of
+from bayesieve.logic.packed import MISSING
+from bayesieve.models.family import Family
+from bayesieve.models.graph import symbolic_acyclic
+from bayesieve.models.graph_prior import GraphPrior
+from bayesieve.models.network_logp import Units, cell_logp, flip_logp
+from bayesieve.models.network_node import FlippedNode, Mechanism, Node, simulate_levels
+from bayesieve.models.subset_prior import Prior
+
+CERTAIN = 1e12  # the weight of the Beta prior that stands for a fixed root rate
+MOST_REMEMBERED_NODES = 2000
+
+
+class Coding(NamedTuple):
+    """The data under one cut."""
+
+    levels: Levels
+    codes: NDArray[np.uint8]  # [row, node]
+    after: NDArray[np.uint8]  # [unit, node]
+    nodes: Nodes
+
+
+@dataclass(eq=False)
+class NetworkFamily(Family):
+    """A unit is one transition of a time series, or one independent row, with all its nodes."""
+
+    kind: ClassVar[str] = "network"
+    title: ClassVar[str] = "BooleanNetwork"
+    moves: ClassVar[str] = "graph"
+
+    data: Columns
+    design: Design
+    levels: Levels
+    noise: str = "cell"
+    flip_rate: Any = (1.0, 9.0)  # a number, or a Beta prior
+    root_rate: Any = (1.0, 1.0)
+    offsets: bool = False
+    cuts: np.ndarray | None = None  # [cut, node]: the thresholds of a fit that pools several cuts
+    cut: Any = None  # which of them a draw used; None stands for those of `levels`
+
+    @property
+    def names(self) -> list:
+        return self.data.names
+
+    @property
+    def lagged(self) -> bool:
+        """Whether the rows are time series."""
+        return self.design.series is not None
+
+    @cached_property
+    def _codings(self) -> dict[int | None, Coding]:
+        return {}
+
+    @cached_property
+    def _nodes(self) -> dict[tuple, Node]:
+        return {}
+
+    @property
+    def coding(self) -> Coding:
+        cut = None if self.cut is None else int(self.cut)
+        if cut not in self._codings:
+            levels = self.levels
+            if cut is not None and self.cuts is not None:
+                levels = dataclasses.replace(
+                    levels, points=np.column_stack([self.cuts[cut], levels.points[:, 1:]])
+                )
+            codes = levels.encode(self.data.values)
+            before, after = self.design.split(codes, MISSING)
+            settings: dict = {
+                "flip": self.noise == "flip",
+                "root_rate": self._root_prior,
+                "series": self._strata,
+            }
+            self._codings[cut] = Coding(
+                levels, codes, after, pack_nodes(before, after, levels.counts, **settings)
+            )
+        return self._codings[cut]
+
+    @property
+    def rates(self) -> Rates:
+        """The flip rates to sum over: one if it is given, and a placeholder under cell noise."""
+        if self.noise == "flip" and np.ndim(self.flip_rate):
+            return beta_rates(*self.flip_rate, len(self.design.after) * len(self.names))
+        return Rates.at(self.flip_rate if self.noise == "flip" else 0.5)
+
+    @cached_property
+    def candidates(self) -> NDArray[np.bool_]:
+        """Which nodes may have edges: those that aren't constant."""
+        codes = self.coding.codes
+        return codes.min(axis=0) < np.max(codes, axis=0, where=codes != MISSING, initial=0)
+
+    @property
+    def _root_prior(self) -> tuple[float, float]:
+        rate = self.root_rate
+        return (rate[0], rate[1]) if np.ndim(rate) else (CERTAIN * rate, CERTAIN * (1 - rate))
+
+    @property
+    def _strata(self) -> NDArray | None:
+        return self.design.series if self.offsets else None
+
+    @property
+    def observed(self) -> NDArray:
+        """``[row, node]`` levels, with -1 for a missing cell."""
+        return np.where(self.coding.codes == MISSING, -1, self.coding.codes.astype(np.int64))
+
+    def with_observed(self, observed: NDArray) -> Self:
+        codes, points = np.asarray(observed, np.int64), self.levels.points
+        top = self.levels.continuous & (codes == self.levels.counts - 1)
+        values = points[np.arange(len(points)), codes - top]
+        values = np.where(codes < 0, np.nan, np.where(top, values + 1 + np.abs(values), values))
+        return dataclasses.replace(self, data=dataclasses.replace(self.data, values=values))
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        return dataclasses.replace(self, design=self.design.take(rows))
+
+    def admit(self, prior: Prior) -> GraphPrior:
+        graph = GraphPrior.of(prior).among(self.candidates, self.names)
+        return graph if self.lagged else graph.without_cycles(self.names)
+
+    def prior_defaults(self) -> dict[str, Any]:
+        return {"acyclic": not self.lagged, "self_loops": "free" if self.lagged else False}
+
+    def logp(self, value: TensorVariable, indicators: TensorVariable, **random: TensorVariable) -> Any:
+        nodes, design, edges = self.coding.nodes, self.design, pt.neq(indicators, 0)
+        allowed = pt.all(edges.sum(axis=0) <= MOST_INPUTS) & ~pt.any(
+            edges & ~np.outer(*[self.candidates] * 2)
+        )
+        if not self.lagged:
+            allowed &= symbolic_acyclic(edges, len(self.names))
+        edges = pt.specify_shape(edges & allowed, [len(self.names)] * 2)
+        followers = value if design.held is None else pt.switch(design.held, -1, value)
+        units = Units.of(value[design.before], followers[design.after], edges, nodes.packed.levels)
+        if self.noise == "cell":
+            logp = cell_logp(units, nodes.packed.levels, self._strata)
+        else:
+            rates = (random["flip_rate"].ravel(), np.zeros(1)) if random else self.rates[:2]
+            logp = flip_logp(units, edges.sum(axis=0), nodes.root, *rates)
+        return pt.switch(allowed, logp, -np.inf)
+
+    def log_joint(self, indicators: NDArray) -> NDArray[np.float64]:
+        """The log of prior weight times likelihood at each of `rates`, from the compiled scores."""
+        rates, owners = self.rates, np.arange(len(self.names))
+        return rates.log_weight + scores_of(self.coding.nodes, rates, owners, parent_sets(indicators)).sum(
+            axis=0
+        )
+
+    def rate_weights(self, indicators: NDArray) -> NDArray[np.float64]:
+        """The posterior probability of each of `rates`; 0 where it is negligible."""
+        if len(self.rates.values) == 1:
+            return np.ones(1)
+        weights = softmax(self.log_joint(indicators))
+        weights[weights < 1e-12] = 0
+        return weights / weights.sum()
+
+    def node(self, target: int, parents: NDArray[np.int64]) -> Node:
+        """One node, given its parents in ascending order."""
+        key = (str(self.cut), str(self.flip_rate), target, parents.tobytes())
+        if key not in self._nodes:
+            if len(self._nodes) >= MOST_REMEMBERED_NODES:
+                self._nodes.clear()
+            packed, outcome = self.coding.nodes.packed, self.coding.after[:, target]
+            states, flip = packed.codes[parents].T, self.noise == "flip"
+            shapes = np.array(self._root_prior[::-1]) if flip else np.full(packed.levels[target], ALPHA)
+            if flip and len(parents):
+                self._nodes[key] = FlippedNode(states, outcome, shapes, self.rates)
+            else:
+                self._nodes[key] = Node(states, packed.levels[parents], outcome, shapes, self._strata)
+        return self._nodes[key]
+
+    def _each_node(self, indicators: NDArray) -> list[tuple[NDArray[np.int64], Node]]:
+        parents = [np.flatnonzero(column) for column in indicators.T]
+        return [(own, self.node(target, own)) for target, own in enumerate(parents)]
+
+    def draw_mechanisms(
+        self, indicators: NDArray, rng: np.random.Generator, fitted: bool = True
+    ) -> tuple[float, list[Mechanism]]:
+        """Draw the flip rate, which is NaN under cell noise, and how each node behaves."""
+        rate = self.draw_flip_rate(indicators, rng, fitted)
+        return rate, [node.draw(rate, rng, fitted) for _, node in self._each_node(indicators)]
+
+    def draw_flip_rate(self, indicators: NDArray, rng: np.random.Generator, fitted: bool = True) -> float:
+        """Draw the flip rate, folded to at most 1/2."""
+        if self.noise == "cell" or not np.ndim(self.flip_rate):
+            return np.nan if self.noise == "cell" else float(self.rates.values[0])
+        flips, keeps = self.flip_rate
+        if fitted:  # a rate of the quadrature gives rules, and their errors give the rate
+            rough = rng.choice(self.rates.values, p=self.rate_weights(indicators))
+            ruled = [node for _, node in self._each_node(indicators) if isinstance(node, FlippedNode)]
+            terms = sum(node.counts[:-1].sum() for node in ruled)
+            errors = sum(node.counts[:-1][node.draw(rough, rng).rates[0] < 0.5].sum() for node in ruled)
+            if rng.random() < softmax((flips - keeps) * np.log([1 - rough, rough]))[0]:
+                errors = terms - errors  # the mirror image: the opposite rules, flipped more often than not
+            flips, keeps = flips + errors, keeps + terms - errors
+        return float(Rates.at(rng.beta(flips, keeps)).values[0])
+
+    def draw_parameters(self, indicators: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
+        """``rates[node, cell]`` is that of the node's highest level, padded with NaN; a root has one cell."""
+        flip_rate, mechanisms = self.draw_mechanisms(indicators, rng)
+        rates = np.full((len(mechanisms), max(each.rates.shape[1] for each in mechanisms)), np.nan)
+        for row, mechanism in zip(rates, mechanisms, strict=True):
+            row[: mechanism.rates.shape[1]] = mechanism.rates[..., -1].mean(axis=0)
+        root_rates = np.where(indicators.any(axis=0), np.nan, rates[:, 0])
+        return {"flip_rate": np.array(flip_rate), "root_rates": root_rates, "rates": rates}
+
+    def simulate(
+        self, indicators: NDArray, X: NDArray | None, rng: np.random.Generator, fitted: bool
+    ) -> NDArray:
+        """First rows, intervened cells and missing cells stay as they are."""
+        mechanisms = self.draw_mechanisms(indicators, rng, fitted)[1]
+        return simulate_levels(
+            self.observed, self.design, indicators, self.coding.nodes.packed.levels, mechanisms, rng
+        )
+
+    def new_rows(self, X: Any, covariates: Any = None) -> NDArray:
+        return self.data.match(X)
+
+    @property
+    def predicted(self) -> list:
+        """A two-level node has one column, for its higher level. Any other has one for each level."""
+        labels: list = []
+        for node, (name, count) in enumerate(zip(self.names, self.levels.counts, strict=True)):
+            labels += (
+                [name] if count <= 2 else [f"{name} = {self.label(node, level)}" for level in range(count)]
+            )
+        return labels
+
+    def label(self, node: int, level: int) -> Any:
+        """A node's level in the user's terms."""
+        categories, label = self.data.categories.get(self.names[node]), self.levels.label(node, level)
+        return label if categories is None else categories[label]
+
+    def is_on(self, node: int) -> bool:
+        """Whether a constant node is on. Its one value is level 0 either way."""
+        return bool(
+            self.levels.points[node, 0] > 0
+            or (self.levels.continuous[node] and self.coding.codes[:, node].all())
+        )
+
+    def predict(self, indicators: NDArray, rows: NDArray) -> NDArray[np.float64]:
+        """Each node given its parents in each row: one step later for a time series, else in that row."""
+        codes, weights, columns = self.coding.levels.encode(rows), self.rate_weights(indicators), []
+        for target, (parents, node) in enumerate(self._each_node(indicators)):
+            means, count = node.means(weights)[node.cells_of(codes[:, parents])], self.levels.counts[target]
+            columns.append(means if count > 2 else means[:, [int(count == 2 or not self.is_on(target))]])
+        return np.hstack(columns)
+
+    def pointwise(self, indicators: NDArray) -> NDArray[np.float64]:
+        weights = self.rate_weights(indicators)
+        likely = np.flatnonzero(weights)
+        surprise = sum(node.surprise(likely) for _, node in self._each_node(indicators))
+        return -logsumexp(np.log(weights[likely, None]) + surprise, axis=0)

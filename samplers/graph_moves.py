@@ -1,0 +1,196 @@
+"""The default moves over graphs."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.logic.compiled import kernel
+from bayesieve.samplers.acceptance import Beliefs
+from bayesieve.samplers.graph_lists import Lists
+from bayesieve.samplers.graph_state import (
+    Net,
+    Scoring,
+    block_descendants,
+    closes_cycle,
+    differ,
+    first_above,
+    holds,
+    list_members,
+    overlap,
+    redraw_rate,
+    set_parents,
+    settle,
+    toggle,
+    touch,
+)
+from bayesieve.samplers.weighted import uniform_below
+
+FAINT = 1e-5  # a list is read until its sets weigh this little beside those so far
+GROWTH = 0.65  # the chance that a block takes one more node
+LARGEST_BLOCK = 12
+
+
+class Plan(NamedTuple):
+    """What a chain proposes from, and how many moves of each kind make a round."""
+
+    lists: Lists
+    neighbours: NDArray[np.float64]  # [node, other]: cumulative chances that a block grows this way
+    allowed: NDArray[np.int64]  # room for the places in a list that a node may take
+    cumulative: NDArray[np.float64]  # and for their weights
+    joint: NDArray[np.float64]  # [rate]
+    edits: int
+    redraws: int
+    blocks: int
+    flips: int
+
+
+@kernel
+def edit_parent(net: Net, scoring: Scoring, node: int, rng: np.random.Generator) -> float:
+    """Propose to add, remove or swap one parent. This reaches the sets that no list holds.
+
+    Like each move, it writes its proposal into ``net`` and returns the log Hastings ratio.
+    """
+    count, size = len(net.parents), list_members(net.parents[node], scoring.members)
+    kind, log_hastings = uniform_below(np.int64(3), rng.random()), 0.0
+    adds, removes, entering = kind != 0, kind != 1, uniform_below(count, rng.random())
+    leaving = scoring.members[uniform_below(max(size, 1), rng.random())]
+    if (adds and holds(net.parents[node], entering)) or (
+        removes and (size == 0 or scoring.prior.required[leaving, node])
+    ):
+        return -np.inf
+    touch(net, node)
+    if removes:
+        toggle(net, leaving, node)
+        log_hastings += math.log(size / count)
+    if adds:
+        toggle(net, entering, node)
+        log_hastings -= math.log((size + 1 - removes) / count)
+    return -np.inf if adds and scoring.prior.acyclic and closes_cycle(net) else log_hastings
+
+
+@kernel
+def flip_group(net: Net, scoring: Scoring, group: NDArray[np.int64]) -> float:
+    """Propose to flip edges that the beliefs reward together."""
+    for edge in group:
+        if edge >= 0:
+            source, target = divmod(edge, len(net.parents))
+            if scoring.prior.required[source, target]:
+                return -np.inf
+            touch(net, target)
+            toggle(net, source, target)
+    return -np.inf if scoring.prior.acyclic and closes_cycle(net) else 0.0
+
+
+@kernel
+def choose_block(net: Net, neighbours: NDArray[np.float64], rng: np.random.Generator) -> None:
+    """Touch a few nodes that tend to be linked, mostly along a path, whatever the present graph is."""
+    node = uniform_below(len(net.parents), rng.random())
+    touch(net, node)
+    for _ in range(2 * LARGEST_BLOCK):
+        if rng.random() < 0.25:
+            node = net.touched[uniform_below(net.touched[-1], rng.random())]
+        other = first_above(neighbours[node], rng.random())
+        if touch(net, other):
+            node = other
+            if net.touched[-1] == LARGEST_BLOCK or rng.random() > GROWTH:
+                break
+    if rng.random() < 0.5:  # so that an order and its reverse are equally likely
+        block = net.touched[: net.touched[-1]]
+        for position in range(len(block) // 2):
+            block[position], block[-1 - position] = block[-1 - position], block[position]
+
+
+@kernel
+def regrow(net: Net, plan: Plan, acyclic: bool, forced: bool, rng: np.random.Generator) -> float:
+    """Orphan the touched nodes, then let each in turn draw its parents from its list, closing no cycle.
+
+    The way back regrows them in the opposite order. For one node this is a Gibbs draw; for two it is an edge
+    reversal with both parent sets redrawn; along a path it turns the whole path round. A ``forced`` move
+    ignores the way back, and is for starts only.
+    """
+    block, lists, log_hastings = net.touched[: net.touched[-1]], plan.lists, 0.0
+    for node in block:
+        set_parents(net, node, lists.required[node])
+    for position in range(0 if forced else len(block)):
+        node = block[-1 - position]
+        count, log_total = _read_list(net, plan, node, acyclic)
+        place = _find(lists.bits, plan.allowed[:count], net.saved[node])
+        if place < 0:
+            return -np.inf
+        log_hastings += lists.log_weight[place] - log_total
+        set_parents(net, node, net.saved[node])
+    for node in block:
+        set_parents(net, node, lists.required[node])
+    for node in block:
+        count, log_total = _read_list(net, plan, node, acyclic)
+        if count == 0:
+            return -np.inf
+        place = plan.allowed[first_above(plan.cumulative[:count], rng.random() * plan.cumulative[count - 1])]
+        log_hastings -= lists.log_weight[place] - log_total
+        set_parents(net, node, lists.bits[place])
+    return np.inf if forced else log_hastings
+
+
+@kernel
+def _read_list(net: Net, plan: Plan, node: int, acyclic: bool) -> tuple[int, float]:
+    """Note the sets that a node may take. Return how many there are, and their log total weight."""
+    net.blocked[:] = 0
+    if acyclic:
+        block_descendants(net, node)
+    lists, count, weight, total = plan.lists, np.uint64(0), 1.0, 0.0
+    for place in range(np.uint64(lists.first[node]), np.uint64(lists.first[node + 1])):
+        if not overlap(lists.bits[place], net.blocked):
+            total += weight
+            plan.allowed[count], plan.cumulative[count] = place, total
+            count += np.uint64(1)
+        if count:
+            weight *= lists.step[place]
+            if weight < FAINT * total:
+                break
+    return np.int64(count), lists.log_weight[plan.allowed[0]] + math.log(total) if count else 0.0
+
+
+@kernel
+def _find(bits: NDArray[np.uint64], places: NDArray[np.int64], wanted: NDArray[np.uint64]) -> int:
+    for place in places:
+        if not differ(bits[place], wanted):
+            return place
+    return -1
+
+
+@kernel
+def run(
+    net: Net,
+    scoring: Scoring,
+    beliefs: Beliefs,
+    plan: Plan,
+    rounds: int,
+    forced: bool,
+    indicators: NDArray[np.int8],
+    log_posterior: NDArray[np.float64],
+    rng: np.random.Generator,
+) -> None:
+    """Fill in one draw after another, each after some rounds of moves."""
+    count = len(net.parents)
+    for draw in range(len(indicators)):
+        for _ in range(rounds):
+            turn = uniform_below(count, rng.random())
+            for move in range(plan.edits + plan.redraws + plan.blocks + plan.flips):
+                if move < plan.edits:
+                    log_hastings = edit_parent(net, scoring, (turn + move) % count, rng)
+                elif move < plan.edits + plan.flips:
+                    log_hastings = flip_group(
+                        net, scoring, beliefs.groups[uniform_below(len(beliefs.groups), rng.random())]
+                    )
+                else:
+                    if move < plan.edits + plan.flips + plan.blocks:
+                        choose_block(net, plan.neighbours, rng)
+                    else:
+                        touch(net, (turn + move) % count)
+                    log_hastings = regrow(net, plan, scoring.prior.acyclic, forced, rng)
+                settle(net, scoring, beliefs, log_hastings, rng)
+        log_posterior[draw] = redraw_rate(net, scoring, plan.joint, rng) + beliefs.value[0]
+        for edge in range(len(net.edges)):
+            indicators[draw, edge] = net.edges[edge]
