@@ -20,6 +20,7 @@ def _register_steps() -> None:
     """Any model of ours needs PyMC, so the steps can wait until it is imported."""
     if "pymc" in sys.modules:
         importlib.import_module("bayesieve.samplers.steps")
+        importlib.import_module("bayesieve.diagnostics.for_arviz")
 
 
 def __getattr__(name: str) -> Any:

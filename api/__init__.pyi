@@ -13,6 +13,7 @@ from .diagnostics.answers import top_models as top_models
 from .diagnostics.check import ConvergenceWarning as ConvergenceWarning
 from .diagnostics.check import check as check
 from .diagnostics.credible import credible_sets as credible_sets
+from .diagnostics.for_arviz import monitored as monitored
 from .diagnostics.inclusion import edges as edges
 from .diagnostics.inclusion import inclusion as inclusion
 from .diagnostics.plot_cells import plot_cell_rates as plot_cell_rates

@@ -32,7 +32,7 @@ def top_models(trace: xr.DataTree, count: int = 10, *, var_name: str | None = No
     >>> bs.top_models(trace)["variables"][0]
     (0, 1)
     """
-    _check_count(count)
+    check_count(count)
     fit = Fit(trace, var_name)
     flat = flat_draws(fit)
     groups = equal_draws(flat, np.arange(len(flat)))[:count]
@@ -63,7 +63,7 @@ def pair_inclusion(trace: xr.DataTree, names: Any = 10, *, var_name: str | None 
     fit = Fit(trace, var_name)
     flat = flat_draws(fit)
     if isinstance(names, int | np.integer):
-        _check_count(names)
+        check_count(names)
         chosen = np.argsort(-flat.sum(axis=0, dtype=np.int32), kind="stable")[:names]
     else:
         chosen = flat_positions(fit, names)
@@ -139,6 +139,7 @@ def flat_positions(fit: Fit, names: Any) -> NDArray[np.int64]:
     return sources * len(fit.names) + targets
 
 
-def _check_count(count: Any) -> None:
+def check_count(count: Any) -> None:
+    """Refuse a number of rows to show that is not positive and whole."""
     if not (isinstance(count, int | np.integer) and count >= 1):
         raise InputError(f"Ask for a whole number of at least 1, not {count!r}.")
