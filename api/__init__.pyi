@@ -2,6 +2,7 @@
 from .data import simulate as simulate
 from .data.errors import DataWarning as DataWarning
 from .data.errors import InputError as InputError
+from .data.network import Network as Network
 from .data.pathways import gene_sets as gene_sets
 from .data.pathways import pathway_weights as pathway_weights
 from .data.reader import read_table as read_table
@@ -10,13 +11,21 @@ from .diagnostics.answers import pair_inclusion as pair_inclusion
 from .diagnostics.answers import set_inclusion as set_inclusion
 from .diagnostics.answers import size_distribution as size_distribution
 from .diagnostics.answers import top_models as top_models
+from .diagnostics.attractors import attractors as attractors
+from .diagnostics.attractors import knock_outs as knock_outs
 from .diagnostics.check import ConvergenceWarning as ConvergenceWarning
 from .diagnostics.check import check as check
+from .diagnostics.coefficients import coefficients as coefficients
 from .diagnostics.credible import credible_sets as credible_sets
 from .diagnostics.for_arviz import monitored as monitored
 from .diagnostics.inclusion import edges as edges
 from .diagnostics.inclusion import inclusion as inclusion
+from .diagnostics.network import best_network as best_network
+from .diagnostics.network import noise_rates as noise_rates
+from .diagnostics.network import to_networkx as to_networkx
+from .diagnostics.network_scores import score_network as score_network
 from .diagnostics.plot_cells import plot_cell_rates as plot_cell_rates
+from .diagnostics.plot_network import plot_network as plot_network
 from .diagnostics.plots import plot_chains as plot_chains
 from .diagnostics.plots import plot_inclusion as plot_inclusion
 from .diagnostics.plots import plot_sensitivity as plot_sensitivity
@@ -25,6 +34,7 @@ from .diagnostics.plots import plot_trace as plot_trace
 from .diagnostics.predict import predict as predict
 from .diagnostics.rules import rules as rules
 from .diagnostics.truth_table import cell_rates as cell_rates
+from .diagnostics.truth_table import cuts as cuts
 from .diagnostics.truth_table import truth_table as truth_table
 from .models import papers as papers
 from .models.boolean import NoisyBoolean as NoisyBoolean
@@ -46,6 +56,7 @@ from .workflows.cross_validation import cross_validate as cross_validate
 from .workflows.estimators import BooleanClassifier as BooleanClassifier
 from .workflows.estimators import ProbitClassifier as ProbitClassifier
 from .workflows.greedy import greedy_search as greedy_search
+from .workflows.infer_network import infer_network as infer_network
 from .workflows.loo import loo as loo
 from .workflows.sample import exact as exact
 from .workflows.sample import sample as sample

@@ -92,12 +92,18 @@ def edges(trace: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     -------
     DataFrame
         With the columns ``source`` and ``target``, and those of `inclusion`. Self-loops are listed only
-        where the prior allows them.
+        where the prior allows them. ``sign`` is 1 if the source raises the target, -1 if it lowers it, and
+        0 if that depends on the other parents or the edge was too rarely drawn. For independent rows,
+        ``link`` is the probability of an edge in either direction.
     """
     fit = Fit(trace, var_name)
     if fit.indicators.ndim != 4:
         raise InputError("This is not the fit of a network. Use bs.inclusion(trace).")
     table = probabilities(fit)
+    if fit._records:
+        probability = table["probability"].to_numpy().reshape(fit.indicators.shape[2:])
+        columns = fit.family.indicator_columns(fit.indicators, probability)
+        table = table.assign(**{name: values.ravel() for name, values in columns.items()})
     loops = np.eye(len(fit.names), dtype=bool).ravel()
     if not (table[["probability", "prior"]][loops] > 0).any(axis=None):
         table = table[~loops]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp, roots_jacobi, softmax
+from scipy.special import logsumexp, roots_jacobi
 
 from bayesieve.logic.compiled import kernel
 from bayesieve.logic.octets import EIGHT, exp, load, maximum, spread, store
@@ -161,22 +161,38 @@ def rule_posterior(balance: NDArray[np.int64], rates: Rates) -> tuple[NDArray, N
 
 def draw_rule(balance: NDArray[np.int64], cost: float, rng: np.random.Generator) -> NDArray[np.bool_]:
     """Draw an essential rule from its posterior."""
+    return draw_essential(balance[None], cost, rng)[0]
+
+
+def draw_essential(balance: NDArray[np.int64], cost: Any, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """`draw_rule` for each of ``[table, cell]``."""
     best, price = balance > 0, cost * np.abs(balance)
-    log_stay = -np.logaddexp(0, -price)
-    must_depart = not _essential(best)
-    while True:
-        departs = rng.random(len(best)) > np.exp(log_stay)
-        if must_depart:  # draw the first cell that does, since rejection might never find one
-            first = rng.choice(len(best), p=softmax(np.cumsum(log_stay) - price))
-            departs[:first], departs[first] = False, True
-        if _essential(best ^ departs):
-            return best ^ departs
+    log_stay, cells = -np.logaddexp(0, -price), np.arange(best.shape[1])
+    rules, waiting, must_depart = (
+        best.copy(),
+        np.arange(len(best)),
+        ~used_inputs(best).all(axis=1, keepdims=True),
+    )
+    while len(waiting):
+        departs = rng.random(best[waiting].shape) > np.exp(log_stay[waiting])
+        # Where the best rule won't do, draw the first cell that departs, since rejection might never find one.
+        first = (log_stay[waiting].cumsum(axis=1) - price[waiting] + rng.gumbel(size=departs.shape)).argmax(
+            axis=1
+        )[:, None]
+        rules[waiting] = best[waiting] ^ np.where(
+            must_depart[waiting] & (cells <= first), cells == first, departs
+        )
+        waiting = waiting[~used_inputs(rules[waiting]).all(axis=1)]
+    return rules
+
+
+def used_inputs(tables: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """[table, input]: whether a truth table depends on each input, the most significant first."""
+    cells = np.arange(tables.shape[1])
+    bits = 2 ** np.arange(len(cells).bit_length() - 1)[::-1]
+    return (tables[:, None] != tables[:, cells ^ bits[:, None]]).any(axis=2)
 
 
 def truth_bits(rule: NDArray[np.bool_]) -> np.uint64:
     """A truth table as one bit a cell."""
     return np.uint64(int.from_bytes(np.packbits(rule, bitorder="little").tobytes(), "little"))
-
-
-def _essential(rule: NDArray[np.bool_]) -> bool:
-    return is_essential(truth_bits(rule), len(rule).bit_length() - 1)

@@ -104,6 +104,10 @@ class Family(ABC):
         """Find good subsets to propose whole, if there is a faster way than to call `scorer` on each."""
         return None
 
+    def indicator_columns(self, indicators: NDArray, probability: NDArray) -> dict[str, NDArray]:
+        """More columns for the table of probabilities, given all draws. Each has the shape of one draw."""
+        return {}
+
     def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
         """The rows of `bs.rules`, from the `State` of each distinct draw.
 

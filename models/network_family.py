@@ -1,6 +1,7 @@
 """The family of `BooleanNetwork`."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,6 +13,7 @@ from pytensor.tensor import TensorVariable
 from scipy.special import logsumexp, softmax
 
 from bayesieve.data.discretize import Levels
+from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.data.series import Design
 from bayesieve.logic.flip_score import MOST_INPUTS, Rates, beta_rates
@@ -20,12 +22,15 @@ from bayesieve.logic.packed import MISSING
 from bayesieve.models.family import Family
 from bayesieve.models.graph import symbolic_acyclic
 from bayesieve.models.graph_prior import GraphPrior
+from bayesieve.models.network_draws import edge_signs
 from bayesieve.models.network_logp import Units, cell_logp, flip_logp
 from bayesieve.models.network_node import FlippedNode, Mechanism, Node, simulate_levels
+from bayesieve.models.network_rules import rule_rows
 from bayesieve.models.subset_prior import Prior
 
 CERTAIN = 1e12  # the weight of the Beta prior that stands for a fixed root rate
 MOST_REMEMBERED_NODES = 2000
+SIGN_DRAWS = 200
 
 
 class Coding(NamedTuple):
@@ -53,7 +58,7 @@ class NetworkFamily(Family):
     root_rate: Any = (1.0, 1.0)
     offsets: bool = False
     cuts: np.ndarray | None = None  # [cut, node]: the thresholds of a fit that pools several cuts
-    cut: Any = None  # which of them a draw used; None stands for those of `levels`
+    cut: Any = None  # which of them a sampler works on; None stands for the central one, of `levels`
 
     @property
     def names(self) -> list:
@@ -227,6 +232,17 @@ class NetworkFamily(Family):
         return simulate_levels(
             self.observed, self.design, indicators, self.coding.nodes.packed.levels, mechanisms, rng
         )
+
+    def indicator_columns(self, indicators: NDArray, probability: NDArray) -> dict[str, NDArray]:
+        """The sign of each edge; and for independent rows, the probability of a link whichever way it points."""
+        draws = indicators.reshape(-1, *probability.shape)
+        signs = {"sign": edge_signs(self.coding.nodes, list(draws[:: max(1, len(draws) // SIGN_DRAWS)]))}
+        return signs if self.lagged else {**signs, "link": np.minimum(probability + probability.T, 1.0)}
+
+    def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
+        if threshold != 0.5:
+            raise InputError("A network's rules say which level is the likelier, so they take no threshold.")
+        return rule_rows(self, states)
 
     def new_rows(self, X: Any, covariates: Any = None) -> NDArray:
         return self.data.match(X)

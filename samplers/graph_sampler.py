@@ -11,10 +11,7 @@ from bayesieve.samplers.acceptance import log_belief, refresh
 from bayesieve.samplers.chain import Chain, Draws, Sampler, Target
 from bayesieve.samplers.graph_enumeration import (
     Problem,
-    enumerate_graphs,
-    enumeration_cost,
     pilot_scores,
-    state_count,
 )
 from bayesieve.samplers.graph_lists import MOST_LISTED, Found, Lists, find_sets, nothing_found
 from bayesieve.samplers.graph_moves import Plan, run
@@ -30,11 +27,6 @@ SWEEPS_PER_DRAW = 20
 
 class GraphSampler(Sampler):
     """Regrow blocks of nodes from lists of good parent sets, and edit single parents."""
-
-    least_cost = 2e10
-    enumeration_cost = staticmethod(enumeration_cost)
-    state_count = staticmethod(state_count)
-    enumerate = staticmethod(enumerate_graphs)
 
     def __init__(self, target: Target, moves: str = "default") -> None:
         super().__init__(target, moves)

@@ -1,0 +1,125 @@
+"""Answers for networks: the best network, its noise, and the graph of probable edges."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from bayesieve.data.errors import InputError
+from bayesieve.data.network import Network
+from bayesieve.diagnostics.fit import Fit
+from bayesieve.diagnostics.inclusion import edges
+from bayesieve.models.graph_prior import on_cycles
+from bayesieve.models.network_draws import RuleDraws
+from bayesieve.models.network_family import NetworkFamily
+from bayesieve.models.network_rules import rule_draws
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+RATE_DRAWS = 400
+
+
+def best_network(trace: xr.DataTree, *, var_name: str | None = None) -> Network:
+    """The network in which each node has its most probable parents and rule, as far as no cycle forbids.
+
+    That makes the expected number of correct nodes largest. A node's rule has only the parents that it
+    depends on, so under cell noise it may lack an edge that shifts a rate without turning the node.
+
+    Examples
+    --------
+    >>> truth = bs.Network.from_rules({"A": "!C", "B": "A", "C": "A & B"})
+    >>> data = truth.simulate(30, series=5, random_seed=1)
+    >>> bs.best_network(bs.infer_network(data, "series", time="time", random_seed=1))
+    A = ~C
+    B = A
+    C = A & B
+    """
+    fit = Fit(trace, var_name)
+    family, prior = network_family_of(fit), fit.record.prior
+    draws = rule_draws(family, list(fit.states()))
+    chances = draws.probability[draws.chosen]
+    modes = draws.chosen[chances.argmax(axis=0), np.arange(len(fit.names))]
+    if family.lagged and not getattr(prior, "acyclic", False):
+        return network_of(family, draws, modes)
+    best = draws.chosen[chances.sum(axis=1).argmax()].copy()
+    for node in np.tile(np.argsort(-chances.max(axis=0), kind="stable"), 2):
+        was, best[node] = best[node], modes[node]
+        if was != modes[node] and len(on_cycles(_adjacency(draws.sets[best]))):
+            best[node] = was
+    return network_of(family, draws, best)
+
+
+def noise_rates(trace: xr.DataTree, *, var_name: str | None = None) -> pd.DataFrame:
+    """The flip rate, under flip noise, and the rate at which each node is on when it is a root.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by ``parameter`` ("flip_rate" or "root_rate") and ``node``, with the posterior ``mean`` and a
+        95% interval from ``low`` to ``high``. ``probability`` is that of the node's having no parents.
+    """
+    from scipy.stats import beta
+
+    fit, rng, rows = Fit(trace, var_name), np.random.default_rng(0), []
+    family = network_family_of(fit)
+    if family.noise == "flip":
+        states = list(fit.states(RATE_DRAWS))
+        repeats = [max(1, round(state.share * RATE_DRAWS)) for state in states]
+        drawn = [
+            state.family.draw_flip_rate(state.indicators, rng)
+            for state, count in zip(states, repeats, strict=True)
+            for _ in range(count)
+        ]
+        rows.append(("flip_rate", "", np.mean(drawn), *np.quantile(drawn, [0.025, 0.975]), 1.0))
+    for node, share in enumerate(1 - fit.indicators.any(axis=2).mean(axis=(0, 1))):
+        if share > 0 and family.candidates[node]:
+            rate = beta(*_root_shapes(family, node))
+            rows.append(("root_rate", fit.names[node], rate.mean(), *rate.interval(0.95), share))
+    columns = ["parameter", "node", "mean", "low", "high", "probability"]
+    return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+
+
+def to_networkx(trace: xr.DataTree, least: float = 0.5, *, var_name: str | None = None) -> "nx.DiGraph":
+    """All nodes, and the edges with at least this probability, which carry the columns of `edges`.
+
+    ``networkx.write_graphml`` saves it for Cytoscape or Gephi.
+    """
+    import networkx as nx
+
+    table, graph = edges(trace, var_name), nx.DiGraph()
+    graph.add_nodes_from(Fit(trace, var_name).names)
+    for row in table[table["probability"] >= least].to_dict("records"):
+        graph.add_edge(row.pop("source"), row.pop("target"), **row)
+    return graph
+
+
+def network_family_of(fit: Fit) -> NetworkFamily:
+    """The family of a fit that must be a network's."""
+    if not isinstance(fit.family, NetworkFamily):
+        raise InputError("This is not the fit of a network.")
+    return fit.family
+
+
+def network_of(family: NetworkFamily, draws: RuleDraws, numbers: NDArray[np.int64]) -> Network:
+    """The network of these rules, one for each node."""
+    rules, rates = [draws.rule(number) for number in numbers], np.full(len(numbers), np.nan)
+    for node in np.flatnonzero([not rule.parents for rule in rules]):
+        ones, others = _root_shapes(family, node)
+        rates[node] = ones / (ones + others) if family.candidates[node] else family.is_on(node)
+    return Network(family.names, rules, rates)
+
+
+def _root_shapes(family: NetworkFamily, node: int) -> tuple[float, float]:
+    """The Beta posterior of the rate of a root's highest level."""
+    root = family.node(node, np.empty(0, np.int64))
+    shapes = root.shapes + root.counts.sum(axis=0)
+    return shapes[-1], shapes[:-1].sum()
+
+
+def _adjacency(sets: NDArray[np.int64]) -> NDArray[np.bool_]:
+    adjacency = np.zeros((len(sets) + 1, len(sets)), bool)  # the last row takes the padding
+    adjacency[sets, np.arange(len(sets))[:, None]] = True
+    return adjacency[:-1]
