@@ -1,0 +1,231 @@
+"""The commands. Each imports its work when it runs, so that help and mistakes are answered at once."""
+
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version as installed
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bayesieve.cli.options import (
+    FLAG,
+    MODEL,
+    RUN,
+    Course,
+    Cut,
+    Job,
+    Prior,
+    Run,
+    Source,
+    TablePath,
+    Target,
+    Validation,
+    Variables,
+    Wiring,
+    given,
+    option,
+    with_groups,
+)
+from bayesieve.cli.terminal import NOT_CONVERGED, show_warning, tell
+from bayesieve.data.errors import InputError
+
+FAILED, BAD_INPUT = 1, 2
+EXTRAS = {"biodivine_aeon": "networks", "dask": "dask", "distributed": "dask"}
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"bayesieve {installed('bayesieve')}")
+        raise typer.Exit
+
+
+@app.callback()
+def about(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Which few of thousands of variables drive an outcome, by what rule, and how surely.
+
+    Examples:
+      bayesieve demo
+      bayesieve boolean table.csv --target class --out results
+      bayesieve predict results new.csv
+
+    Exit codes: 0 done, 1 system failure, 2 bad input, 3 results written but not converged.
+    """
+
+
+@app.command()
+@with_groups
+def boolean(
+    table: TablePath,
+    target: Target,
+    source: Source,
+    variables: Variables,
+    prior: Prior,
+    *,
+    cut: Cut = None,
+    alpha: Annotated[
+        float | None, option(MODEL, "Beta prior of each cell's rate; small for clean rules.", "X")
+    ] = None,
+    run: Run,
+    validation: Validation,
+) -> None:
+    """Find the few variables whose logical combination decides a class, and the rule.
+
+    Examples:
+      bayesieve boolean mutations.csv --target resistant --out results
+      bayesieve boolean snps.raw --labels clinic.xlsx --target ill --covariates sex
+      bayesieve boolean hiv.csv --target 3TC --target-cut 0.5 --predictors 'RT*'
+    """
+    settings = {"cut": cut, "alpha": alpha}
+    _explain(Job("boolean", table, source, variables, target, prior, settings, validation, run))
+
+
+@app.command()
+@with_groups
+def probit(
+    table: TablePath,
+    target: Target,
+    source: Source,
+    variables: Variables,
+    prior: Prior,
+    *,
+    c: Annotated[float | None, option(MODEL, "Scale of the g-prior (default: the sample size).", "X")] = None,
+    preselect: Annotated[
+        int | None, option(MODEL, "Keep only the genes that best separate the classes alone.", "N", min=1)
+    ] = None,
+    run: Run,
+    validation: Validation,
+) -> None:
+    """Select the genes that separate two or more classes, by multinomial probit regression.
+
+    Examples:
+      bayesieve probit expression.csv --target class --out results
+      bayesieve probit tumours.gct --labels tumours.cls --target class --log --floor 1
+      bayesieve probit GSE1_series_matrix.txt.gz --target tissue --group patient
+    """
+    settings = {"c": c, "preselect": preselect}
+    _explain(Job("probit", table, source, variables, target, prior, settings, validation, run))
+
+
+@app.command()
+@with_groups
+def network(
+    table: TablePath, course: Course, source: Source, variables: Variables, wiring: Wiring, run: Run
+) -> None:
+    """Infer a Boolean regulatory network from independent samples or from time series.
+
+    Examples:
+      bayesieve network arrays.csv --out results
+      bayesieve network course.csv --series experiment --time minutes
+      bayesieve network cells.h5ad --knock-outs guide --regulators tfs.txt
+    """
+    from bayesieve.cli.network import prepare
+
+    experiment = prepare(table, given(source) | given(variables), course, wiring, run)
+    from bayesieve.cli.network_fit import infer
+
+    _finish(infer(experiment, wiring, run))
+
+
+@app.command()
+@with_groups
+def predict(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The results of boolean or probit.")],
+    table: TablePath,
+    source: Source,
+    out: Annotated[Path | None, option(RUN, "Write the CSV here, not to stdout.", "FILE")] = None,
+    overwrite: Annotated[bool, option(RUN, "Replace that file.", FLAG, "--overwrite")] = False,
+) -> None:
+    """Predict the classes of new samples, and score them if their labels are there.
+
+    Examples:
+      bayesieve predict results new.csv --out predictions.csv
+      bayesieve predict results table.csv --where set=test
+    """
+    from bayesieve.cli.predict import predict_file
+
+    predict_file(folder, table, source, out, overwrite)
+
+
+@app.command()
+def demo(
+    out: Annotated[
+        Path | None, typer.Option(help="The folder (default: a new one here).", metavar="DIR")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier demo in it.")] = False,
+) -> None:
+    """Run all three models on example data, with no network and no files of yours."""
+    from bayesieve.cli.demo import demonstrate
+
+    _finish(demonstrate(out, overwrite, run_command))
+
+
+def _explain(job: Job) -> None:
+    from bayesieve.cli.supervised import prepare
+
+    study = prepare(job)
+    from bayesieve.cli.supervised_fit import explain
+
+    _finish(explain(job, study))
+
+
+def _finish(converged: bool) -> None:
+    if not converged:
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def run_command(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit code."""
+    typed, sys.argv = sys.argv, ["bayesieve", *arguments]
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show_warning
+            app(list(arguments), prog_name="bayesieve")
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except InputError as error:
+        return _fail(str(error), BAD_INPUT)
+    except MemoryError as error:
+        return _fail(f"Memory ran out. {error} Use fewer variables, or fewer --jobs.", FAILED)
+    except OSError as error:
+        return _fail(f"{error}. No results were written.", FAILED)
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        return _fail(f"This needs {error.name}: pip install 'bayesieve[{EXTRAS[error.name]}]'", FAILED)
+    finally:
+        sys.argv = typed
+    return 0
+
+
+def _fail(message: str, code: int) -> int:
+    tell(f"Error: {message}")
+    return code
+
+
+def _terminate(number: int, _: Any) -> None:
+    sys.exit(128 + number)  # Unlike the default action, this clears up unfinished files.
+
+
+def main() -> None:
+    """The entry point."""
+    os.environ.setdefault("MPLBACKEND", "Agg")
+    signal.signal(signal.SIGTERM, _terminate)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(run_command(sys.argv[1:]))

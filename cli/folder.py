@@ -1,0 +1,113 @@
+"""Results on disk: whole or absent, never over earlier ones unasked, and safe to open in a spreadsheet."""
+
+import os
+import shutil
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from bayesieve.data.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# What any command may write, and so what --overwrite may remove. Other files in the folder stay.
+RESULT_FILES = (
+    "inclusion.csv",
+    "rules.csv",
+    "coefficients.csv",
+    "cross_validation.csv",
+    "edges.csv",
+    "network.bnet",
+    "network.graphml",
+    "trace.nc",
+    "report.html",
+    "run.json",
+)
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def choose_folder(out: Path | None, table: Path, command: str, overwrite: bool) -> Path:
+    """Where the results will go. Whatever would stop them from being written is an error now."""
+    if out is None:
+        default_name = f"{table.name.split('.')[0]}-{command}"
+        names = chain([default_name], (f"{default_name}-{number}" for number in count(2)))
+        out = next(Path(name) for name in names if overwrite or not Path(name).exists())
+    _refuse_occupied(out, overwrite)
+    existing = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        raise InputError(f"{out} can't be written, since {existing} is not a writable folder.")
+    return out
+
+
+@contextmanager
+def results_folder(out: Path, overwrite: bool) -> Iterator[Path]:
+    """A hidden folder to write in. Its files appear in `out` only once all of them are complete."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    staging = (out if out.is_dir() else out.parent) / f".bayesieve-{uuid4().hex[:8]}"
+    try:
+        staging.mkdir()
+        yield staging
+        _refuse_occupied(out, overwrite, staging)  # Another run may have finished meanwhile.
+        with _uninterrupted():
+            if not out.exists():
+                staging.rename(out)
+                return
+            for name in RESULT_FILES:
+                (out / name).unlink(missing_ok=True)
+            for file in staging.iterdir():
+                file.replace(out / file.name)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Write one file, which is never seen half-written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid4().hex[:8]}")
+    try:
+        partial.write_text(text, encoding="utf-8", newline="")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def as_csv(table: "pd.DataFrame") -> str:
+    """The table without its index. Text that a spreadsheet would run as a formula gets a leading quote."""
+    safe = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(_as_text))
+    return safe.rename(columns=_as_text).to_csv(index=False, float_format="%.6g", lineterminator="\n")
+
+
+def write_csv(path: Path, table: "pd.DataFrame") -> None:
+    write_whole(path, for_excel(as_csv(table)))
+
+
+def for_excel(text: str) -> str:
+    """Excel shows "TGF-β" properly only after a byte-order mark, which plain ASCII is better without."""
+    return text if text.isascii() else "\ufeff" + text
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+
+
+def _refuse_occupied(out: Path, overwrite: bool, staging: Path | None = None) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. --out takes a folder.")
+    if out.exists() and not overwrite and any(entry != staging for entry in out.iterdir()):
+        raise InputError(f"The folder {out} is not empty. Choose another --out, or add --overwrite.")
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ignore Ctrl-C for the instant that the last renames take."""
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,98 @@
+"""The commands `boolean` and `probit`, from the fit on: sample, cross-validate, write and show."""
+
+import inspect
+import sys
+from typing import Any
+
+import pandas as pd
+
+from bayesieve.cli.folder import results_folder, write_csv
+from bayesieve.cli.inputs import symbols
+from bayesieve.cli.options import Job
+from bayesieve.cli.report import write_report
+from bayesieve.cli.report_finding import finding
+from bayesieve.cli.supervised import Study
+from bayesieve.cli.terminal import show, show_table, show_verdict, tell, typed_command, working
+from bayesieve.data.errors import InputError
+from bayesieve.data.inputs import Columns
+from bayesieve.data.table import Table
+from bayesieve.diagnostics.check import check
+from bayesieve.diagnostics.coefficients import coefficients
+from bayesieve.diagnostics.inclusion import inclusion
+from bayesieve.diagnostics.rules import rules
+from bayesieve.models import papers
+from bayesieve.models.builders import boolean_model, probit_model
+from bayesieve.workflows.cross_validation import cross_validate
+from bayesieve.workflows.sample import sample
+from bayesieve.workflows.storage import save
+
+SHOWN_RULES = 3
+
+
+def explain(job: Job, study: Study) -> bool:
+    """Do the job, and return whether the fit converged."""
+    table = study.table
+    with working("Fitting"):
+        model = _build(job, study.X, study.y, study.settings)
+        trace = sample(model, **job.run.budget, progressbar=sys.stderr.isatty())
+    validation = _cross_validate(job, trace, table)
+    names: dict[str, Any] = {"target": job.target.target, "symbols": symbols(table)}
+    with working("Writing"), results_folder(study.out, job.run.overwrite) as folder:
+        answers = _answers(job.model, trace, names["symbols"])
+        for name, answer in answers.items():
+            write_csv(folder / f"{name}.csv", answer)
+        if validation is not None:
+            write_csv(folder / "cross_validation.csv", validation.scores.reset_index(names="predictor"))
+        save(trace, folder / "trace.nc")
+        study.recipe.save(folder, typed_command())
+        origin = {"source": job.path.name, "reading": table.summary(), "command": typed_command()}
+        write_report(folder / "report.html", trace, **names, **origin, validation=validation)
+    show(f"{finding(trace, **names).headline}\n")
+    show_table(answers["inclusion"])
+    if "rules" in answers:
+        best = answers["rules"].groupby("outcome", sort=False).head(SHOWN_RULES)
+        show_table(best[["outcome", "probability", "rule"]])
+    if validation is not None:
+        show(f"{validation}\n")
+    return show_verdict(check(trace), study.out)
+
+
+def _build(job: Job, X: Columns, y: Any, settings: dict[str, Any]) -> Any:
+    builders: dict[str, Any] = {
+        "boolean": (boolean_model, papers.mukherjee2009),
+        "probit": (probit_model, papers.zhou2004),
+    }
+    build = builders[job.model][job.prior.paper]
+    for name in sorted(settings.keys() - inspect.signature(build).parameters.keys()):
+        raise InputError(f"The published model has no --{name.replace('_', '-')}. Leave it out, or --paper.")
+    return build(X, y, **settings)
+
+
+def _answers(model: str, trace: Any, known_symbols: dict[str, str]) -> dict[str, pd.DataFrame]:
+    included = inclusion(trace).reset_index()
+    if known_symbols:
+        included["symbol"] = included["variable"].map(known_symbols).fillna("")
+    if model == "boolean":
+        return {"inclusion": included, "rules": rules(trace)}
+    return {"inclusion": included, "coefficients": coefficients(trace).reset_index()}
+
+
+def _cross_validate(job: Job, trace: Any, table: Table) -> Any:
+    """Held-out scores, or None. A table too small to split still gets its fit."""
+    folds, group, run = job.validation.folds, job.validation.group, job.run
+    if not folds:
+        return None
+    try:
+        with working("Cross-validating"):
+            return cross_validate(
+                trace,
+                folds=folds,
+                groups=table.samples[group].to_numpy() if group else None,
+                max_seconds=run.max_seconds / folds,
+                random_seed=run.seed,
+                n_jobs=run.jobs,
+            )
+    except InputError as error:
+        table.notes.append(f"There is no cross-validation. {error}")
+        tell(table.notes[-1])
+        return None

@@ -1,0 +1,102 @@
+"""What the commands print: results on stdout, everything else on stderr."""
+
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.cells import cell_len
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+NOT_CONVERGED = 3
+SHOWN_ROWS = 10
+
+
+def tell(message: str) -> None:
+    """Say something that isn't a result."""
+    print(_printable(message), file=sys.stderr, flush=True)
+
+
+def show(message: str = "") -> None:
+    print(_printable(message), flush=True)
+
+
+def show_table(table: "pd.DataFrame", rows: int = SHOWN_ROWS) -> None:
+    """The first rows, in aligned columns, followed by an empty line."""
+    columns = []
+    for name, column in table.head(rows).items():
+        numeric = column.dtype.kind == "f"
+        cells = [str(name), *(f"{cell:.3f}" if numeric else str(cell) for cell in column)]
+        gaps = [" " * (max(map(cell_len, cells)) - cell_len(cell)) for cell in cells]
+        columns.append([gap + cell if numeric else cell + gap for gap, cell in zip(gaps, cells, strict=True)])
+    for row in zip(*columns, strict=True):
+        show("  ".join(row).rstrip())
+    show()
+
+
+def show_verdict(verdict: Any, out: Path) -> bool:
+    """End a run by saying whether to trust it and where it is. Return whether it converged."""
+    show(str(verdict))
+    show(f"Results are in {out}; start with {out / 'report.html'}")
+    return bool(verdict)
+
+
+def typed_command() -> str:
+    return shlex.join(["bayesieve", *sys.argv[1:]])
+
+
+@contextmanager
+def working(task: str) -> Iterator[None]:
+    """Announce a long step, and say so if it has to compile. Ctrl-C ends it without a result."""
+    from numba.core import event
+
+    class CompileNotice(event.Listener):
+        def on_start(self, started: Any) -> None:
+            if str(started.data["dispatcher"].py_func.__module__).startswith("bayesieve"):
+                _tell_once("Compiling for this machine. That takes up to a minute, on first use only.")
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    tell(f"{task} ...")
+    with event.install_listener("numba:compile", CompileNotice()), _stopping():
+        yield
+
+
+def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """A warning without the file and line that it came from."""
+    _tell_once(f"Note: {message}")
+
+
+@cache
+def _tell_once(message: str) -> None:
+    tell(message)
+
+
+@contextmanager
+def _stopping() -> Iterator[None]:
+    """Samplers answer Ctrl-C by returning early. Here it must stop the command as well."""
+    received = []
+
+    def stop(*_: Any) -> None:
+        received.append(True)
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if received:
+        raise KeyboardInterrupt
+
+
+def _printable(text: str) -> str:
+    """Names come from files, so keep their control characters away from the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else " " for char in text)

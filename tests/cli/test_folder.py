@@ -1,0 +1,67 @@
+import csv
+import io
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bayesieve.cli.folder import as_csv, choose_folder, results_folder
+from bayesieve.data.errors import InputError
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.is_dir() or path.read_text() for path in folder.rglob("*")}
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    (tmp_path / "out").mkdir()
+    for name in ("inclusion.csv", "rules.csv", "my notes.txt"):
+        (tmp_path / "out" / name).write_text("old")
+    return tmp_path / "out"
+
+
+def test_a_folder_with_files_in_it_is_refused(earlier):
+    with pytest.raises(InputError, match="--overwrite"):
+        choose_folder(earlier, Path("t.csv"), "boolean", overwrite=False)
+    with pytest.raises(InputError, match="not a writable folder"):
+        choose_folder(earlier / "rules.csv" / "below", Path("t.csv"), "boolean", overwrite=False)
+
+
+def test_the_default_folder_is_a_new_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("t-boolean").mkdir()
+    assert choose_folder(None, Path("data/t.csv.gz"), "boolean", overwrite=False) == Path("t-boolean-2")
+
+
+def test_overwriting_replaces_all_results_and_nothing_else(earlier):
+    with results_folder(earlier, overwrite=True) as folder:
+        (folder / "inclusion.csv").write_text("new")
+    assert contents(earlier) == {"inclusion.csv": "new", "my notes.txt": "old"}
+
+
+@pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt, SystemExit])
+@pytest.mark.parametrize("name", ["out", "fresh"])
+def test_a_failure_while_writing_changes_nothing(tmp_path, earlier, name, failure):
+    before = contents(tmp_path)
+    with pytest.raises(failure), results_folder(tmp_path / name, overwrite=True) as folder:
+        (folder / "inclusion.csv").write_text("half")
+        raise failure
+    assert contents(tmp_path) == before
+
+
+def test_a_run_that_finished_meanwhile_is_not_overwritten(tmp_path):
+    with pytest.raises(InputError), results_folder(tmp_path / "out", overwrite=False) as slow:
+        (slow / "trace.nc").write_text("slow")
+        with results_folder(tmp_path / "out", overwrite=False) as quick:
+            (quick / "trace.nc").write_text("quick")
+    assert contents(tmp_path) == {"out": True, "out/trace.nc": "quick"}
+
+
+@given(st.text("=+-@\t\n\"', aβ1", min_size=1))
+def test_text_stays_text_in_a_spreadsheet(name):
+    header, row = csv.reader(io.StringIO(as_csv(pd.DataFrame({name: [name], "number": [-1.5]}))))
+    assert header[0] == row[0] == (f"'{name}" if name[0] in "=+-@\t" else name)
+    assert row[1] == "-1.5"
