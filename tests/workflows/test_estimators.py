@@ -1,0 +1,139 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import bayesieve as bs
+
+CLASSIFIERS = [bs.BooleanClassifier, bs.ProbitClassifier]
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Tumours are where `a` and `b` are both on. There is a text column, and there are gaps."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(2, size=(90, 4)), columns=["n", "a", "TGF-β", "b"]).add(0.0)
+    X.index = [f"s{row}" for row in X.index]
+    y = (X.a * X.b).map({0: "normal", 1: "tumour"})
+    X.iloc[:5, 0] = np.nan
+    return X.assign(site=rng.choice(["north", "south"], len(X))), y
+
+
+@pytest.fixture(scope="module", params=CLASSIFIERS)
+def fitted(request, table):
+    return request.param(random_state=0, precision=0.05).fit(*table)
+
+
+@parametrize_with_checks([bs.BooleanClassifier()])
+def test_scikit_learns_checks_pass(estimator, check):
+    check(estimator)
+
+
+@parametrize_with_checks([bs.ProbitClassifier(precision=0.2)], legacy=False)
+def test_scikit_learns_interface_checks_pass_with_the_probit(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@parametrize_with_checks([bs.ProbitClassifier()])
+def test_scikit_learns_checks_all_pass_with_the_probit(estimator, check):
+    check(estimator)
+
+
+def test_predictions_are_in_the_users_labels(fitted, table):
+    X, y = table
+    assert fitted.classes_.tolist() == ["normal", "tumour"]
+    assert fitted.predict(X).tolist() == y.tolist()
+
+
+def test_the_trace_gives_the_same_answers(fitted, table):
+    X, _ = table
+    assert bs.check(fitted.trace_)
+    assert fitted.feature_importances_.tolist() == bs.inclusion(fitted.trace_).probability[X.columns].tolist()
+    np.testing.assert_array_equal(fitted.predict_proba(X), bs.predict(fitted.trace_, X))
+
+
+def test_the_planted_columns_are_selected_by_name(fitted, table):
+    X, _ = table
+    assert fitted.get_feature_names_out().tolist() == ["a", "b"]
+    np.testing.assert_array_equal(fitted.transform(X[X.columns[::-1]]), X[["a", "b"]])
+    assert fitted.transform(X).dtype == float
+    assert clone(fitted).set_output(transform="pandas").fit_transform(*table).equals(X[["a", "b"]])
+
+
+def test_new_columns_are_matched_by_name(fitted, table):
+    X, _ = table
+    shuffled = X[X.columns[::-1]].assign(extra=1)
+    np.testing.assert_array_equal(fitted.predict_proba(shuffled), fitted.predict_proba(X))
+    with pytest.raises(bs.InputError, match=r"lack columns.*'b'"):
+        fitted.predict(X.drop(columns="b"))
+
+
+def test_a_pickled_classifier_predicts_alike(fitted, table):
+    X, _ = table
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(fitted)).predict_proba(X), fitted.predict_proba(X)
+    )
+
+
+def test_labels_are_paired_by_index_and_threads_change_nothing(fitted, table):
+    X, y = table
+    again = clone(fitted).set_params(n_jobs=1).fit(X, y[::-1])
+    np.testing.assert_array_equal(again.feature_importances_, fitted.feature_importances_)
+
+
+def test_it_selects_inside_a_cross_validated_pipeline(fitted, table):
+    pipeline = make_pipeline(clone(fitted), DecisionTreeClassifier())
+    assert cross_val_score(pipeline, *table, cv=3, error_score="raise").tolist() == [1, 1, 1]
+
+
+def test_a_grid_search_finds_that_the_rule_needs_two_inputs(table):
+    search = GridSearchCV(
+        bs.BooleanClassifier(random_state=0), {"max_size": [1, 2]}, scoring="neg_log_loss", cv=3
+    )
+    assert search.fit(*table).best_params_ == {"max_size": 2}
+
+
+def test_one_of_several_copies_is_kept(table):
+    X, y = table
+    classifier = bs.BooleanClassifier(random_state=0).fit(X.assign(a2=X.a, na=1 - X.a), y)
+    kept = set(classifier.get_feature_names_out())
+    assert classifier.feature_importances_[[1, -2, -1]].max() < 0.5
+    assert len(kept) == 2
+    assert kept - {"a", "a2", "na"} == {"b"}
+
+
+def test_noise_selects_nothing():
+    X = np.random.default_rng(0).integers(2, size=(100, 13))
+    assert not bs.BooleanClassifier(random_state=0).fit(X[:, 1:], X[:, 0]).get_support().any()
+
+
+@pytest.mark.parametrize("classifier", CLASSIFIERS)
+@pytest.mark.parametrize("named", [True, False])
+def test_covariates_are_always_kept(classifier, named, table):
+    X, y = table[0].drop(columns="site"), table[1]
+    X, covariates = (X, ["TGF-β"]) if named else (X.to_numpy(), [2])
+    fitted = classifier(covariates=covariates, random_state=0, precision=0.05).fit(X, y)
+    assert fitted.get_support(indices=True).tolist() == [1, 2, 3]
+    assert fitted.score(X, y) == 1
+
+
+@pytest.mark.parametrize("dtype", [float, object, "Int64", "boolean", "category"])
+def test_rows_without_a_label_are_left_out_aloud(dtype, table):
+    X, y = table
+    labels = (y == "tumour").astype(int).astype(dtype).mask(np.arange(len(y)) < 3)
+    with pytest.warns(bs.DataWarning, match="3 of 90"):
+        classifier = bs.BooleanClassifier(random_state=0).fit(X, labels)
+    assert classifier.classes_.tolist() == [0, 1]
+    assert classifier.score(X, y == "tumour") == 1
+
+
+def test_a_threshold_that_is_no_probability_is_refused(table):
+    with pytest.raises(bs.InputError, match="threshold"):
+        bs.BooleanClassifier(threshold=50).fit(*table)
