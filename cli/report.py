@@ -1,0 +1,193 @@
+"""One HTML file that needs no other, and no script: the finding, whether to trust it, and the evidence."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib as mpl
+import numpy as np
+import xarray as xr
+from markupsafe import Markup, escape
+from matplotlib.figure import Figure
+
+from bayesieve.cli.folder import write_whole
+from bayesieve.cli.report_answers import LIKELY, Answers
+from bayesieve.cli.report_finding import find
+from bayesieve.cli.report_methods import CITATIONS, cut_rule, methods, settings
+from bayesieve.cli.report_trust import trust
+from bayesieve.cli.report_words import counted, percent, readable
+from bayesieve.diagnostics.plots import plot_chains, plot_inclusion
+from bayesieve.diagnostics.truth_table import truth_table
+from bayesieve.models.cell_posterior import describe
+
+MODELS = {"boolean": "Boolean rule", "probit": "Probit regression", "network": "Boolean network"}
+FEWEST_ROWS = 8
+MOST_ROWS = 40
+MOST_CELLS = 32
+LEAST_RULE = 0.01
+LEAST_SHOWN = 0.1  # the probability that earns a row past the fewest
+
+
+def write_report(
+    path: str | Path,
+    trace: xr.DataTree,
+    *,
+    target: str | None = None,
+    source: str | None = None,
+    reading: str = "",
+    command: str | None = None,
+    symbols: Mapping[Any, str] | None = None,
+    validation: Any = None,
+) -> None:
+    """Write the report on a fit of any of the three models.
+
+    Parameters
+    ----------
+    path, trace
+        Where to write, and the fit.
+    target, source
+        The names of the outcome and of the table's file.
+    reading, command
+        What was read, in words, and the command that was typed.
+    symbols
+        Gene symbols, by the variable's name.
+    validation
+        The result of `bs.cross_validate`.
+    """
+    answers = Answers(trace, target, symbols)
+    found = find(answers)
+    cited = [answers.kind, *(["boolean"] if answers.is_network and answers.family.noise == "cell" else [])]
+    page = _template().render(
+        answers=answers,
+        name=answers.names,
+        model=MODELS[answers.kind],
+        finding=found,
+        trust=trust(answers, found, validation),
+        source=source and Path(source).name,
+        reading=reading.splitlines(),
+        validation=validation,
+        methods=methods(answers, validation),
+        citations=[CITATIONS[kind] for kind in cited],
+        settings=settings(answers),
+        command=command,
+        chains=_image(plot_chains, answers, (4.4, 4.2)) if _has_chains(answers) else None,
+        **(_network(answers) if answers.is_network else _supervised(answers, found.kind != "nothing")),
+    )
+    write_whole(Path(path), page)
+
+
+def _supervised(answers: Answers, has_signal: bool) -> dict[str, Any]:
+    """Where the data show nothing, the best rule or coefficient is noise, and would only mislead."""
+    top = _leading(answers.inclusion.reset_index())
+    parts = {
+        "top": top,
+        "figure": _image(plot_inclusion, answers, (5.4, 1.2 + 0.24 * len(top)), count=len(top)),
+        "sets": answers.credible_sets.to_dict("records"),
+    }
+    if answers.kind == "probit":
+        return parts | {"effects": answers.effects.to_dict("records") if has_signal else []}
+    shown = [row["variable"] for row in top]
+    if has_signal:
+        cells = _truth_table(answers)
+        rules = answers.rules
+        rules = rules[(rules["probability"] >= LEAST_RULE) | ~rules["outcome"].duplicated()]
+        parts |= {"rules": rules.to_dict("records"), "cells": cells}
+        shown = [*cells["inputs"], *shown]
+    return parts | _cuts(answers, shown)
+
+
+def _network(answers: Answers) -> dict[str, Any]:
+    edges = answers.edges
+    loops = edges["source"] == edges["target"]
+    sets = answers.credible_sets
+    rules = answers.rules.sort_values("probability", ascending=False, kind="stable")
+    return {
+        "top": _leading(edges[~loops]),
+        "loops": edges["source"][loops & (edges["probability"] >= LIKELY)].tolist(),
+        "figure": None,
+        "sets": sets[sets["size"] > 1].to_dict("records"),
+        "rules": rules.to_dict("records"),
+        **_cuts(answers, answers.fit.names),
+    }
+
+
+def _has_chains(answers: Answers) -> bool:
+    return not answers.verdict.exact and len(answers.fit.indicators) > 1
+
+
+def _leading(table: Any) -> list[dict[str, Any]]:
+    count = np.clip((table["probability"] >= LEAST_SHOWN).sum(), FEWEST_ROWS, MOST_ROWS)
+    return table.head(count).to_dict("records")
+
+
+def _truth_table(answers: Answers) -> dict[str, Any]:
+    """That of the most probable set, or its fullest cells, with a column for each explained class."""
+    table = truth_table(answers.trace)
+    by_class = [part for _, part in table.groupby("outcome", sort=False)]
+    fullest = np.sort(np.argsort(-by_class[0]["rows"].to_numpy(), kind="stable")[:MOST_CELLS])
+    rows = [
+        {
+            "state": np.atleast_1d(np.array(by_class[0].index[cell], object)),
+            "rates": [part.iloc[cell] for part in by_class],
+        }
+        for cell in fullest
+    ]
+    inputs = [name for name in table.index.names if name is not None]
+    return {"inputs": inputs, "classes": table["outcome"].unique(), "rows": rows, "count": len(by_class[0])}
+
+
+def _cuts(answers: Answers, wanted: list) -> dict[str, Any]:
+    """Where the continuous ones among these variables were cut, and how many samples fell on each side."""
+    family, cuts = answers.family, {}
+    tables = (
+        [(family.data, family.levels)]
+        if answers.is_network
+        else [(family.covariates, family.covariate_levels), (family.X, family.levels)]
+    )
+    for columns, levels in tables:
+        places = {columns.names[column]: column for column in np.flatnonzero(levels.continuous)}
+        for name in dict.fromkeys(name for name in wanted if name in places):
+            points, values = (
+                describe(columns, levels, places[name]).thresholds,
+                columns.values[:, places[name]],
+            )
+            sizes = np.bincount(np.searchsorted(points, values[~np.isnan(values)]), minlength=len(points) + 1)
+            pooled = getattr(family, "cuts", None)
+            spread = (
+                None if pooled is None else (pooled[:, places[name]].min(), pooled[:, places[name]].max())
+            )
+            cuts[name] = {"variable": name, "points": points, "sizes": sizes, "spread": spread}
+    count = sum(int(levels.continuous.sum()) for _, levels in tables)
+    return {"cuts": [*cuts.values()], "cut_count": count, "cut_rule": cut_rule(answers)}
+
+
+def _image(plot: Callable[..., Figure], answers: Answers, inches: tuple[float, float], **options: Any) -> str:
+    """A plot as an address that holds it. In an ``img``, an SVG can run no script and load nothing."""
+    # Text stays text, so the reader's fonts draw any script, whatever matplotlib's own lack.
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "report"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure, drawn = Figure(inches, layout="constrained"), io.StringIO()
+        plot(answers.trace, labels=answers.names.symbols, ax=figure.subplots(), **options)
+        figure.savefig(drawn, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(readable(drawn.getvalue()).encode()).decode()
+
+
+@cache
+def _template() -> jinja2.Template:
+    folder = files("bayesieve.cli")
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text(encoding="utf-8")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else escape(readable(value)),
+    )
+    environment.filters |= {"percent": percent, "counted": counted}
+    environment.globals["most_rows"] = MOST_ROWS
+    return environment.get_template("report.html.jinja")

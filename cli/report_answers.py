@@ -1,0 +1,147 @@
+"""The answers that a report draws on, each computed once."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+from bayesieve.cli.report_words import Names
+from bayesieve.diagnostics.check import Verdict, check
+from bayesieve.diagnostics.credible import credible_sets
+from bayesieve.diagnostics.fit import Fit
+from bayesieve.diagnostics.inclusion import edges, inclusion
+from bayesieve.diagnostics.rules import rules
+from bayesieve.models.graph_prior import GraphPrior, log_column_sums
+
+SURE = 0.9
+LIKELY = 0.5
+STRONG = 20.0  # a Bayes factor
+RARE = 0.005  # the draws don't measure a smaller share well
+SHOWN_RULES = 5
+
+
+class Answers:
+    """One fit, with the user's words for its outcome and variables."""
+
+    def __init__(self, trace: xr.DataTree, target: str | None, symbols: Mapping[Any, str] | None) -> None:
+        self.trace, self.fit, self.names = trace, Fit(trace), Names(symbols or {})
+        self.target = "the outcome" if target is None else f"“{target}”"
+        self.family: Any = self.fit.family
+        self.kind, self.is_network = self.family.kind, self.family.kind == "network"
+        self.samples = len(self.family.design.after if self.is_network else self.family.X.rows)
+        self.unit = "transition" if self.is_network and self.family.lagged else "sample"
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return check(self.trace)
+
+    @cached_property
+    def inclusion(self) -> pd.DataFrame:
+        return inclusion(self.trace)
+
+    @cached_property
+    def edges(self) -> pd.DataFrame:
+        return edges(self.trace)
+
+    @cached_property
+    def credible_sets(self) -> pd.DataFrame:
+        """Those that the data found: a forced variable is in one whatever they say."""
+        sets = credible_sets(self.trace)
+        if self.is_network:
+            return sets
+        return sets.loc[[not set(members) & set(self.forced) for members in sets["variables"]]]
+
+    @cached_property
+    def rules(self) -> pd.DataFrame:
+        return rules(self.trace, 1 if self.is_network else SHOWN_RULES)
+
+    @cached_property
+    def forced(self) -> list:
+        return self.inclusion.index[self.inclusion["prior"] > 1 - 1e-9].tolist()
+
+    @cached_property
+    def candidates(self) -> pd.Series:
+        """The probabilities of the variables that were neither forced in nor ruled out."""
+        return self.inclusion["probability"][self.inclusion["prior"] != 0].drop(self.forced)
+
+    @cached_property
+    def sure(self) -> list:
+        return self.candidates.index[self.candidates >= SURE].tolist()
+
+    @cached_property
+    def groups(self) -> list[dict[str, Any]]:
+        """The credible sets of which no member is sure by itself."""
+        sets = self.credible_sets.to_dict("records")
+        return [each for each in sets if not set(each["variables"]) & set(self.sure)]
+
+    @cached_property
+    def free_sizes(self) -> NDArray[np.int32]:
+        """How many candidates each draw holds."""
+        return self.fit.indicators.sum(axis=2, dtype=np.int32).ravel() - len(self.forced)
+
+    @property
+    def largest_size(self) -> int | None:
+        """The most candidates that the prior allows at a time."""
+        prior = self.fit.record.prior
+        return None if prior is None else min(len(prior.log_size) - 1, len(self.candidates))
+
+    @cached_property
+    def evidence(self) -> float:
+        """The Bayes factor for some candidate mattering, over none. Past `STRONG` it is a lower bound."""
+        if self.candidates.empty or not self.largest_size:
+            return 1.0
+        prior, empty = self.family.admit(self.fit.record.prior), self.free_sizes == 0
+        none = np.exp(prior.log_probability(prior.start()) - prior.log_normaliser())
+        counted = float(_odds_ratio(empty.mean(), none))
+        if counted >= STRONG or empty.mean() >= RARE:
+            return counted
+        from bayesieve.workflows.evidence import bayes_factor
+
+        return float(np.exp(min(bayes_factor(self.trace).log, 100)))  # the prior itself seldom allows none
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        return pd.DataFrame(columns=["variable", "class", "mean", "low", "high"])
+
+    @cached_property
+    def links(self) -> pd.DataFrame:
+        """The edges between two nodes that the data decide. Without time, a pair's two edges are one link."""
+        table = self.edges[(self.edges["source"] != self.edges["target"]) & ~self.edges["prior"].isin([0, 1])]
+        if self.family.lagged:
+            return table.assign(directed=True)
+        ends = np.sort(
+            [pd.Index(self.fit.names).get_indexer(table[end]) for end in ("source", "target")], axis=0
+        )
+        pairs = table.groupby(list(ends), sort=False)
+        links = pairs.head(1).assign(directed=lambda likelier: likelier["probability"] >= SURE)
+        links[["probability", "prior"]] = pairs[["probability", "prior"]].sum().to_numpy()
+        return links.sort_values("probability", ascending=False, kind="stable")
+
+    @cached_property
+    def unattributed(self) -> list:
+        """The nodes that surely have another node for a parent, though none is surely the one."""
+        if self.fit.record.prior is None:
+            return []
+        prior, draws = GraphPrior.of(self.fit.record.prior), self.fit.indicators
+        parents = draws.sum(axis=2, dtype=np.int16) - np.diagonal(draws, axis1=2, axis2=3)
+        parents -= prior.required.sum(axis=0) - prior.required.diagonal()
+        others = np.where(np.eye(len(self.fit.names), dtype=bool), -np.inf, prior.log_weight)
+        by_size = prior.log_size + log_column_sums(others, prior.log_size.shape[1] - 1)
+        none = np.exp(by_size[:, 0] - logsumexp(by_size, axis=1))
+        driven = _odds_ratio((parents == 0).mean(axis=(0, 1)), none) >= STRONG
+        sure = self.links[self.links["probability"] >= SURE]
+        explained = {*sure["target"], *sure["source"][~sure["directed"]]}
+        return [
+            name for name, has in zip(self.fit.names, driven, strict=True) if has and name not in explained
+        ]
+
+
+def _odds_ratio(posterior_none: Any, prior_none: Any) -> Any:
+    """How the data changed the odds against "none". It is a lower bound where that is `RARE`."""
+    seen = np.maximum(posterior_none, RARE)
+    return (1 - seen) / seen * prior_none / np.maximum(1 - prior_none, 1e-300)
