@@ -10,7 +10,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 from scipy.special import betainc
 
-from bayesieve.diagnostics.truth_table import chosen_table, class_number
+from bayesieve.diagnostics.truth_table import chosen_table
+from bayesieve.models.boolean_rules import explained
 
 _COLUMNS = 4
 _EDGES = np.linspace(0, 1, 51)
@@ -30,7 +31,7 @@ def plot_cell_rates(
     is probably true, blue where it is probably false, and grey where no row was seen.
     """
     table, classes = chosen_table(trace, variables, var_name)
-    label = class_number(classes, outcome)
+    label = explained(classes, outcome)[-1]
     shown = np.sort(np.argsort(-table.counts.sum(axis=1), kind="stable")[:most])
     posterior = table._replace(counts=table.counts[shown]).posterior(label)
     # Mass by bin, because the density is infinite at an end when a cell holds one class only.

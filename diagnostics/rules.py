@@ -1,16 +1,21 @@
 """The probable rules of a fit, as formulas."""
 
+from functools import partial
+from typing import Any
+
 import pandas as pd
 import xarray as xr
 
 from bayesieve.data.errors import InputError, unknown_name
 from bayesieve.diagnostics.fit import Fit
+from bayesieve.diagnostics.truth_table import boolean_family
 
 
 def rules(
     trace: xr.DataTree,
     most: int | None = 10,
     *,
+    outcome: Any = None,
     by: str = "rule",
     threshold: float = 0.5,
     var_name: str | None = None,
@@ -26,6 +31,8 @@ def rules(
         A fit of a Boolean function or network.
     most
         How many to list for each class or node. None lists all.
+    outcome
+        The class to explain; by default the second of two in sorted order, or each of more.
     by
         "rule", or "term" for the alternatives that the rules join by OR. Where many rules are about equally
         probable, the terms show what they agree on.
@@ -52,7 +59,8 @@ def rules(
     if not 0 < threshold < 1 or (most is not None and most < 1):
         raise InputError("threshold must be between 0 and 1, and most at least 1.")
     fit = Fit(trace, var_name)
-    table = pd.DataFrame(fit.family.rules(list(fit.states()), threshold))
+    explain = fit.family.rules if outcome is None else partial(boolean_family(fit).rules, outcome=outcome)
+    table = pd.DataFrame(explain(list(fit.states()), threshold))
     if by == "term":
         table = _by_term(table)
     elif "terms" in table:

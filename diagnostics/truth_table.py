@@ -7,16 +7,22 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesieve.data.errors import InputError, unknown_name
+from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.logic.minimise import all_states
 from bayesieve.models.boolean_rules import Tabulated, by_indicators, explained, tabulate
+from bayesieve.models.cell_posterior import describe
 
 MOST_STATES = 2**16  # past this, unseen states aren't listed
 
 
 def truth_table(
-    trace: xr.DataTree, variables: Any = None, *, interval: float = 0.9, var_name: str | None = None
+    trace: xr.DataTree,
+    variables: Any = None,
+    *,
+    outcome: Any = None,
+    interval: float = 0.9,
+    var_name: str | None = None,
 ) -> pd.DataFrame:
     """Tabulate the outcome's rate in each state of some inputs.
 
@@ -26,6 +32,8 @@ def truth_table(
         A fit of a Boolean function.
     variables
         The inputs; by default, the most probable set. Covariates are always in.
+    outcome
+        The class whose rate to give; by default the second of two in sorted order, or each of more.
     interval
         The probability within the central interval from ``low`` to ``high``.
     var_name
@@ -34,10 +42,9 @@ def truth_table(
     Returns
     -------
     DataFrame
-        Indexed by the state. Of its ``rows``, ``hits`` have the class ``outcome``; with more than two classes
-        each has its own lines. ``rate`` is the posterior mean, and ``true`` the probability that the rate
-        exceeds 1/2. Where ``seen`` is False the figures are the prior's. A table of more than 65,536 states
-        lists only those that were seen.
+        Indexed by the state. Of its ``rows``, ``hits`` have the class ``outcome``. ``rate`` is the posterior
+        mean, and ``true`` the probability that the rate exceeds 1/2. Where ``seen`` is False the figures are
+        the prior's. A table of more than 65,536 states lists only those that were seen.
 
     Examples
     --------
@@ -50,7 +57,7 @@ def truth_table(
         raise InputError(f"interval is a probability between 0 and 1, not {interval}.")
     table, classes = chosen_table(trace, variables, var_name)
     parts = []
-    for label in explained(classes):
+    for label in explained(classes, outcome):
         posterior = table.posterior(label)
         columns = {
             "outcome": classes[label],
@@ -83,17 +90,31 @@ def cell_rates(
         A row for each draw and a column for each state.
     """
     table, classes = chosen_table(trace, variables, var_name)
-    rates = table.posterior(class_number(classes, outcome)).draw(draws, np.random.default_rng(random_seed))
+    rates = table.posterior(explained(classes, outcome)[-1]).draw(draws, np.random.default_rng(random_seed))
     return pd.DataFrame(rates, columns=state_index(table)).rename_axis("draw")
+
+
+def cuts(trace: xr.DataTree, *, var_name: str | None = None) -> pd.DataFrame:
+    """List where a Boolean function's continuous variables and covariates were cut.
+
+    Returns
+    -------
+    DataFrame
+        A row for each threshold, indexed by variable: ``cut``, and the training rows ``below`` or at it and
+        ``above`` it.
+    """
+    family, rows = boolean_family(Fit(trace, var_name)), []
+    for columns, levels in (family.covariates, family.covariate_levels), (family.X, family.levels):
+        for column in np.flatnonzero(levels.continuous).tolist():
+            values, (name, _, thresholds) = columns.values[:, column], describe(columns, levels, column)
+            rows += [(name, cut, np.sum(values <= cut), np.sum(values > cut)) for cut in np.array(thresholds)]
+    return pd.DataFrame(rows, columns=["variable", "cut", "below", "above"]).set_index("variable")
 
 
 def chosen_table(trace: xr.DataTree, variables: Any, var_name: str | None) -> tuple[Tabulated, list]:
     """The table of these variables or of the most probable set, with its unseen states, and the classes."""
     fit = Fit(trace, var_name)
-    family: Any = fit.family
-    if not hasattr(family, "tabulated"):
-        raise InputError(f"{family.title} has no truth table; NoisyBoolean has.")
-    groups = by_indicators(list(fit.states()))
+    family, groups = boolean_family(fit), by_indicators(list(fit.states()))
     if variables is None:
         return _with_unseen(tabulate(groups[0])), family.predicted
     names = [variables] if np.ndim(variables) == 0 and not isinstance(variables, set) else list(variables)
@@ -109,13 +130,6 @@ def chosen_table(trace: xr.DataTree, variables: Any, var_name: str | None) -> tu
     return _with_unseen(table), family.predicted
 
 
-def class_number(classes: list, outcome: Any) -> int:
-    """The place of a class, by default the last."""
-    if outcome is not None and outcome not in classes:
-        raise unknown_name(outcome, classes, "class")
-    return len(classes) - 1 if outcome is None else classes.index(outcome)
-
-
 def state_index(table: Tabulated) -> pd.Index:
     """Each cell's state in the user's terms."""
     if not table.inputs:
@@ -127,6 +141,13 @@ def state_index(table: Tabulated) -> pd.Index:
     if len(labels) == 1:
         return pd.Index(labels[0], name=table.inputs[0].name)
     return pd.MultiIndex.from_arrays(labels, names=[each.name for each in table.inputs])
+
+
+def boolean_family(fit: Fit) -> Any:
+    """The fit's family, which must have truth tables."""
+    if not hasattr(fit.family, "tabulated"):
+        raise InputError(f"This answer is for a NoisyBoolean likelihood, not for {fit.family.title}.")
+    return fit.family
 
 
 def _with_unseen(table: Tabulated) -> Tabulated:

@@ -101,10 +101,11 @@ def extend(
 ) -> None:
     """Find the best candidates to add to each parent. Each has an equal share of ``found``."""
     each = len(found.scores) // len(parents)
+    first_tile: Any = np.int64(0)  # a literal 0 would compile `score_tiles` a second time
     for parent in range(len(parents)):
         places, first = parents[parent], parent * each
         best = Best(found.scores[first : first + each], found.rows[first : first + each], found.sets)
-        score_tiles(tiles, association, places, np.int64(0), len(prefix.scores), prefix)
+        score_tiles(tiles, association, places, first_tile, len(prefix.scores), prefix)
         for place in places:
             prefix.scores[place // LANES, place % LANES] = -np.inf
         for tile in range(len(prefix.scores)):

@@ -191,14 +191,16 @@ class BooleanFamily(TableFamily):
         assert self.covariate_levels is not None
         gaps = (self.covariate_codes == MISSING).any(axis=0)
         inputs = [describe(self.covariates, self.covariate_levels, *each) for each in enumerate(gaps)]
-        inputs += [describe(self.X, self.levels, variable) for variable in np.flatnonzero(indicators)]
+        inputs += [
+            describe(self.X, self.levels, variable) for variable in np.flatnonzero(indicators).tolist()
+        ]
         states, counts = self.truth_table(indicators)
         return Tabulated(
             inputs, gaps_as_last_level(states, inputs), counts, *self.alpha_posterior(indicators)
         )
 
-    def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
-        return probable_rules(states, threshold)
+    def rules(self, states: Sequence[Any], threshold: float, outcome: Any = None) -> list[dict[str, Any]]:
+        return probable_rules(states, threshold, outcome)
 
     def draw_parameters(self, indicators: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
         alphas, weights = self.alpha_posterior(indicators)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesieve.data.errors import unknown_name
 from bayesieve.logic.formula import Formula, Input, evaluate, terms, write
 from bayesieve.logic.minimise import simplest
 from bayesieve.models.cell_posterior import CellPosterior
@@ -44,9 +45,13 @@ class Tabulated(NamedTuple):
         return CellPosterior(self.counts[:, label], rows, classes, self.alphas, self.weights)
 
 
-def explained(classes: Sequence) -> range:
-    """The classes that get rules. Of two, the first one's rule is only the opposite of the second's."""
-    return range(int(len(classes) == 2), len(classes))
+def explained(classes: Sequence, outcome: Any = None) -> Sequence[int]:
+    """The classes that get rules: the one asked for; else the second of two, or each of more."""
+    if outcome is None:
+        return range(int(len(classes) == 2), len(classes))
+    if outcome not in classes:
+        raise unknown_name(outcome, classes, "class")
+    return [classes.index(outcome)]
 
 
 def tabulate(states: Sequence[Any]) -> Tabulated:
@@ -66,12 +71,13 @@ def by_indicators(states: Sequence[Any]) -> list[list[Any]]:
     return sorted(groups.values(), key=lambda group: -sum(state.share for state in group))
 
 
-def probable_rules(states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
-    """See `Family.rules`."""
+def probable_rules(states: Sequence[Any], threshold: float, outcome: Any = None) -> list[dict[str, Any]]:
+    """See `Family.rules` and `explained`."""
     classes, found = states[0].family.predicted, {}
-    for share, group in _affordable(by_indicators(states)):
+    labels = explained(classes, outcome)
+    for share, group in _affordable(by_indicators(states), len(labels)):
         table = tabulate(group)
-        for label in explained(classes):
+        for label in labels:
             for formula, probability in _formulas(table, label, threshold, LEAST_PROBABILITY / share):
                 text = write(formula, table.inputs)
                 if (label, text) not in found:
@@ -81,13 +87,13 @@ def probable_rules(states: Sequence[Any], threshold: float) -> list[dict[str, An
     return [found[key] for key in sorted(found, key=lambda key: key[0])]
 
 
-def _affordable(groups: list[list[Any]]) -> Iterator[tuple[float, list[Any]]]:
+def _affordable(groups: list[list[Any]], classes: int) -> Iterator[tuple[float, list[Any]]]:
     """The groups with their shares; or, if there are too many, a systematic sample of them."""
     family = groups[0][0].family
     shares = np.array([sum(state.share for state in group) for group in groups])
     cells = np.array([family.packed.levels[group[0].indicators != 0].prod(dtype=float) for group in groups])
-    costs = 10 + np.minimum(cells * (family.strata.max() + 1), len(family.strata) / 2)
-    costs, bounds, count = costs * len(explained(family.predicted)), np.cumsum(shares), 2**14
+    costs = 40 + np.minimum(cells * (family.strata.max() + 1), len(family.strata) / 2)
+    costs, bounds, count = costs * classes, np.cumsum(shares), 2**14
     while costs[shares > 0].sum() > BUDGET_IN_CELLS and count // 2 >= FEWEST_SETS:
         count //= 2
         shares = np.diff(np.round(bounds * count), prepend=0) / count

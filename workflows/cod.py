@@ -17,11 +17,15 @@ from bayesieve.logic.packed import MISSING, Packed, pack
 from bayesieve.logic.screen import MOST_MASK_WORDS
 from bayesieve.logic.sweep import cost_of_sweep, most_cells
 from bayesieve.logic.tiles import lay_out
+from bayesieve.workflows.probit_refit import left_out_classes
 
 MOST_OPERATIONS = 1e12  # about an hour of one core
 
 # Beside "logic": each gives every row's class as predicted from the other rows.
-PREDICTORS: dict[str, Callable[[Columns, Outcome, np.random.Generator], NDArray[np.int64]]] = {}
+PREDICTORS: dict[str, Callable[[Columns, Outcome, np.random.Generator], NDArray[np.int64]]] = {
+    "probit": left_out_classes,
+    "zhou2004": partial(left_out_classes, c=10.0, intercept=False, symmetric=False),
+}
 
 
 def cod(
@@ -53,7 +57,7 @@ def cod(
         How many of the best sets to list.
     predictor
         "logic" predicts the best class for each state of the set. "probit" fits a multinomial probit
-        regression, and is for ``variables`` only.
+        regression with our defaults, and "zhou2004" one as published; both are for ``variables`` only.
     ordered
         True takes the squared difference of the classes as the error, and False the error rate. By default
         numbers and ordered Categoricals are ordered.
@@ -71,8 +75,9 @@ def cod(
     Examples
     --------
     >>> X, y, inputs = bs.simulate.parity(3, rows=60, variables=20, noise=0, random_seed=1)
-    >>> bs.cod(X, y, inputs, size=3).loc[0, ["cod", "rank"]].tolist()
-    [1.0, 1]
+    >>> given = bs.cod(X, y, inputs, size=3).iloc[0]
+    >>> print(given["cod"], given["rank"])
+    1.0 1
     """
     if predictor not in ("logic", *PREDICTORS):
         raise unknown_name(predictor, ["logic", *PREDICTORS], "predictor")

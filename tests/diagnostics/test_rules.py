@@ -83,6 +83,22 @@ def test_rules_are_in_the_users_labels_cuts_and_covariates():
     )
 
 
+def test_the_fit_says_where_it_cut():
+    X = pd.DataFrame({"flag": [0, 1] * 5, "dose": [1, 2, 3, 4, 5, 6, 7, 8, 9, np.nan]})
+    assert bs.cuts(fitted(X, X["flag"], cut=3)).to_dict("index") == {
+        "dose": {"cut": 3, "below": 3, "above": 6}
+    }
+
+
+def test_either_of_two_classes_can_be_explained():
+    X, y, _ = bs.simulate.boolean("A & B", variables=4, noise=0, random_seed=1)
+    trace = fitted(X, y.map({1: "case", 0: "control"}))
+    assert [bs.rules(trace, outcome=label)["rule"][0] for label in (None, "case")] == ["~A | ~B", "A & B"]
+    assert bs.truth_table(trace, outcome="case")["true"].round().tolist() == [0, 0, 0, 1]
+    with pytest.raises(bs.InputError, match="Did you mean 'case'"):
+        bs.rules(trace, outcome="Case")
+
+
 def test_each_of_several_classes_has_its_rule():
     X = pd.DataFrame(list(itertools.product([0, 1], repeat=2)) * 20, columns=["a", "b"])
     found = bs.rules(fitted(X, X.a + X.b), 1)
