@@ -40,6 +40,7 @@ BUDGET_OF_EXTENSION = 5e5  # for each size; the first step past the exhaustive s
 KEPT = 2048  # subsets of each size
 FEWEST_PARENTS = 32
 CHILDREN = 3  # of each parent
+PARTNERS = 64  # of each size, to join to the best subset
 MOST_MASK_WORDS = 2**24
 
 
@@ -49,6 +50,13 @@ class Search(NamedTuple):
     tiles: Tiles
     additions: Association  # its bonus is the prior's log weight
     interactions: Association  # the same, less what each candidate shows alone
+
+
+class Ranked(NamedTuple):
+    """Subsets of one size, as rising variables, the most probable first."""
+
+    sets: NDArray[np.int64]
+    scores: NDArray[np.float64]
 
 
 def screen(
@@ -64,14 +72,14 @@ def screen(
         The size up to which the search was exhaustive.
     """
     tiles, nothing = search.tiles, log_posteriors(np.empty((1, 0), np.int64))[0]
-    found: list[tuple[NDArray[np.int64], NDArray[np.float64]]] = []
+    found: list[Ranked] = []
     sets, order = np.arange(len(tiles.variables))[:, None], 1
-    interacting = sets[:0]
+    interacting, groups = sets[:0], []
     while len(sets):
         size, members = sets.shape[1], tiles.variables[sets]
         scores = log_posteriors(members)
         ranked = np.argsort(-scores, kind="stable")[:KEPT]
-        found.append((np.sort(members[ranked], axis=1), scores[ranked]))
+        found.append(Ranked(np.sort(members[ranked], axis=1), scores[ranked]))
         peaks = [scores[0] for _, scores in found]
         if size == largest or size > max(order, 2 + int(np.argmax(peaks))) or out_of_time():
             break
@@ -83,6 +91,11 @@ def screen(
         children = _children(search, sets[ranked], interacting, budget)
         interacting, whole = best_of_size(search, size + 1) if exhaustive else (children[:0], False)
         sets, order = _distinct(np.vstack([interacting, children])), order + whole
+        groups.append(tiles.variables[interacting])
+    joined = None
+    while (best := max(found, key=lambda ranked: ranked.scores[0])) is not joined:
+        found += _unions(best.sets[0], groups, log_posteriors, largest)
+        joined = best
     return _most_probable(found), order
 
 
@@ -169,6 +182,24 @@ def _children(search: Search, probable: NDArray, interacting: NDArray, budget: f
     return np.vstack(list(in_threads(extend_some, pieces)))
 
 
+def _unions(
+    best: NDArray[np.int64], groups: list[NDArray[np.int64]], log_posteriors: Callable, largest: int
+) -> list[Ranked]:
+    """Join the best subset to the strongest interactions outside it.
+
+    An outcome may have two mechanisms, of which neither can be reached one variable at a time.
+    """
+    found = []
+    for sets in groups:
+        outside = sets[~np.isin(sets, best).any(axis=1)][:PARTNERS]
+        if len(outside) and len(best) + sets.shape[1] <= largest:
+            unions = np.sort(np.hstack([np.tile(best, (len(outside), 1)), outside]), axis=1)
+            scores = log_posteriors(unions)
+            ranked = np.argsort(-scores, kind="stable")
+            found.append(Ranked(unions[ranked], scores[ranked]))
+    return found
+
+
 def _distinct(sets: NDArray[np.int64]) -> NDArray[np.int64]:
     """Drop each subset that repeats an earlier one, going by a 64-bit hash."""
     sets = np.sort(sets, axis=1)
@@ -176,11 +207,10 @@ def _distinct(sets: NDArray[np.int64]) -> NDArray[np.int64]:
     return sets[np.sort(np.unique(keys, return_index=True)[1])]
 
 
-def _most_probable(found: list[tuple[NDArray[np.int64], NDArray[np.float64]]]) -> NDArray[np.int64]:
+def _most_probable(found: list[Ranked]) -> NDArray[np.int64]:
     """The best subsets of all sizes, with a few of each size in case other terms of the model prefer it."""
-    sets = np.vstack(
-        [np.pad(s, ((0, 0), (0, len(found) - s.shape[1])), constant_values=-1) for s, _ in found]
-    )
+    width = max(sets.shape[1] for sets, _ in found)
+    sets = np.vstack([np.pad(s, ((0, 0), (0, width - s.shape[1])), constant_values=-1) for s, _ in found])
     ranked = np.argsort(-np.concatenate([scores for _, scores in found]), kind="stable")
     leading = np.concatenate([np.arange(len(scores)) < FEWEST_PARENTS for _, scores in found])
     return sets[ranked[(np.arange(len(ranked)) < KEPT) | leading[ranked]]]

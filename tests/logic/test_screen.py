@@ -127,6 +127,11 @@ def test_a_strong_input_does_not_crowd_out_an_interaction():
     assert searched(X, y, 3)[0][0] == set(X.columns.get_indexer(inputs))
 
 
+def test_two_separate_interactions_are_joined():
+    X, y, inputs = simulate.boolean("(A ^ B ^ C) | (D ^ E ^ F)", 1500, 200, 0.05, random_seed=2)
+    assert searched(X, y, 3)[0][0] == set(X.columns.get_indexer(inputs))
+
+
 def test_a_search_that_runs_out_of_time_claims_no_more_than_it_did():
     X, y, _ = simulate.parity(random_seed=1)
     with sweep.allowing(1, seconds=-1):
