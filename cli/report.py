@@ -22,6 +22,8 @@ from bayesieve.cli.report_finding import find
 from bayesieve.cli.report_methods import CITATIONS, cut_rule, methods, settings
 from bayesieve.cli.report_trust import trust
 from bayesieve.cli.report_words import counted, percent, readable
+from bayesieve.data.network import NO_RULE
+from bayesieve.diagnostics.plot_network import MOST_EDGES, MOST_IDLE_NODES, plot_network
 from bayesieve.diagnostics.plots import plot_chains, plot_inclusion
 from bayesieve.diagnostics.truth_table import truth_table
 from bayesieve.models.cell_posterior import describe
@@ -30,7 +32,9 @@ MODELS = {"boolean": "Boolean rule", "probit": "Probit regression", "network": "
 FEWEST_ROWS = 8
 MOST_ROWS = 40
 MOST_CELLS = 32
+MOST_RULES = 5
 LEAST_RULE = 0.01
+LEAST_DRAWN = 0.3
 LEAST_SHOWN = 0.1  # the probability that earns a row past the fewest
 
 
@@ -77,7 +81,7 @@ def write_report(
         settings=settings(answers),
         command=command,
         chains=_image(plot_chains, answers, (4.4, 4.2)) if _has_chains(answers) else None,
-        **(_network(answers) if answers.is_network else _supervised(answers, found.kind != "nothing")),
+        **(_network if answers.is_network else _supervised)(answers, found.kind != "nothing"),
     )
     write_whole(Path(path), page)
 
@@ -90,31 +94,45 @@ def _supervised(answers: Answers, has_signal: bool) -> dict[str, Any]:
         "figure": _image(plot_inclusion, answers, (5.4, 1.2 + 0.24 * len(top)), count=len(top)),
         "sets": answers.credible_sets.to_dict("records"),
     }
-    if answers.kind == "probit":
-        return parts | {"effects": answers.effects.to_dict("records") if has_signal else []}
     shown = [row["variable"] for row in top]
+    if answers.kind == "probit":
+        return parts | {"effects": _effects(answers, shown) if has_signal else []}
     if has_signal:
-        cells = _truth_table(answers)
-        rules = answers.rules
+        rules, cells = answers.rules.groupby("outcome", sort=False).head(MOST_RULES), _truth_table(answers)
         rules = rules[(rules["probability"] >= LEAST_RULE) | ~rules["outcome"].duplicated()]
         parts |= {"rules": rules.to_dict("records"), "cells": cells}
         shown = [*cells["inputs"], *shown]
     return parts | _cuts(answers, shown)
 
 
-def _network(answers: Answers) -> dict[str, Any]:
-    edges = answers.edges
+def _network(answers: Answers, has_signal: bool) -> dict[str, Any]:
+    edges, sets = answers.edges, answers.credible_sets
     loops = edges["source"] == edges["target"]
-    sets = answers.credible_sets
-    rules = answers.rules.sort_values("probability", ascending=False, kind="stable")
+    drawn = edges[~loops & (edges["probability"] >= LEAST_DRAWN)].head(MOST_EDGES)
+    nodes = max(len({*drawn["source"], *drawn["target"]}), min(len(answers.fit.names), MOST_IDLE_NODES))
+    side = float(np.clip(1.3 * np.sqrt(nodes), 4.2, 8))
+    rules = answers.rules.drop_duplicates("target").sort_values("probability", ascending=False, kind="stable")
     return {
         "top": _leading(edges[~loops]),
         "loops": edges["source"][loops & (edges["probability"] >= LIKELY)].tolist(),
-        "figure": None,
+        "figure": _image(plot_network, answers, (1.2 * side, side), least=LEAST_DRAWN)
+        if len(drawn)
+        else None,
+        "figure_inches": 1.2 * side,
         "sets": sets[sets["size"] > 1].to_dict("records"),
-        "rules": rules.to_dict("records"),
+        "rules": rules[rules["rule"] != NO_RULE].to_dict("records") if has_signal else [],
         **_cuts(answers, answers.fit.names),
     }
+
+
+def _effects(answers: Answers, shown: list) -> list[dict[str, Any]]:
+    """Coefficients, each with the ``scale`` that puts its effect per standard deviation within -1 and 1."""
+    table, columns = answers.coefficients, answers.family.X
+    table = table[table["variable"].isin(shown) | (table["role"] != "variable")]
+    spreads = dict(zip(shown, np.nanstd(columns.values[:, columns.positions(shown)], axis=0), strict=True))
+    spread = table["variable"].map(spreads).where(table["role"] == "variable").astype(float)
+    widest = (table[["low", "high"]].abs().max(axis=1) * spread).max()
+    return table.assign(scale=spread / widest).to_dict("records")
 
 
 def _has_chains(answers: Answers) -> bool:
@@ -128,7 +146,7 @@ def _leading(table: Any) -> list[dict[str, Any]]:
 
 def _truth_table(answers: Answers) -> dict[str, Any]:
     """That of the most probable set, or its fullest cells, with a column for each explained class."""
-    table = truth_table(answers.trace)
+    table = truth_table(answers.trace, interval=0.95)
     by_class = [part for _, part in table.groupby("outcome", sort=False)]
     fullest = np.sort(np.argsort(-by_class[0]["rows"].to_numpy(), kind="stable")[:MOST_CELLS])
     rows = [
@@ -151,7 +169,7 @@ def _cuts(answers: Answers, wanted: list) -> dict[str, Any]:
         else [(family.covariates, family.covariate_levels), (family.X, family.levels)]
     )
     for columns, levels in tables:
-        places = {columns.names[column]: column for column in np.flatnonzero(levels.continuous)}
+        places = {columns.names[column]: column for column in np.flatnonzero(levels.continuous).tolist()}
         for name in dict.fromkeys(name for name in wanted if name in places):
             points, values = (
                 describe(columns, levels, places[name]).thresholds,

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 
 from bayesieve.cli.report_words import Names
 from bayesieve.diagnostics.check import Verdict, check
+from bayesieve.diagnostics.coefficients import coefficients
 from bayesieve.diagnostics.credible import credible_sets
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.inclusion import edges, inclusion
@@ -22,7 +23,6 @@ SURE = 0.9
 LIKELY = 0.5
 STRONG = 20.0  # a Bayes factor
 RARE = 0.005  # the draws don't measure a smaller share well
-SHOWN_RULES = 5
 
 
 class Answers:
@@ -31,10 +31,13 @@ class Answers:
     def __init__(self, trace: xr.DataTree, target: str | None, symbols: Mapping[Any, str] | None) -> None:
         self.trace, self.fit, self.names = trace, Fit(trace), Names(symbols or {})
         self.target = "the outcome" if target is None else f"“{target}”"
-        self.family: Any = self.fit.family
         self.kind, self.is_network = self.family.kind, self.family.kind == "network"
         self.samples = len(self.family.design.after if self.is_network else self.family.X.rows)
         self.unit = "transition" if self.is_network and self.family.lagged else "sample"
+
+    @property
+    def family(self) -> Any:
+        return self.fit.family
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -58,7 +61,7 @@ class Answers:
 
     @cached_property
     def rules(self) -> pd.DataFrame:
-        return rules(self.trace, 1 if self.is_network else SHOWN_RULES)
+        return rules(self.trace)
 
     @cached_property
     def forced(self) -> list:
@@ -105,8 +108,8 @@ class Answers:
         return float(np.exp(min(bayes_factor(self.trace).log, 100)))  # the prior itself seldom allows none
 
     @cached_property
-    def effects(self) -> pd.DataFrame:
-        return pd.DataFrame(columns=["variable", "class", "mean", "low", "high"])
+    def coefficients(self) -> pd.DataFrame:
+        return coefficients(self.trace).reset_index()
 
     @cached_property
     def links(self) -> pd.DataFrame:
@@ -114,13 +117,9 @@ class Answers:
         table = self.edges[(self.edges["source"] != self.edges["target"]) & ~self.edges["prior"].isin([0, 1])]
         if self.family.lagged:
             return table.assign(directed=True)
-        ends = np.sort(
-            [pd.Index(self.fit.names).get_indexer(table[end]) for end in ("source", "target")], axis=0
-        )
-        pairs = table.groupby(list(ends), sort=False)
-        links = pairs.head(1).assign(directed=lambda likelier: likelier["probability"] >= SURE)
-        links[["probability", "prior"]] = pairs[["probability", "prior"]].sum().to_numpy()
-        return links.sort_values("probability", ascending=False, kind="stable")
+        pairs = pd.Series(map(frozenset, zip(table["source"], table["target"], strict=True)), table.index)
+        links = table.assign(probability=table["link"], directed=table["probability"] >= SURE)
+        return links[~pairs.duplicated()].sort_values("probability", ascending=False, kind="stable")
 
     @cached_property
     def unattributed(self) -> list:

@@ -164,8 +164,8 @@ def _how(answers: Answers) -> Iterator[str]:
                     f"this rule is {chance(best.probability)}{doubt}.{xor}"
                 )
     elif len(classes := answers.family.predicted) == 2:
-        effects = answers.effects
-        effects = effects[effects["variable"].isin(answers.sure)]
+        numeric = [name for name in answers.sure if name not in answers.family.X.categories]
+        effects = answers.coefficients[answers.coefficients["variable"].isin(numeric)]
         for way, clear in (("higher", effects["low"] > 0), ("lower", effects["high"] < 0)):
             if clear.any():
                 names = answers.names.joined(effects["variable"][clear])
@@ -204,9 +204,7 @@ def _of_network(answers: Answers) -> Finding:
     if answers.unattributed:
         headline = "Many networks would each do: the variables are linked, but the data can't say how."
         return Finding("many", headline, [f"No single link is clear. The likeliest are {top}.", *paragraphs])
-    if (
-        likely["probability"] / (1 - likely["probability"]) >= HINT * likely["prior"] / (1 - likely["prior"])
-    ).any():
+    if (likely["probability"] >= HINT * likely["prior"]).any():
         first = (
             f"No link is clear. The likeliest are {top}. Among so many pairs, chance gives a few such leads."
         )

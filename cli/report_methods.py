@@ -128,6 +128,10 @@ def _network(answers: Answers) -> Iterator[str]:
             "Each state of a node's parents had its own rates, with a symmetric Dirichlet prior (Mukherjee "
             "et al. 2009)."
         )
+    if family.offsets:
+        yield "The rates could differ between series."
+    if np.isfinite(answers.fit.posterior.attrs.get("log_odds_of_flip", np.nan)):
+        yield "The data favoured this model of the noise over the other one that was tried."
     if family.design.held is not None:
         yield f"Of the values, {int(family.design.held.sum()):,} were set by intervention, and not modelled."
     if answers.fit.record.prior is not None:
