@@ -55,6 +55,8 @@ from .workflows.cod import cod as cod
 from .workflows.cross_validation import cross_validate as cross_validate
 from .workflows.estimators import BooleanClassifier as BooleanClassifier
 from .workflows.estimators import ProbitClassifier as ProbitClassifier
+from .workflows.evidence import bayes_factor as bayes_factor
+from .workflows.fit_targets import fit_targets as fit_targets
 from .workflows.greedy import greedy_search as greedy_search
 from .workflows.infer_network import infer_network as infer_network
 from .workflows.loo import loo as loo

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
 from bayesieve.data.inputs import Columns
+from bayesieve.logic.aligned import aligned_zeros, padded
 
 SINGULAR = 1e-10  # a column depends on others if they leave less than this share of its sum of squares
 _BLOCK_CELLS = 1 << 20  # columns are prepared in blocks, so that no temporary is as large as the table
-_LANES = 8  # rows are padded with zeros to whole vector registers
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ class Design:
         )
 
     def unscale(self, coefficients: NDArray, selected: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """Turn ``[term, class]`` coefficients of `matrix` into the intercept's, covariates' and variables'."""
+        """Split ``[term, class]`` coefficients into intercept, covariates and variables, in their units."""
         scale = np.append(self.term_scaling.scale[self.terms], self.scaling.scale[selected])
         centre = np.append(self.term_scaling.centre[self.terms], self.scaling.centre[selected])
         slopes = coefficients[int(self.intercept) :] / scale[:, None]
@@ -111,10 +111,10 @@ class Design:
         if terms and len(basis) >= self.rows:
             raise InputError(f"The covariates fit all {self.rows} rows exactly. Use fewer of them.")
         self.terms = np.array(terms, np.int64)
-        self.basis = np.pad(basis, ((0, 0), (0, -self.rows % _LANES)))
+        self.basis = np.pad(basis, ((0, 0), (0, padded(self.rows) - self.rows)))
 
     def _residual_columns(self, X: Columns) -> NDArray[np.float64]:
-        columns, width = np.zeros((len(X.names), self.basis.shape[1])), max(_BLOCK_CELLS // self.rows, 1)
+        columns, width = aligned_zeros(len(X.names), self.rows), max(_BLOCK_CELLS // self.rows, 1)
         for first in range(0, len(columns), width):
             block = slice(first, first + width)
             scaled = self.scaling.apply(X.values, block).T

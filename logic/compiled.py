@@ -13,6 +13,7 @@ from numba.core.dispatcher import Dispatcher
 
 # Reordered sums let loops vectorise. Infinities and NaN keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -48,6 +49,19 @@ def kernel[F: Callable](function: F) -> F:
     Assigning one array to a slice of another counts as creating one: write the loop.
     """
     return _compile(function, _nrt=False)
+
+
+def inner_kernel[F: Callable](function: F) -> F:
+    """A `kernel` for other kernels alone to call. Without a Python wrapper it compiles faster."""
+    return numba.njit(**_OPTIONS, **_INNER)(function)
+
+
+def pasted_kernel[F: Callable](function: F) -> F:
+    """An `inner_kernel` that is compiled only as part of its callers.
+
+    numba optimises a function together with all that it calls, so each layer above large kernels is slow.
+    """
+    return numba.njit(**_OPTIONS, **_INNER, inline="always")(function)
 
 
 def inlined_kernel[F: Callable](function: F) -> F:

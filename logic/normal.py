@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.compiled import inner_kernel, kernel
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 ROOT_HALF = math.sqrt(0.5)
@@ -26,7 +26,7 @@ def _taylor_table() -> NDArray[np.float64]:
 _TABLE = _taylor_table()
 
 
-@kernel
+@inner_kernel
 def log_cdf(x: float) -> tuple[float, float, float, float]:
     """log Phi(x) to 1e-10, its slope, its curvature (minus the second derivative), and that one's slope."""
     if not x > _LOWEST:
@@ -45,7 +45,7 @@ def log_cdf(x: float) -> tuple[float, float, float, float]:
     )
 
 
-@kernel
+@inner_kernel
 def normal_above(bound: float, rng: np.random.Generator) -> float:
     """Draw a standard normal above a bound, however far into the tail (Robert 1995)."""
     if bound < 0.6:
@@ -63,7 +63,7 @@ def normal_above(bound: float, rng: np.random.Generator) -> float:
             return bound + excess
 
 
-@kernel
+@inner_kernel
 def log_beats(gaps: NDArray, slopes: NDArray, noise: float) -> tuple[float, float, float]:
     """The sum of log Phi(gap + slope * noise) over the rivals, with its slope and curvature in the noise."""
     total, total_slope, total_curvature = 0.0, 0.0, 0.0
@@ -75,7 +75,7 @@ def log_beats(gaps: NDArray, slopes: NDArray, noise: float) -> tuple[float, floa
     return total, total_slope, total_curvature
 
 
-@kernel
+@inner_kernel
 def likeliest_noise(gaps: NDArray, slopes: NDArray) -> float:
     """The mode of the winner's own noise given that it won, roughly. Newton's method rises to it."""
     noise = 0.0
@@ -88,7 +88,7 @@ def likeliest_noise(gaps: NDArray, slopes: NDArray) -> float:
     return noise
 
 
-@kernel
+@inner_kernel
 def log_win_probability(gaps: NDArray, slopes: NDArray) -> float:
     """log E[product of Phi(gap + slope * noise)]: that one normal utility beats its independent rivals.
 
@@ -124,7 +124,7 @@ def _fill_log_wins(means: NDArray, spreads: NDArray, winners: NDArray, work: NDA
 
 
 def log_win_probabilities(means: NDArray, spreads: NDArray, winners: NDArray) -> NDArray[np.float64]:
-    """For each row of independent normals ``[row, class]``, the log probability that its winner is largest."""
+    """For each row of independent normals ``[row, class]``, the log probability that its winner wins."""
     means, spreads = (np.array(part, np.float64, order="C") for part in (means, spreads))
     out = np.empty(len(means))
     _fill_log_wins(means, spreads, np.array(winners, np.int64), np.empty((2, means.shape[1] - 1)), out)

@@ -106,7 +106,7 @@ class MultinomialProbit:
 
 
 class UtilityLaw(Law):
-    """The utilities ``[row, class]`` given the indicators: N(0, I + c P) for the projection P on the design."""
+    """The utilities ``[row, class]`` given the indicators: N(0, I + c P), where P projects on D."""
 
     dtype = "float64"
     title = "Utility"

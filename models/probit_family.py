@@ -126,12 +126,17 @@ class ProbitFamily(Supervised):
 
     def predict(self, indicators: NDArray, rows: Any) -> NDArray[np.float64]:
         """Exact class probabilities given the utilities, with the coefficients summed out."""
+        return self.predict_over(self.utility[None], indicators, rows)
+
+    def predict_over(self, utilities: NDArray, indicators: NDArray, rows: Any) -> NDArray[np.float64]:
+        """The mean of `predict` over several draws of the utilities, for one subset."""
         basis, inverse = self._factors(indicators)
-        coordinates = self.design.matrix(*rows, np.flatnonzero(indicators)) @ inverse
-        means = self.shrinkage * coordinates @ (basis.T @ self.utility)
-        spread = np.sqrt(1 + self.shrinkage * (coordinates**2).sum(axis=1))
+        coordinates = self.design.matrix(rows[0], rows[1], np.flatnonzero(indicators)) @ inverse
+        means = (self.shrinkage * coordinates @ (basis.T @ utilities)).reshape(-1, len(self.predicted))
+        spread = np.tile(np.sqrt(1 + self.shrinkage * (coordinates**2).sum(axis=1)), len(utilities))
         logs = [self._log_wins(means, spread, np.full(len(means), code)) for code in range(means.shape[1])]
-        return softmax(np.column_stack(logs), axis=1)
+        probabilities = softmax(np.column_stack(logs), axis=1)
+        return probabilities.reshape(len(utilities), len(coordinates), means.shape[1]).mean(axis=0)
 
     def pointwise(self, indicators: NDArray) -> NDArray[np.float64]:
         """Each row's class given the other rows' utilities: its own and the coefficients are summed out."""

@@ -52,6 +52,8 @@ class Exact(NamedTuple):
 class Chain(ABC):
     """One Markov chain. It takes all randomness from its generator, and its kernels release the GIL."""
 
+    spare_effort = 1  # the multiple of a usual run that is cheap enough to spend on a finer precision
+
     @abstractmethod
     def tune(self, count: int, progress: float) -> Draws:
         """Make ``count`` draws, then adapt. ``progress`` is the share of tuning done by then; 1 is last.

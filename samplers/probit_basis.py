@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.data.design import SINGULAR, Design
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.aligned import aligned_zeros
+from bayesieve.logic.compiled import inner_kernel, kernel
+from bayesieve.samplers.probit_algebra import add_multiple, dot, rotate, set_multiple
 
 
 class Basis(NamedTuple):
@@ -24,38 +26,12 @@ def new_basis(design: Design, most_variables: int) -> Basis:
     """The factors of the design without any variable."""
     fixed, width = design.basis.shape
     capacity = min(fixed + most_variables, design.rows)
-    q = np.zeros((capacity, width))
+    q = aligned_zeros(capacity, width)
     q[:fixed] = design.basis
     return Basis(q, np.zeros((capacity, capacity)), np.full(capacity, -1), np.array([fixed]), fixed)
 
 
-@kernel
-def dot(a: NDArray, b: NDArray) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@kernel
-def add_multiple(target: NDArray, factor: float, source: NDArray) -> None:
-    for i in range(len(target)):
-        target[i] += factor * source[i]
-
-
-@kernel
-def set_multiple(target: NDArray, factor: float, source: NDArray) -> None:
-    for i in range(len(target)):
-        target[i] = factor * source[i]
-
-
-@kernel
-def rescale(target: NDArray, factor: float) -> None:
-    for i in range(len(target)):
-        target[i] *= factor
-
-
-@kernel
+@inner_kernel
 def _orthogonalise(basis: Basis, column: NDArray) -> float:
     """Gram-Schmidt into the first spare vector. Returns the squared length that was left."""
     place = basis.size[0]
@@ -71,7 +47,7 @@ def _orthogonalise(basis: Basis, column: NDArray) -> float:
         if left > 1e-3:  # otherwise cancellation has cost digits, and a second pass restores them
             break
     coordinates[place] = math.sqrt(left)
-    rescale(vector, 1 / coordinates[place])
+    set_multiple(vector, 1 / coordinates[place], vector)
     return left
 
 
@@ -85,7 +61,7 @@ def insert(basis: Basis, columns: NDArray, variable: int) -> bool:
     return True
 
 
-@kernel
+@inner_kernel
 def reinsert(basis: Basis, columns: NDArray, variable: int) -> None:
     """Append a variable that was in with these members before."""
     _orthogonalise(basis, columns[variable])
@@ -110,55 +86,13 @@ def delete(basis: Basis, variable: int) -> None:
         for later in range(term, last):
             one, two = r[later, term], r[later, term + 1]
             r[later, term], r[later, term + 1] = cosine * one + sine * two, cosine * two - sine * one
-        _rotate(basis.q[term], basis.q[term + 1], cosine, sine)
+        rotate(basis.q[term], basis.q[term + 1], cosine, sine)
     basis.size[0] = last
 
 
-@kernel
-def _rotate(first: NDArray, second: NDArray, cosine: float, sine: float) -> None:
-    for i in range(len(first)):
-        first[i], second[i] = cosine * first[i] + sine * second[i], cosine * second[i] - sine * first[i]
-
-
-@kernel
+@inner_kernel
 def refactor(basis: Basis, columns: NDArray, members: NDArray, size: int) -> None:
     """Factor ``members[fixed:size]`` from scratch, which also clears the rounding of past updates."""
     basis.size[0] = basis.fixed
     for place in range(basis.fixed, size):
         reinsert(basis, columns, members[place])
-
-
-@kernel
-def cholesky(matrix: NDArray, size: int) -> float:
-    """Replace a leading block's lower triangle by its Cholesky factor L. Returns log det L."""
-    log_determinant, product = 0.0, 1.0
-    for row in range(size):
-        for column in range(row + 1):
-            left = matrix[row, column]
-            for inner in range(column):
-                left -= matrix[row, inner] * matrix[column, inner]
-            matrix[row, column] = math.sqrt(left) if column == row else left / matrix[column, column]
-        product *= matrix[row, row]
-        if row % 16 == 15:
-            log_determinant, product = log_determinant + math.log(product), 1.0
-    return log_determinant + math.log(product)
-
-
-@kernel
-def solve_lower(factor: NDArray, vector: NDArray) -> None:
-    """Multiply a vector by the inverse of L, in place."""
-    for row in range(len(vector)):
-        left = vector[row]
-        for column in range(row):
-            left -= factor[row, column] * vector[column]
-        vector[row] = left / factor[row, row]
-
-
-@kernel
-def solve_upper(factor: NDArray, vector: NDArray) -> None:
-    """Multiply a vector by the inverse of L transposed, in place."""
-    for row in range(len(vector) - 1, -1, -1):
-        solved = vector[row] / factor[row, row]
-        vector[row] = solved
-        for column in range(row):
-            vector[column] -= factor[row, column] * solved

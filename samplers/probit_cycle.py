@@ -1,16 +1,18 @@
 """One draw of a probit chain, as published and by default."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.compiled import inner_kernel, kernel, pasted_kernel
 from bayesieve.models.subset_prior import SubsetPrior
 from bayesieve.samplers.acceptance import Beliefs, accept, confirmed, promising
-from bayesieve.samplers.probit_basis import Basis, delete, insert, refactor, set_multiple
-from bayesieve.samplers.probit_laplace import propose_means, weigh_means
-from bayesieve.samplers.probit_moves import Candidates, State, evaluate, exchange, gibbs_scan, most_terms
+from bayesieve.samplers.probit_algebra import set_multiple
+from bayesieve.samplers.probit_basis import Basis, delete, insert, refactor
+from bayesieve.samplers.probit_candidates import Candidates
+from bayesieve.samplers.probit_laplace import fit, log_evidence
+from bayesieve.samplers.probit_moves import State, evaluate, exchange, gibbs_scan, most_terms
 from bayesieve.samplers.probit_utilities import (
     complete_means,
     draw_class_means,
@@ -19,8 +21,14 @@ from bayesieve.samplers.probit_utilities import (
     log_density,
     rescale_responses,
     scan_utilities,
+    score_given_utilities,
 )
 from bayesieve.samplers.weighted import uniform_below
+
+GROUP_SHARE = 0.25  # of the moves, where the beliefs tie variables together
+# numba would compile a function once more for each of Python's own True and False.
+_YES: Any = np.True_
+_NO: Any = np.False_
 
 
 class Plan(NamedTuple):
@@ -29,6 +37,7 @@ class Plan(NamedTuple):
     given: int  # exchanges given the utilities
     summed: int  # exchanges on the Laplace score
     tries: int  # draws of the means at each end of those
+    chance: float  # that the cycle has this excursion at all
 
 
 class Saved(NamedTuple):
@@ -37,17 +46,16 @@ class Saved(NamedTuple):
     walk: NDArray[np.int64]  # the basis's members before a walk on the Laplace score
     flip: NDArray[np.int64]  # and before the flip of a group
     means: NDArray[np.float64]  # those chosen at the walk's end
-    counts: NDArray[np.float64]
 
 
-@kernel
+@inner_kernel
 def _save(basis: Basis, members: NDArray) -> int:
     for place in range(basis.size[0]):
         members[place] = basis.members[place]
     return basis.size[0]
 
 
-@kernel
+@inner_kernel
 def _restore(state: State, members: NDArray, size: int) -> None:
     basis = state.basis
     for place in range(basis.fixed, basis.size[0]):
@@ -57,13 +65,13 @@ def _restore(state: State, members: NDArray, size: int) -> None:
     refactor(basis, state.columns, members, size)
 
 
-@kernel
+@inner_kernel
 def _copy(target: NDArray, source: NDArray) -> None:
     for row in range(len(target)):
         set_multiple(target[row], 1.0, source[row])
 
 
-@kernel
+@inner_kernel
 def log_prior(basis: Basis, prior: SubsetPrior) -> float:
     """Of the basis's members."""
     free = basis.members[basis.fixed + len(prior.forced) : basis.size[0]]
@@ -73,7 +81,7 @@ def log_prior(basis: Basis, prior: SubsetPrior) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def _flip(state: State, prior: SubsetPrior, group: NDArray, most: int) -> bool:
     """Flip the group's indicators, or stop part of the way if the prior or the design forbids it."""
     basis, selected = state.basis, state.selected
@@ -93,7 +101,7 @@ def _flip(state: State, prior: SubsetPrior, group: NDArray, most: int) -> bool:
     return True
 
 
-@kernel
+@pasted_kernel
 def flip_group(
     state: State,
     prior: SubsetPrior,
@@ -115,7 +123,7 @@ def flip_group(
     return score
 
 
-@kernel
+@inner_kernel
 def walk(
     state: State,
     prior: SubsetPrior,
@@ -129,26 +137,13 @@ def walk(
 ) -> None:
     """Make moves of kinds drawn at random, so that the whole walk is reversible."""
     for _ in range(steps):
-        if len(beliefs.groups) and rng.random() < 0.25:
+        if len(beliefs.groups) and rng.random() < GROUP_SHARE:
             score = flip_group(state, prior, beliefs, members, summed, score, rng)
         else:
             score = exchange(state, prior, beliefs, candidates, summed, score, rng)
 
 
-@kernel
-def _resample_means(
-    state: State, chosen: NDArray, total: float, tries: int, rng: np.random.Generator
-) -> float:
-    """Add draws to a pool with this log total weight, and keep one of the pool in proportion to its weight."""
-    for _ in range(tries):
-        weight = propose_means(state.laplace, state.basis, state.utilities, rng)
-        total = np.logaddexp(total, weight)
-        if accept(weight - total, rng):
-            _copy(chosen, state.laplace.means)
-    return total
-
-
-@kernel
+@pasted_kernel
 def excursion(
     state: State,
     prior: SubsetPrior,
@@ -160,26 +155,24 @@ def excursion(
 ) -> None:
     """Move the subset and the means together, with the utilities summed out.
 
-    A reversible walk on the Laplace score is a proposal whose ratio is that of the scores (Liu 2001,
-    section 9.4.3). Importance weights of the means at its two ends then make the move exact.
+    A reversible walk on the Laplace score is a proposal whose ratio is that of the scores (a surrogate
+    transition). Importance weights of the means at its two ends then make the move exact.
     """
-    basis, utilities = state.basis, state.utilities
-    size, belief, score = _save(basis, saved.walk), beliefs.value[0], evaluate(state, True)
-    own = weigh_means(state.laplace, basis, utilities)
-    before = _resample_means(state, utilities.means, own, plan.tries - 1, rng) - score
-    walk(state, prior, beliefs, candidates, saved.flip, plan.summed, True, score, rng)
-    score = evaluate(state, True)
-    after = _resample_means(state, saved.means, -np.inf, plan.tries, rng) - score
-    saved.counts[0] += 1
+    basis, laplace, utilities = state.basis, state.laplace, state.utilities
+    size, belief, score = _save(basis, saved.walk), beliefs.value[0], fit(laplace, basis.q[: basis.size[0]])
+    before = log_evidence(laplace, basis.q[:size], utilities, utilities.means, _YES, plan.tries, rng) - score
+    walk(state, prior, beliefs, candidates, saved.flip, plan.summed, _YES, score, rng)
+    q = basis.q[: basis.size[0]]
+    score = fit(laplace, q)
+    after = log_evidence(laplace, q, utilities, saved.means, _NO, plan.tries, rng) - score
     if accept(after - before, rng):
         _copy(utilities.means, saved.means)
-        saved.counts[1] += 1
     else:
         _restore(state, saved.walk, size)
         beliefs.value[0] = belief
 
 
-@kernel
+@inner_kernel
 def _record(
     state: State, prior: SubsetPrior, beliefs: Beliefs, indicators: NDArray, utility: NDArray
 ) -> float:
@@ -187,7 +180,9 @@ def _record(
     refactor(basis, state.columns, basis.members, basis.size[0])
     for place in range(basis.fixed, basis.size[0]):
         indicators[basis.members[place]] = 1
-    _copy(utility.T, state.utilities.values)
+    for row in range(len(utility)):
+        for code in range(utility.shape[1]):
+            utility[row, code] = state.utilities.values[code, row]
     return log_density(state.utilities, basis) + log_prior(basis, prior) + beliefs.value[0]
 
 
@@ -208,11 +203,19 @@ def run_default(
     for draw in range(len(out[1])):
         for _ in range(cycles):
             walk(
-                state, prior, beliefs, candidates, saved.flip, plan.given, False, evaluate(state, False), rng
+                state,
+                prior,
+                beliefs,
+                candidates,
+                saved.flip,
+                plan.given,
+                _NO,
+                score_given_utilities(state.utilities, state.basis),
+                rng,
             )
             rescale_responses(utilities, basis, rng)
             draw_means(utilities, basis, rng)
-            if plan.summed and basis.size[0] <= most_terms(state, prior, True):
+            if rng.random() < plan.chance and basis.size[0] <= most_terms(state, prior, True):
                 excursion(state, prior, beliefs, candidates, saved, plan, rng)
             complete_means(utilities, basis, rng)
             draw_utilities(utilities, rng)
@@ -234,7 +237,15 @@ def run_published(
         for _ in range(cycles):
             gibbs_scan(state, prior, beliefs, rng)
             if len(beliefs.groups):
-                flip_group(state, prior, beliefs, saved.flip, False, evaluate(state, False), rng)
+                flip_group(
+                    state,
+                    prior,
+                    beliefs,
+                    saved.flip,
+                    _NO,
+                    score_given_utilities(state.utilities, state.basis),
+                    rng,
+                )
             draw_class_means(state.utilities, state.basis, rng)
             scan_utilities(state.utilities, rng)
         out[1][draw] = _record(state, prior, beliefs, out[0][draw], out[2][draw])

@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.compiled import inner_kernel, pasted_kernel
 from bayesieve.models.subset_prior import SubsetPrior
 from bayesieve.samplers.acceptance import Beliefs, confirmed, promising
 from bayesieve.samplers.probit_basis import Basis, delete, insert, reinsert
+from bayesieve.samplers.probit_candidates import NOTHING, Candidates, choose, draw_list
 from bayesieve.samplers.probit_laplace import Laplace, fit
 from bayesieve.samplers.probit_screen import Screen, gain, screen_at_mode, screen_given_utilities
 from bayesieve.samplers.probit_utilities import Utilities, score_given_utilities
-from bayesieve.samplers.weighted import Weighted, uniform_below
-
-NOTHING = -1  # the choice to add no variable
+from bayesieve.samplers.weighted import uniform_below
 
 
 class State(NamedTuple):
@@ -29,83 +28,49 @@ class State(NamedTuple):
     screen: Screen
 
 
-class Candidates(NamedTuple):
-    """The variables that one exchange compares."""
-
-    source: Weighted
-    variables: NDArray[np.int64]  # the last is NOTHING
-    gains: NDArray[np.float64]
-    weights: NDArray[np.float64]
-    merit: NDArray[np.float64]  # for every variable, the sum of its chances of being chosen
-
-
-@kernel
+@pasted_kernel
 def evaluate(state: State, summed: bool) -> float:
     """The subset's log score: given the utilities, or approximately with them summed out."""
-    return fit(state.laplace, state.basis) if summed else score_given_utilities(state.utilities, state.basis)
+    return (
+        fit(state.laplace, state.basis.q[: state.basis.size[0]])
+        if summed
+        else score_given_utilities(state.utilities, state.basis)
+    )
 
 
-@kernel
+@pasted_kernel
 def most_terms(state: State, prior: SubsetPrior, summed: bool) -> int:
     """The size of the largest basis that a move may reach."""
     most = min(len(state.basis.q), state.basis.fixed + len(prior.forced) + len(prior.log_size) - 1)
-    return min(most, len(state.laplace.mode) // len(state.laplace.precision)) if summed else most
+    return min(most, len(state.laplace.factor) // len(state.laplace.precision)) if summed else most
 
 
-@kernel
-def _spread(source: Weighted, variables: NDArray, present: int, rng: np.random.Generator) -> None:
-    """Draw candidates by systematic sampling. The first is the present variable, if there is one."""
-    start = rng.random()
-    if present != NOTHING:
-        start = source.cumulative[present] - (1 - start) * math.exp(source.log_probability[present])
-    for place in range(len(variables)):
-        point = start + place / len(variables)
-        point = max(point - (point >= 1), 0.0)
-        variable = source.guide[uniform_below(len(source.guide), point)]
-        while source.cumulative[variable] <= point:
-            variable += 1
-        variables[place] = variable
-    if present != NOTHING:
-        variables[0] = present
+@inner_kernel
+def _screen_given(screen: Screen, utilities: Utilities, basis: Basis) -> None:
+    screen_given_utilities(screen, utilities.responses, utilities.c[0], basis.q[basis.fixed : basis.size[0]])
 
 
-@kernel
-def _choose(candidates: Candidates, rng: np.random.Generator) -> int:
-    """Choose a place in proportion to the exponentials of the weights, and credit each variable its chance."""
-    weights, largest, total = candidates.weights, -np.inf, 0.0
-    for weight in weights:
-        largest = max(largest, weight)
-    for place, weight in enumerate(weights):
-        weights[place] = math.exp(weight - largest) if weight > largest - 30 else 0.0
-        total += weights[place]
-    for place in range(len(weights) - 1):
-        candidates.merit[candidates.variables[place]] += weights[place] / total
-    left, place = total * rng.random(), 0
-    while place < len(weights) - 1 and left >= weights[place]:
-        left, place = left - weights[place], place + 1
-    return place
-
-
-@kernel
-def _weigh(state: State, prior: SubsetPrior, candidates: Candidates, size: int, summed: bool) -> None:
+@inner_kernel
+def _weigh(
+    screen: Screen,
+    columns: NDArray,
+    selected: NDArray,
+    log_weight: NDArray,
+    candidates: Candidates,
+    offered: NDArray,
+    log_odds: float,
+) -> None:
     """Give each candidate its posterior odds against adding nothing, over its chance of being offered."""
-    count, screen, columns = len(candidates.variables) - 1, state.screen, state.columns
-    if summed:
-        screen_at_mode(screen, state.laplace, state.basis)
-    else:
-        screen_given_utilities(screen, state.utilities, state.basis)
-    for place in range(count):
-        variable = candidates.variables[place]
-        log_odds = prior.log_weight[variable] - candidates.source.log_probability[variable]
-        possible = log_odds > -np.inf and not state.selected[variable]
-        candidates.gains[place] = gain(screen, columns[variable], summed) if possible else -np.inf
-        candidates.weights[place] = candidates.gains[place] + log_odds
-    # From a subset of k free variables, the move starts here with probability 1 / (k + 1).
-    candidates.weights[count] = prior.log_size[size] - prior.log_size[size + 1]
-    candidates.weights[count] += math.log(count * (size + 2) / (size + 1))
+    for place, variable in enumerate(offered):
+        candidates.weights[place] = -np.inf
+        if variable != NOTHING and not selected[variable]:
+            candidates.gains[place] = found = gain(screen, columns[variable])
+            candidates.weights[place] = (
+                found + log_odds + log_weight[variable] - candidates.log_shares[variable]
+            )
 
 
-@kernel
+@pasted_kernel
 def exchange(
     state: State,
     prior: SubsetPrior,
@@ -129,15 +94,22 @@ def exchange(
         delete(basis, leaving)
         selected[leaving] = 0
     base = evaluate(state, summed)
-    _spread(candidates.source, candidates.variables[:-1], leaving, rng)
-    _weigh(state, prior, candidates, basis.size[0] - first_free, summed)
-    place = _choose(candidates, rng)
-    entering = candidates.variables[place]
+    if summed:
+        screen_at_mode(state.screen, state.laplace, basis.q[: basis.size[0]])
+    else:
+        _screen_given(state.screen, state.utilities, basis)
+    # From a subset of k free variables, a move starts in this way with probability 1 / (k + 1).
+    size, (drawn, own_place) = basis.size[0] - first_free, draw_list(candidates, leaving, rng)
+    log_odds = prior.log_size[size + 1] - prior.log_size[size] + math.log((size + 1) / (size + 2))
+    offered = candidates.lists[drawn]
+    _weigh(state.screen, state.columns, selected, prior.log_weight, candidates, offered, log_odds)
+    place = choose(candidates, offered, rng)
+    entering = NOTHING if place == NOTHING else offered[place]
     if entering != leaving and (entering == NOTHING or insert(basis, state.columns, entering)):
         proposed = base if entering == NOTHING else evaluate(state, summed)
-        expected = candidates.gains[place] - (0.0 if leaving == NOTHING else candidates.gains[0])
-        log_ratio = proposed - score - expected
+        log_ratio = proposed - score + (0.0 if leaving == NOTHING else candidates.gains[own_place])
         if entering != NOTHING:
+            log_ratio -= candidates.gains[place]
             selected[entering] = 1
         if promising(beliefs, log_ratio, rng) and confirmed(beliefs, selected, log_ratio, rng):
             return proposed
@@ -150,22 +122,22 @@ def exchange(
     return score
 
 
-@kernel
+@inner_kernel
 def gibbs_scan(state: State, prior: SubsetPrior, beliefs: Beliefs, rng: np.random.Generator) -> None:
     """Equations 21 and 22: draw every indicator in turn, given the utilities and the others."""
     basis, selected, columns, screen = state.basis, state.selected, state.columns, state.screen
     first_free, most = basis.fixed + len(prior.forced), most_terms(state, prior, False)
-    screen_given_utilities(screen, state.utilities, basis)
+    _screen_given(screen, state.utilities, basis)
     for variable in range(len(selected)):
         was_in = selected[variable] == 1
         if prior.log_weight[variable] == -np.inf or basis.size[0] - was_in >= most:
             continue
         if was_in:
             delete(basis, variable)
-            screen_given_utilities(screen, state.utilities, basis)
+            _screen_given(screen, state.utilities, basis)
         size = basis.size[0] - first_free
         log_odds = prior.log_weight[variable] + prior.log_size[size + 1] - prior.log_size[size]
-        wanted = rng.random() * (1 + math.exp(-log_odds - gain(screen, columns[variable], False))) < 1
+        wanted = rng.random() * (1 + math.exp(-log_odds - gain(screen, columns[variable]))) < 1
         if not (was_in or (wanted and insert(basis, columns, variable))):
             continue
         selected[variable] = wanted
@@ -175,4 +147,4 @@ def gibbs_scan(state: State, prior: SubsetPrior, beliefs: Beliefs, rng: np.rando
             reinsert(basis, columns, variable)
         elif not (was_in or selected[variable]):
             delete(basis, variable)
-        screen_given_utilities(screen, state.utilities, basis)
+        _screen_given(screen, state.utilities, basis)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import helmert
 
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.aligned import aligned_zeros
+from bayesieve.logic.compiled import inner_kernel, kernel
 from bayesieve.logic.normal import (
     ROOT_HALF,
     likeliest_noise,
@@ -16,7 +17,8 @@ from bayesieve.logic.normal import (
     normal_above,
 )
 from bayesieve.models.probit_family import ProbitFamily
-from bayesieve.samplers.probit_basis import Basis, add_multiple, dot, rescale
+from bayesieve.samplers.probit_algebra import add_multiple, clear, dot, set_multiple
+from bayesieve.samplers.probit_basis import Basis
 
 
 class Utilities(NamedTuple):
@@ -41,14 +43,14 @@ def new_utilities(family: ProbitFamily) -> Utilities:
         np.ascontiguousarray(contrasts),
         np.array([family.scale]),
         bool(family.symmetric),
-        np.zeros((classes, width)),
-        np.zeros((classes - 1, width)),
-        np.zeros((classes, width)),
+        aligned_zeros(classes, width),
+        aligned_zeros(classes - 1, width),
+        aligned_zeros(classes, width),
         np.ones((2, classes - 1)),
     )
 
 
-@kernel
+@inner_kernel
 def _explained(vectors: NDArray, basis: Basis) -> float:
     total = 0.0
     for vector in range(len(vectors)):
@@ -57,18 +59,18 @@ def _explained(vectors: NDArray, basis: Basis) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def _log_marginal(vectors: NDArray, c: float, basis: Basis) -> float:
     return 0.5 * (c / (1 + c) * _explained(vectors, basis) - len(vectors) * basis.size[0] * math.log1p(c))
 
 
-@kernel
+@inner_kernel
 def score_given_utilities(utilities: Utilities, basis: Basis) -> float:
     """Equation 8 for the contrasts, without the terms that all subsets share."""
     return _log_marginal(utilities.responses, utilities.c[0], basis)
 
 
-@kernel
+@inner_kernel
 def log_density(utilities: Utilities, basis: Basis) -> float:
     """The log density of all the utilities given the subset, but for the powers of 2 pi."""
     values = utilities.values
@@ -78,16 +80,16 @@ def log_density(utilities: Utilities, basis: Basis) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def set_responses(utilities: Utilities) -> None:
     for regression in range(len(utilities.responses)):
         response = utilities.responses[regression]
-        response[:] = 0.0
+        clear(response)
         for code in range(len(utilities.values)):
             add_multiple(response, utilities.contrasts[regression, code], utilities.values[code])
 
 
-@kernel
+@inner_kernel
 def rescale_responses(utilities: Utilities, basis: Basis, rng: np.random.Generator) -> None:
     """Draw the common scale, which the classes don't depend on (Liu and Wu 1999). Draw the means next."""
     responses, c = utilities.responses, utilities.c[0]
@@ -98,29 +100,30 @@ def rescale_responses(utilities: Utilities, basis: Basis, rng: np.random.Generat
         count, squares = count + 1, squares + dot(utilities.values[-1], utilities.values[-1])
     factor = math.sqrt(2 * rng.standard_gamma(0.5 * count * len(utilities.codes)) / squares)
     for regression in range(len(responses)):
-        rescale(responses[regression], factor)
+        set_multiple(responses[regression], factor, responses[regression])
 
 
-@kernel
+@inner_kernel
 def _draw_coefficient(response: NDArray, vector: NDArray, c: float, rng: np.random.Generator) -> float:
     """Equation 11, on an orthonormal basis."""
     return c / (1 + c) * dot(response, vector) + math.sqrt(c / (1 + c)) * rng.standard_normal()
 
 
-@kernel
+@inner_kernel
 def draw_class_means(utilities: Utilities, basis: Basis, rng: np.random.Generator) -> None:
     """Draw each class's means given its utilities."""
     for code in range(len(utilities.means) - 1 + utilities.symmetric):
-        utilities.means[code, :] = 0.0
+        clear(utilities.means[code])
         for term in range(basis.size[0]):
             coefficient = _draw_coefficient(utilities.values[code], basis.q[term], utilities.c[0], rng)
             add_multiple(utilities.means[code], coefficient, basis.q[term])
 
 
-@kernel
+@inner_kernel
 def draw_means(utilities: Utilities, basis: Basis, rng: np.random.Generator) -> None:
     """Draw the differences between the classes' means given the responses. `complete_means` does the rest."""
-    utilities.means[:] = 0.0
+    for code in range(len(utilities.means)):
+        clear(utilities.means[code])
     for regression in range(len(utilities.responses)):
         for term in range(basis.size[0]):
             coefficient = _draw_coefficient(
@@ -132,7 +135,7 @@ def draw_means(utilities: Utilities, basis: Basis, rng: np.random.Generator) -> 
                     add_multiple(utilities.means[code], weight * coefficient, basis.q[term])
 
 
-@kernel
+@inner_kernel
 def complete_means(utilities: Utilities, basis: Basis, rng: np.random.Generator) -> None:
     """Keep the differences between the classes' means, and draw their average from its prior."""
     if not utilities.symmetric:
@@ -146,14 +149,14 @@ def complete_means(utilities: Utilities, basis: Basis, rng: np.random.Generator)
             add_multiple(means[code], shift, basis.q[term])
 
 
-@kernel
+@inner_kernel
 def set_gaps(gaps: NDArray, means: NDArray, row: int, winner: int) -> None:
     """How far the winner's mean is above each rival's."""
     for place in range(len(gaps)):
         gaps[place] = means[winner, row] - means[place + (place >= winner), row]
 
 
-@kernel
+@inner_kernel
 def log_likelihood(utilities: Utilities, means: NDArray) -> float:
     """The log probability of the classes given means, with the utilities summed out."""
     gaps, ones, total = utilities.rivals[0], utilities.rivals[1], 0.0
@@ -163,7 +166,7 @@ def log_likelihood(utilities: Utilities, means: NDArray) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def _winning_noise(gaps: NDArray, ones: NDArray, rng: np.random.Generator) -> float:
     """Draw the winner's noise by rejection: the tangent of its concave log odds of winning is an envelope."""
     mode = likeliest_noise(gaps, ones)
@@ -174,7 +177,7 @@ def _winning_noise(gaps: NDArray, ones: NDArray, rng: np.random.Generator) -> fl
             return noise
 
 
-@kernel
+@inner_kernel
 def _draw_losers(values: NDArray, means: NDArray, row: int, winner: int, rng: np.random.Generator) -> None:
     """Equation 13."""
     best = values[winner, row]
@@ -200,7 +203,7 @@ def draw_utilities(utilities: Utilities, rng: np.random.Generator) -> None:
     set_responses(utilities)
 
 
-@kernel
+@inner_kernel
 def scan_utilities(utilities: Utilities, rng: np.random.Generator) -> None:
     """Equations 12 and 13: each row's winner given its rivals, then the rivals."""
     values, means = utilities.values, utilities.means

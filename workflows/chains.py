@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesieve.data.errors import InputError
-from bayesieve.diagnostics.check import Verdict, judge
+from bayesieve.diagnostics.check import DEFAULT_PRECISION, Verdict, judge
 from bayesieve.samplers.chain import Chain, Draws
 
 USUAL_DRAWS = 1000  # a chain
 USUAL_BYTES = 4e8  # of indicators; a wide model keeps fewer draws than usual, further apart
 MOST_BYTES = 8e9
+FINE_PRECISION = 0.007  # at which two runs agree within 0.03; sought with the chains' spare effort
+MOST_GROWTH = 4  # of the number of draws, on the way there
 TUNING_SLICES = 10
 DRAWS_PER_SLICE = 100  # before thinning; between slices we look at the clock and hear Ctrl-C
 
@@ -55,7 +57,8 @@ class Budget:
                 f"A precision of {self.precision:g} on {indicators:,} indicators needs {size / 1e9:,.0f} GB "
                 f"of draws, and the limit is {MOST_BYTES / 1e9:.0f} GB. Ask for less precision."
             )
-        return max(needed, 100, min(USUAL_DRAWS, int(USUAL_BYTES / (self.chains * indicators))))
+        usual = round(USUAL_DRAWS * min(1, DEFAULT_PRECISION / self.precision) ** 2)  # a rough fit is quicker
+        return max(needed, 100, min(usual, int(USUAL_BYTES / (self.chains * indicators))))
 
 
 class Stored:
@@ -94,9 +97,12 @@ def run_chains(begin: Sequence[Callable[[], Chain]], tuning_draws: int, budget: 
     with ThreadPoolExecutor(min(budget.cores, len(begin))) as pool:
         chains = list(pool.map(call, begin))
         latest = _tune(chains, tuning_draws, budget, pool)
-        stored = Stored(latest[0], len(chains), budget.draws(latest[0].indicators[0].size))
+        indicators = latest[0].indicators[0].size
+        count, room = budget.draws(indicators), int(USUAL_BYTES / (len(chains) * indicators))
+        spare = min(chain.spare_effort for chain in chains) if budget.precision <= DEFAULT_PRECISION else 1
+        stored = Stored(latest[0], len(chains), max(count, min(room, min(spare, MOST_GROWTH) * count)))
         try:
-            _draw(chains, stored, budget, pool)
+            _draw(chains, stored, count, spare, budget, pool)
         except KeyboardInterrupt:
             budget.interrupted = True
             if stored.count == 0:
@@ -124,17 +130,25 @@ def _tune(chains: list[Chain], tuning_draws: int, budget: Budget, pool: ThreadPo
     return latest
 
 
-def _draw(chains: list[Chain], stored: Stored, budget: Budget, pool: ThreadPoolExecutor) -> None:
+def _draw(
+    chains: list[Chain], stored: Stored, goal: int, spare: float, budget: Budget, pool: ThreadPoolExecutor
+) -> None:
     thin, stage = 1, "Sampling"
     while True:
-        while stored.count < stored.capacity:
-            count = min(max(1, DRAWS_PER_SLICE // thin), stored.capacity - stored.count)
+        while stored.count < goal:
+            count = min(max(1, DRAWS_PER_SLICE // thin), goal - stored.count)
             stored.add(list(pool.map(methodcaller("draw", count, thin), chains)))
-            budget.report(Progress(stage, stored.count / stored.capacity))
+            budget.report(Progress(stage, stored.count / goal))
             if budget.spent:
                 return
-        if verdict := verdict_of(stored.draws, budget.precision):
+        spare /= 2
+        precision = min(budget.precision, FINE_PRECISION) if spare >= 1 else budget.precision
+        if verdict := verdict_of(stored.draws, precision):
             return
-        # Chains that are far apart may still have been on their way in.
-        stored.keep_every_second(stored.count // 2 if verdict.rhat > 1.2 else 0)
-        thin, stage = 2 * thin, f"Sampling on (error {verdict.mcse:.3f})"
+        stage = f"Sampling on (error {verdict.mcse:.3f})"
+        far_apart = verdict.rhat > 1.2  # then the chains may still have been on their way in
+        if 2 * goal <= stored.capacity and not far_apart:
+            goal *= 2
+        else:
+            stored.keep_every_second(stored.count // 2 if far_apart else 0)
+            thin *= 2
