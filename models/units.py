@@ -1,5 +1,6 @@
 """What a family's data look like to those who hold some of it out, or compare its inputs."""
 
+import dataclasses
 from functools import singledispatch
 from typing import Any, NamedTuple
 
@@ -76,6 +77,12 @@ def _transitions(family: NetworkFamily) -> Units:
         family.data.take(design.before),
         None,
     )
+
+
+def unpooled(family: Family) -> Family:
+    """The family itself, or, if it pools the posteriors of several cuts, that of the central cut alone."""
+    pools = isinstance(family, NetworkFamily) and family.cuts is not None
+    return dataclasses.replace(family, cuts=None) if pools else family  # type: ignore[type-var]
 
 
 @singledispatch

@@ -50,13 +50,15 @@ class Refit:
 
     def on(self, units: NDArray[np.int64]) -> pm.Model:
         """The model of these units alone. All that the likelihood learns from data is learned from them."""
-        family = self.family.take(units)
+        return self.of(self.family.take(units))
+
+    def of(self, family: Family) -> pm.Model:
+        """The model with another family in place of its own."""
         return self._swapped(family) if self.prior is None else self._rebuilt(family, self.prior)
 
     def _rebuilt(self, family: Family, prior: Prior) -> pm.Model:
-        with pm.Model(model=None) as model:
-            indicators = register(self.indicators_name, random_variable(_StoredLaw(prior)))
-            _observe(self.name, family, indicators, {})
+        with prior_model(self.indicators_name, prior) as model:
+            _observe(self.name, family, model[self.indicators_name], {})
         return model
 
     def _swapped(self, family: Family) -> pm.Model:
@@ -74,6 +76,13 @@ class Refit:
             random = {field: model[tensor.name] for field, tensor in fields.items()}
             _observe(self.name, family, model[self.indicators_name], random)
         return model
+
+
+def prior_model(name: str, prior: Prior) -> pm.Model:
+    """A model of indicators under a stored prior, for `bs.sample`."""
+    with pm.Model(model=None) as model:
+        register(name, random_variable(_StoredLaw(prior)))
+    return model
 
 
 def whole_prior(fit: Fit) -> Prior | None:
