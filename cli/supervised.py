@@ -13,10 +13,12 @@ from bayesieve.cli.inputs import (
     read_aloud,
     split_lists,
 )
-from bayesieve.cli.options import Job, given
+from bayesieve.cli.options import Job, Target, given
 from bayesieve.cli.predict import Recipe
+from bayesieve.cli.terminal import tell
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns, check_classes, check_rows
+from bayesieve.data.spelling import TRUTH
 from bayesieve.data.table import Table
 
 
@@ -45,10 +47,20 @@ def prepare(job: Job) -> Study:
         job.path, **given(job.source), **given(job.variables), **given(job.target), aside=aside
     )
     X, y, fixed = check_rows(table, table.outcome, table.samples[covariates] if covariates else None)
-    check_classes(y)
+    *others, last = check_classes(y).classes
+    if job.model == "boolean" and len(others) == 1 and _is_a_name(last) and _is_undirected(job.target):
+        tell(f"Rules will say when a sample is {last!r}. For the other class: --positive {others[0]!r}")
     note_constants(table, X)
     settings = _settings(job, table) | ({"covariates": fixed} if covariates else {})
     return Study(table, X, y, settings, _recipe(job, table, X, fixed), out)
+
+
+def _is_a_name(label: Any) -> bool:
+    return isinstance(label, str) and label.casefold() not in TRUTH
+
+
+def _is_undirected(target: Target) -> bool:
+    return target.positive is None and target.target_cut is None
 
 
 def _settings(job: Job, table: Table) -> dict[str, Any]:

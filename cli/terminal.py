@@ -31,8 +31,8 @@ def show_table(table: "pd.DataFrame", rows: int = SHOWN_ROWS) -> None:
     """The first rows, in aligned columns, followed by an empty line."""
     columns = []
     for name, column in table.head(rows).items():
-        numeric = column.dtype.kind == "f"
-        cells = [str(name), *(f"{cell:.3f}" if numeric else str(cell) for cell in column)]
+        numeric = column.dtype.kind in "if"
+        cells = [str(name), *(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in column)]
         gaps = [" " * (max(map(cell_len, cells)) - cell_len(cell)) for cell in cells]
         columns.append([gap + cell if numeric else cell + gap for gap, cell in zip(gaps, cells, strict=True)])
     for row in zip(*columns, strict=True):

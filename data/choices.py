@@ -95,10 +95,7 @@ def choose_outcome(
     if outcome.dtype != object and (outcome % 1 == 0).all():
         outcome = outcome.astype(np.int64)
     if positive is not None:
-        chosen = _among(outcome, [positive])
-        label = " or ".join(map(str, outcome[chosen].unique()))
-        # The last class in sorted order is the one that rules predict, and a bracket sorts first.
-        outcome = pd.Series(np.where(chosen, label, f"(not {label})"), outcome.index, dtype=object)
+        outcome = _against_the_rest(outcome, positive)
     counts = outcome.value_counts()
     if 0 < len(lone := counts.index[counts == 1].tolist()) <= len(counts) / 2 < MAX_DISCRETE:
         sheet.notes.append(f"Only one sample is of class {listing(lone)}. Is it mistyped?")
@@ -219,6 +216,15 @@ def _among(column: pd.Series, wanted: Sequence[Any]) -> pd.Series:
                 raise unknown_name(part, labels, f"{column.name!r} called")
             chosen.update(merged.get(hit, hit) for hit in hits)
     return text.isin([label for label in labels if merged.get(label, label) in chosen])
+
+
+def _against_the_rest(outcome: pd.Series, positive: Any) -> pd.Series:
+    """Two classes, of which the positive one sorts last, since that is the one that rules predict."""
+    chosen = _among(outcome, [positive])
+    if outcome.nunique() == 2 and chosen.equals(outcome == max(outcome)):
+        return outcome
+    label = " or ".join(map(str, outcome[chosen].unique()))
+    return pd.Series(np.where(chosen, label, f"(not {label})"), outcome.index, dtype=object)
 
 
 def _cut(values: pd.Series, cut: float | str) -> tuple[pd.Series, float]:

@@ -27,6 +27,7 @@ from bayesieve.data.grid import (
 )
 from bayesieve.data.joins import join_labels, join_symbols, keyed_labels, read_cls
 from bayesieve.data.layouts import read_gct, read_grid
+from bayesieve.data.numbers import check_memory
 from bayesieve.data.table import Sheet
 
 
@@ -70,7 +71,9 @@ def open_sheet(path: Path, dialect: Dialect, sheet: str | None, genes_in_rows: b
         return read_geo(lines, dialect)
     if first.startswith(("#1.2", "#1.3")):
         return read_gct(lines, dialect)
-    return read_grid(find_table(text_rows(lines), []), dialect, genes_in_rows)
+    grid = find_table(text_rows(lines), [])
+    _refuse_too_large(path, grid)
+    return read_grid(grid, dialect, genes_in_rows)
 
 
 def read_labels(path: Path, dialect: Dialect, sheet: Sheet) -> pd.DataFrame:
@@ -110,6 +113,15 @@ def small_table(path: Path, dialect: Dialect) -> list[Row]:
     rows = workbook_rows(path, None, []) if is_workbook else text_rows(text_lines(path, dialect.encoding))
     stripped = ((line, [cell.strip() for cell in cells]) for line, cells in rows)
     return [(line, cells) for line, cells in stripped if any(cells) and not cells[0].startswith("#")]
+
+
+def _refuse_too_large(path: Path, grid: Grid) -> None:
+    """Estimate the table from its first rows, at one byte a cell if they are as short as genotypes."""
+    cells = [cell for _, row in grid.head for cell in row]
+    if cells:
+        length = 1 + sum(map(len, cells)) / len(cells)
+        rows = int(path.stat().st_size / (length * len(grid.header)))
+        check_memory(rows, len(grid.header), 1 if length < 3 else 8)
 
 
 def _workbook_grid(path: Path, sheet: str | None) -> Grid:

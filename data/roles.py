@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.data.errors import listing
+from bayesieve.data.grid import cell_text
 from bayesieve.data.inputs import MAX_DISCRETE, like_ids
 from bayesieve.data.numbers import blocks
 from bayesieve.data.spelling import MISSING_WORDS, TRUTH, TRUTH_LETTERS, label_counts, stray_words
@@ -40,15 +41,15 @@ def find_ids(sheet: Sheet, spared: set[str]) -> None:
     """Set aside the columns that tell rows apart, and name the samples after the best of them."""
     cells = sheet.cells
     worded = [name for name in text_columns(cells) if _labels_rows(cells[name])]
-    numbered = [name for name in cells.columns[:8] if name not in worded and _numbers_rows(cells, name)]
+    likely = [name for place, name in enumerate(cells.columns) if place == 0 or names_an_id(name)]
+    numbered = [name for name in likely if _numbers_rows(cells, name)]
     found = [name for name in worded + numbered if name not in spared]
     unique = [name for name in found if cells[name].nunique() == cells[name].count() > len(cells) / 2]
     if sheet.ids is None and unique:
         best = min(
             unique, key=lambda name: (not names_an_id(name), cells[name].astype(str).str.isdigit().all())
         )
-        ids = cells[best] if best in worded else cells[best].astype(np.int64)
-        sheet.ids = pd.Index(ids.fillna("").astype(str), name=best)
+        sheet.ids = pd.Index(cells[best].map(cell_text, na_action="ignore").fillna(""), name=best)
     for name in found:
         repeated = cells[name][cells[name].duplicated()].dropna().unique().tolist()
         if repeated and names_an_id(name):
@@ -96,12 +97,13 @@ def _labels_rows(column: pd.Series) -> bool:
 
 
 def _numbers_rows(cells: pd.DataFrame, name: str) -> bool:
-    """Whether this is a running number: the first column, or one named like an id."""
-    column = cells[name]
-    if column.dtype == object or not (column % 1 == 0).all() or not column.is_unique:
+    """Whether these are serial numbers: named like an id, or counting up in the first column."""
+    column = cells[name].dropna()
+    if column.dtype == object or not (column % 1 == 0).all():
         return False
-    counts_up = len(column) > 10 and name == cells.columns[0] and (np.diff(column) == 1).all()
-    return names_an_id(name) or (counts_up and name.casefold() != "time")
+    if names_an_id(name):
+        return column.nunique() > min(MAX_DISCRETE, len(cells) - 1)
+    return len(column) > 10 and (np.diff(column) == 1).all() and name.casefold() != "time"
 
 
 def _kinds(cells: pd.DataFrame) -> np.ndarray:

@@ -49,6 +49,9 @@ class Table(pd.DataFrame):
             classes = ", ".join(f"{label} ({count:,})" for label, count in counts.iloc[:12].items())
             more = f" and {len(counts) - 12:,} more" if len(counts) > 12 else ""
             lines.append(f"Classes of {self.outcome.name!r}: {classes}{more}.")
+        labelled = [name for name, dtype in zip(names, self.dtypes, strict=True) if dtype.kind == "O"]
+        if 0 < len(labelled) < len(names):
+            lines.append(f"Among the variables are columns of labels: {listing(labelled)}.")
         return "\n".join(lines + self.notes)
 
 

@@ -187,6 +187,15 @@ def test_ids_annotations_and_other_outcomes_are_set_aside_and_named(read, study)
     assert pickle.loads(pickle.dumps(table)).samples["age"].tolist() == list(range(30, 54))
 
 
+def test_a_small_table_loses_its_serial_numbers_and_names_its_labels(read, study):
+    small = study[["g0", "g1", "type", "set"]].assign(
+        **{f"x{j}": 0 for j in range(6)}, donor_id=np.arange(24) // 2
+    )
+    table = read(small, target="set")
+    assert "donor_id" in table.samples and "donor_id" not in table
+    assert "columns of labels: 'type'" in table.summary()
+
+
 def test_other_continuous_outcomes_are_set_aside_from_mutations(read):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(np.c_[rng.normal(size=(20, 2)), rng.integers(0, 2, (20, 30))]).add_prefix("x")
