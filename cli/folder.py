@@ -15,19 +15,8 @@ from bayesieve.data.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-# What any command may write, and so what --overwrite may remove. Other files in the folder stay.
-RESULT_FILES = (
-    "inclusion.csv",
-    "rules.csv",
-    "coefficients.csv",
-    "cross_validation.csv",
-    "edges.csv",
-    "network.bnet",
-    "network.graphml",
-    "trace.nc",
-    "report.html",
-    "run.json",
-)
+CHECKPOINT = "targets.jsonl"
+MANIFEST = ".results"  # Lists what a run wrote, which is all that a later one may remove.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -45,20 +34,23 @@ def choose_folder(out: Path | None, table: Path, command: str, overwrite: bool) 
 
 
 @contextmanager
-def results_folder(out: Path, overwrite: bool) -> Iterator[Path]:
+def results_folder(out: Path, overwrite: bool, keep: str | None = None) -> Iterator[Path]:
     """A hidden folder to write in. Its files appear in `out` only once all of them are complete."""
     out.parent.mkdir(parents=True, exist_ok=True)
     staging = (out if out.is_dir() else out.parent) / f".bayesieve-{uuid4().hex[:8]}"
     try:
         staging.mkdir()
         yield staging
+        (staging / MANIFEST).write_text("\n".join(sorted(file.name for file in staging.iterdir())))
         _refuse_occupied(out, overwrite, staging)  # Another run may have finished meanwhile.
         with _uninterrupted():
             if not out.exists():
                 staging.rename(out)
                 return
-            for name in RESULT_FILES:
-                (out / name).unlink(missing_ok=True)
+            earlier = (out / MANIFEST).read_text().splitlines() if (out / MANIFEST).exists() else []
+            for file in list(out.iterdir()):
+                if file.name in (*earlier, CHECKPOINT) and file.name != keep:
+                    file.unlink()
             for file in staging.iterdir():
                 file.replace(out / file.name)
     finally:

@@ -7,19 +7,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayesieve.cli.folder import as_csv, choose_folder, results_folder
+from bayesieve.cli.folder import MANIFEST, as_csv, choose_folder, results_folder
 from bayesieve.data.errors import InputError
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.is_dir() or path.read_text() for path in folder.rglob("*")}
+    paths = (path for path in folder.rglob("*") if path.name != MANIFEST)
+    return {str(path.relative_to(folder)): path.is_dir() or path.read_text() for path in paths}
 
 
 @pytest.fixture
 def earlier(tmp_path):
-    (tmp_path / "out").mkdir()
-    for name in ("inclusion.csv", "rules.csv", "my notes.txt"):
-        (tmp_path / "out" / name).write_text("old")
+    with results_folder(tmp_path / "out", overwrite=False) as folder:
+        for name in ("inclusion.csv", "rules.csv"):
+            (folder / name).write_text("old")
+    (tmp_path / "out" / "edges.csv").write_text("the user's")
     return tmp_path / "out"
 
 
@@ -39,7 +41,7 @@ def test_the_default_folder_is_a_new_one(tmp_path, monkeypatch):
 def test_overwriting_replaces_all_results_and_nothing_else(earlier):
     with results_folder(earlier, overwrite=True) as folder:
         (folder / "inclusion.csv").write_text("new")
-    assert contents(earlier) == {"inclusion.csv": "new", "my notes.txt": "old"}
+    assert contents(earlier) == {"inclusion.csv": "new", "edges.csv": "the user's"}
 
 
 @pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt, SystemExit])
