@@ -67,7 +67,7 @@ def write_report(
     answers = Answers(trace, target, symbols)
     found = find(answers)
     cited = [answers.kind, *(["boolean"] if answers.is_network and answers.family.noise == "cell" else [])]
-    page = _template().render(
+    page = template("report.html.jinja").render(
         answers=answers,
         name=answers.names,
         model=MODELS[answers.kind],
@@ -197,7 +197,8 @@ def _image(plot: Callable[..., Figure], answers: Answers, inches: tuple[float, f
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(file: str) -> jinja2.Template:
+    """A page that escapes all that it is given."""
     folder = files("bayesieve.cli")
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text(encoding="utf-8")),
@@ -208,4 +209,4 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {"percent": percent, "counted": counted}
     environment.globals["most_rows"] = MOST_ROWS
-    return environment.get_template("report.html.jinja")
+    return environment.get_template(file)

@@ -17,7 +17,7 @@ from bayesieve.diagnostics.credible import credible_sets
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.inclusion import edges, inclusion
 from bayesieve.diagnostics.rules import rules
-from bayesieve.models.graph_prior import GraphPrior, log_column_sums
+from bayesieve.models.graph_prior import log_column_sums
 
 SURE = 0.9
 LIKELY = 0.5
@@ -100,7 +100,7 @@ class Answers:
             return 1.0
         prior, empty = self.family.admit(self.fit.record.prior), self.free_sizes == 0
         none = np.exp(prior.log_probability(prior.start()) - prior.log_normaliser())
-        counted = float(_odds_ratio(empty.mean(), none))
+        counted = float(_odds_ratio(max(empty.mean(), RARE), none))
         if counted >= STRONG or empty.mean() >= RARE:
             return counted
         from bayesieve.workflows.evidence import bayes_factor
@@ -119,28 +119,40 @@ class Answers:
             return table.assign(directed=True)
         pairs = pd.Series(map(frozenset, zip(table["source"], table["target"], strict=True)), table.index)
         links = table.assign(probability=table["link"], directed=table["probability"] >= SURE)
+        links["prior"] = table["prior"].groupby(pd.factorize(pairs)[0]).transform("sum")
         return links[~pairs.duplicated()].sort_values("probability", ascending=False, kind="stable")
 
     @cached_property
     def unattributed(self) -> list:
         """The nodes that surely have another node for a parent, though none is surely the one."""
-        if self.fit.record.prior is None:
-            return []
-        prior, draws = GraphPrior.of(self.fit.record.prior), self.fit.indicators
+        sure = self.links[self.links["probability"] >= SURE]
+        explained = {*sure["target"], *sure["source"][~sure["directed"]]}
+        driven = self._node_evidence.index[self._node_evidence >= STRONG]
+        return [name for name in driven if name not in explained]
+
+    @cached_property
+    def network_evidence(self) -> float:
+        """The mean Bayes factor of a link, or of a node's having any parent.
+
+        Among many nodes some link is probable by chance, but in noise these means are about 1.
+        """
+        absent = np.maximum(1 - self.links["probability"], 1 / self.fit.indicators[..., 0, 0].size)
+        factors = _odds_ratio(absent, 1 - self.links["prior"])
+        return float(np.nanmax([0.0, factors.mean(), self._node_evidence.mean()]))
+
+    @cached_property
+    def _node_evidence(self) -> pd.Series:
+        """For each node that may have another for a parent, the Bayes factor for that."""
+        prior, draws = self.family.admit(self.fit.record.prior), self.fit.indicators
         parents = draws.sum(axis=2, dtype=np.int16) - np.diagonal(draws, axis1=2, axis2=3)
         parents -= prior.required.sum(axis=0) - prior.required.diagonal()
         others = np.where(np.eye(len(self.fit.names), dtype=bool), -np.inf, prior.log_weight)
         by_size = prior.log_size + log_column_sums(others, prior.log_size.shape[1] - 1)
-        none = np.exp(by_size[:, 0] - logsumexp(by_size, axis=1))
-        driven = _odds_ratio((parents == 0).mean(axis=(0, 1)), none) >= STRONG
-        sure = self.links[self.links["probability"] >= SURE]
-        explained = {*sure["target"], *sure["source"][~sure["directed"]]}
-        return [
-            name for name, has in zip(self.fit.names, driven, strict=True) if has and name not in explained
-        ]
+        before = np.exp(by_size[:, 0] - logsumexp(by_size, axis=1))
+        after = np.maximum((parents == 0).mean(axis=(0, 1)), 1 / parents[..., 0].size)
+        return pd.Series(_odds_ratio(after, before), self.fit.names)[before < 1]
 
 
 def _odds_ratio(posterior_none: Any, prior_none: Any) -> Any:
-    """How the data changed the odds against "none". It is a lower bound where that is `RARE`."""
-    seen = np.maximum(posterior_none, RARE)
-    return (1 - seen) / seen * prior_none / np.maximum(1 - prior_none, 1e-300)
+    """How the data changed the odds against "none"."""
+    return (1 - posterior_none) / posterior_none * prior_none / np.maximum(1 - prior_none, 1e-300)

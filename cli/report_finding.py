@@ -187,53 +187,44 @@ def _leaders(answers: Answers) -> str:
 
 def _of_network(answers: Answers) -> Finding:
     links, nodes = answers.links, counted(len(answers.fit.names), "variable")
-    sure, likely = (links[links["probability"] >= least] for least in (SURE, LIKELY))
-    paragraphs = [*_network_notes(answers)]
-    if len(sure):
-        listed = joined(_link(answers, link) for link in sure.itertuples())
-        more = len(likely) - len(sure)
-        first = f"Found with a probability of at least {SURE:.0%}: {listed}."
-        first += f" {counted(more, 'further link')} {'is' if more == 1 else 'are'} more likely than not." * (
-            more > 0
-        )
-        headline = f"The data show {counted(len(sure), 'clear link')} among the {nodes}."
-        return Finding("clear", headline, [first, *paragraphs])
-    top = joined(
-        f"{_link(answers, link)} ({chance(link.probability)})" for link in links.head(3).itertuples()
-    )
-    if answers.unattributed:
+    if answers.network_evidence < HINT:
+        paragraphs = [
+            "No variable predicts another clearly better than chance. Among so many pairs, noise alone "
+            "makes some edges look as probable as those below.",
+            f"This doesn't prove that there are no links: {counted(answers.samples, answers.unit)} can hide "
+            "weak ones.",
+        ]
+        return Finding("nothing", f"The data show no links among the {nodes}.", paragraphs)
+    top = joined(f"{_link(answers, link)} ({chance(link.probability)})" for link in links[:3].itertuples())
+    if answers.network_evidence < STRONG:
+        lead = f"The likeliest: {top}. Among so many pairs, chance gives such leads now and then."
+        return Finding("hint", f"The data only hint at links among the {nodes}.", [lead, _arrows(answers)])
+    sure, notes = links[links["probability"] >= SURE], [_arrows(answers), *_unattributed(answers)]
+    if sure.empty:
         headline = "Many networks would each do: the variables are linked, but the data can't say how."
-        return Finding("many", headline, [f"No single link is clear. The likeliest are {top}.", *paragraphs])
-    if (likely["probability"] >= HINT * likely["prior"]).any():
-        first = (
-            f"No link is clear. The likeliest are {top}. Among so many pairs, chance gives a few such leads."
-        )
-        return Finding("hint", f"The data only hint at links among the {nodes}.", [first, *paragraphs])
-    first = (
-        "No variable predicts another clearly better than chance. This doesn't prove that there are no "
-        f"links: {counted(answers.samples, answers.unit)} can hide weak ones."
+        return Finding("many", headline, [f"No single link is clear. The likeliest: {top}.", *notes])
+    listed = joined((_link(answers, link) for link in sure.itertuples()), most=10)
+    lead = f"Found with a probability of at least {SURE:.0%}: {listed}."
+    if more := int((links["probability"] >= LIKELY).sum()) - len(sure):
+        lead += f" {counted(more, 'further link')} {'is' if more == 1 else 'are'} more likely than not."
+    return Finding(
+        "clear", f"The data show {counted(len(sure), 'clear link')} among the {nodes}.", [lead, *notes]
     )
-    return Finding("nothing", f"The data show no links among the {nodes}.", [first])
 
 
 def _link(answers: Answers, link: Any) -> str:
     return f"{answers.names(link.source)} {'→' if link.directed else '—'} {answers.names(link.target)}"
 
 
-def _network_notes(answers: Answers) -> Iterator[str]:
+def _arrows(answers: Answers) -> str:
     if answers.family.lagged:
-        yield (
-            "An arrow from one variable to another means that the first helps to predict the second one "
-            "time step later."
-        )
-    else:
-        yield (
-            "A link means that one variable helps to predict the other. Samples without an order in time "
-            "often can't tell its direction, so it has an arrow only where that is clear too."
-        )
-    if unattributed := answers.unattributed:
-        depend = "depends" if len(unattributed) == 1 else "depend"
-        yield (
-            f"{answers.names.joined(unattributed)} clearly {depend} on other variables, but several would "
-            "each do."
-        )
+        return "An arrow means that the first variable helps to predict the second one time step later."
+    return (
+        "A link means that one variable helps to predict the other. Samples without an order in time "
+        "often can't tell its direction, so it has an arrow only where that is clear too."
+    )
+
+
+def _unattributed(answers: Answers) -> Iterator[str]:
+    if nodes := answers.unattributed:
+        yield f"For {answers.names.joined(nodes)}, the data point to an influence, but can't say whose."

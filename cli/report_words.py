@@ -61,7 +61,7 @@ def percent(share: float) -> str:
     """A probability, which is never rounded to certainty."""
     if share != share:
         return "unknown"
-    return ">99%" if share > 0.995 else "<1%" if share < 0.005 else f"{share:.0%}"
+    return ">99%" if share >= 0.995 else "<1%" if share <= 0.005 else f"{share:.0%}"
 
 
 def chance(share: float) -> str:
