@@ -91,7 +91,9 @@ def _layout(graph: nx.Graph) -> dict[Any, Any]:
     paths = dict(nx.all_pairs_shortest_path_length(graph))
     apart = 1 + 0.6 * max(max(lengths.values()) for lengths in paths.values())
     distances = {node: {other: paths[node].get(other, apart) ** 0.8 for other in graph} for node in graph}
-    places = np.array(list(nx.kamada_kawai_layout(graph, distances).values()))
+    places = np.array(
+        list(nx.kamada_kawai_layout(graph, distances, nx.spring_layout(graph, seed=0)).values())
+    )
     places = 2 * (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9) - 1
     return dict(zip(graph, places, strict=True))
 

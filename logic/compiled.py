@@ -65,8 +65,8 @@ def pasted_kernel[F: Callable](function: F) -> F:
 
 
 def inlined_kernel[F: Callable](function: F) -> F:
-    """A `kernel` that is copied into each caller, where constant arguments unroll its loops."""
-    return _compile(function, _nrt=False, forceinline=True)
+    """An `inner_kernel` that is copied into each caller, where constant arguments unroll its loops."""
+    return numba.njit(**_OPTIONS, **_INNER, forceinline=True)(function)
 
 
 def allocating_kernel[F: Callable](function: F) -> F:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.compiled import inner_kernel, kernel
 
 MOST_STEPS = 4096  # a start that has reached no cycle by then counts towards none
 
@@ -46,13 +46,13 @@ def step(circuit: Circuit, state: NDArray[np.uint8], after: NDArray[np.uint8]) -
         after[node] = circuit.truth[np.uint64(circuit.first_cell[node] + cell)] if held < 0 else held
 
 
-@kernel
+@inner_kernel
 def _copy(source: NDArray[np.uint8], target: NDArray[np.uint8]) -> None:
     for node in range(len(source)):
         target[node] = source[node]
 
 
-@kernel
+@inner_kernel
 def _compare(left: NDArray[np.uint8], right: NDArray[np.uint8]) -> int:
     for node in range(len(left)):
         if left[node] != right[node]:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp, roots_jacobi
 
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.compiled import inner_kernel, kernel
 from bayesieve.logic.octets import EIGHT, exp, load, maximum, spread, store
 
 MOST_INPUTS = 6  # a truth table then fits one word
@@ -28,24 +28,24 @@ LOG_RULES = np.array(
         for inputs in range(MOST_INPUTS + 1)
     ]
 )
-_LOW_CELLS = np.array(
+LOW_CELLS = np.array(
     [sum(1 << cell for cell in range(64) if not cell >> bit & 1) for bit in range(MOST_INPUTS)], np.uint64
 )
-_SIGNS = np.array([(-1.0) ** ignored.bit_count() for ignored in range(2**MOST_INPUTS)])
-_MERGED_CELLS = 3 ** np.arange(MOST_INPUTS + 1)
+SIGNS = np.array([(-1.0) ** ignored.bit_count() for ignored in range(2**MOST_INPUTS)])
+MERGED_CELLS = 3 ** np.arange(MOST_INPUTS + 1)
 
 
 def _merging_plan() -> NDArray[np.int64]:
     """For each merged cell, numbered in base 3 with 2 for an ignored input: those inputs, and its halves."""
-    digits = np.arange(_MERGED_CELLS[-1])[:, None] // _MERGED_CELLS[:-1] % 3
+    digits = np.arange(MERGED_CELLS[-1])[:, None] // MERGED_CELLS[:-1] % 3
     bits = 2 ** np.arange(MOST_INPUTS)
-    ignored, step = (digits == 2) @ bits, _MERGED_CELLS[(digits == 2).argmax(axis=1)]
+    ignored, step = (digits == 2) @ bits, MERGED_CELLS[(digits == 2).argmax(axis=1)]
     merged = np.arange(len(digits))
     return np.column_stack([ignored, np.where(ignored > 0, merged - 2 * step, digits @ bits), merged - step])
 
 
-_PLAN = _merging_plan()
-_TERMS = 2 * EIGHT * len(_PLAN)  # where the terms begin in the work space
+PLAN = _merging_plan()
+_TERMS = 2 * EIGHT * len(PLAN)  # where the terms begin in the work space
 
 
 class Rates(NamedTuple):
@@ -90,11 +90,11 @@ def is_essential(truth: np.uint64, inputs: int) -> bool:
     """Whether a truth table, one bit a cell, depends on all of its inputs."""
     essential = True
     for bit in range(inputs):
-        essential &= ((truth >> np.uint64(1 << bit)) ^ truth) & _LOW_CELLS[bit] != 0
+        essential &= ((truth >> np.uint64(1 << bit)) ^ truth) & LOW_CELLS[bit] != 0
     return essential
 
 
-@kernel
+@inner_kernel
 def least_departure(balance: NDArray[np.int64], inputs: int) -> int:
     """The least number of errors that an essential rule makes beyond those of the best rule."""
     truth, least = np.uint64(0), 1 << 62
@@ -104,7 +104,7 @@ def least_departure(balance: NDArray[np.int64], inputs: int) -> int:
     return 0 if is_essential(truth, inputs) else least
 
 
-@kernel
+@inner_kernel
 def rule_sum(balance: NDArray[np.int64], inputs: int, departure: int, cost: Any, work: NDArray) -> Any:
     """Return octets ``(sum, discount)``: the essential rules weigh ``sum * exp(-discount)`` best rules.
 
@@ -113,9 +113,9 @@ def rule_sum(balance: NDArray[np.int64], inputs: int, departure: int, cost: Any,
     """
     discount = maximum(cost * departure - RESOLVED, 0.0)
     for ignored in range(1 << inputs):
-        store(work, _TERMS + EIGHT * ignored, spread(_SIGNS[ignored]))
-    for merged in range(_MERGED_CELLS[inputs]):
-        ignored, low, high = _PLAN[merged, 0], _PLAN[merged, 1], _PLAN[merged, 2]
+        store(work, _TERMS + EIGHT * ignored, spread(SIGNS[ignored]))
+    for merged in range(MERGED_CELLS[inputs]):
+        ignored, low, high = PLAN[merged, 0], PLAN[merged, 1], PLAN[merged, 2]
         here = 2 * EIGHT * merged  # the weights of a rule that is false there, and of one that is true
         if ignored == 0:
             first, second, best = spread(1.0), exp(discount - cost * abs(balance[low])), balance[low] > 0

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.logic.cells import Counter, count_cells, new_counter
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.compiled import inner_kernel, kernel
 from bayesieve.logic.flip_score import LOG_RULES, MOST_INPUTS, Rates, log_rule_sums, new_work
 from bayesieve.logic.packed import MISSING, Packed, Response, pack
 from bayesieve.logic.table_score import Dirichlet, Table, log_mean_exp, table_score
@@ -87,7 +87,7 @@ def new_scratch(nodes: Nodes) -> Scratch:
     return Scratch(counter, complete, np.empty(len(nodes.strata)), np.empty(1), balance, new_work())
 
 
-@kernel
+@inner_kernel
 def response_of(nodes: Nodes, layout: int, node: int) -> Response:
     """One node as an outcome."""
     classes = nodes.packed.levels[node]
@@ -96,7 +96,7 @@ def response_of(nodes: Nodes, layout: int, node: int) -> Response:
     return Response(nodes.groups[layout, node], planes, totals, classes)
 
 
-@kernel
+@inner_kernel
 def layout_score(nodes: Nodes, scratch: Scratch, layout: int, node: int, parents: NDArray[np.int64]) -> float:
     """The score under cell noise, given the layout."""
     response = response_of(nodes, layout, node)
@@ -107,13 +107,13 @@ def layout_score(nodes: Nodes, scratch: Scratch, layout: int, node: int, parents
     )
 
 
-@kernel
+@inner_kernel
 def root_score(root: NDArray[np.float64], zeros: int, ones: int) -> float:
     """The score of a node without parents, under flip noise."""
     return root[0, zeros] + root[1, ones] - root[2, zeros + ones]
 
 
-@kernel
+@inner_kernel
 def node_scores(
     nodes: Nodes, scratch: Scratch, rates: Rates, first: int, node: int, parents: NDArray, scores: NDArray
 ) -> None:

@@ -1,7 +1,7 @@
 """Eight numbers at a time, for kernels whose loops are too short or too tangled to vectorise by themselves.
 
 An octet holds float64 or int64, for sums that the 32 bits of `bayesieve.logic.lanes` would round.
-Octets take ``+ - *`` and, for integers, ``& << >>``, with other octets or with
+Octets take ``+ - *``, and ``/`` or ``& ^ << >>``, with other octets or with
 a number. LLVM maps them to whatever vector instructions the processor has.
 """
 
@@ -75,6 +75,8 @@ def maximum(left: Any, right: Any) -> Any:
 _define(operator.add, ir.IRBuilder.fadd, ir.IRBuilder.add)
 _define(operator.sub, ir.IRBuilder.fsub, ir.IRBuilder.sub)
 _define(operator.mul, ir.IRBuilder.fmul, ir.IRBuilder.mul)
+_define(operator.truediv, ir.IRBuilder.fdiv, None)
+_define(operator.xor, None, ir.IRBuilder.xor)
 _define(operator.and_, None, ir.IRBuilder.and_)
 _define(operator.lshift, None, ir.IRBuilder.shl)
 _define(operator.rshift, None, ir.IRBuilder.lshr)
@@ -119,11 +121,22 @@ def gather(typing_context: Any, table: Any, positions: Any) -> Any:
     """Read a contiguous array of floats at eight flat positions."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        found = _FLOATS(ir.Undefined)
-        for lane in map(ir.IntType(32), range(EIGHT)):
-            address = _address(context, builder, table, values[0], builder.extract_element(values[1], lane))
-            found = builder.insert_element(found, builder.load(address), lane)
-        return found
+        first = builder.ptrtoint(
+            _address(context, builder, table, values[0], ir.IntType(64)(0)), ir.IntType(64)
+        )
+        offsets = builder.shl(values[1], _INTEGERS([3] * EIGHT))
+        addresses = builder.add(offsets, _spread(context, builder, first, types.int64, positions))
+        pointers = builder.inttoptr(addresses, ir.VectorType(ir.PointerType(), EIGHT))
+        every = ir.VectorType(ir.IntType(1), EIGHT)([1] * EIGHT)
+        return _call(
+            builder,
+            "masked.gather.v8f64.v8p0",
+            _FLOATS,
+            pointers,
+            ir.IntType(32)(8),
+            every,
+            _FLOATS(ir.Undefined),
+        )
 
     return Octet(types.float64)(table, positions), generate
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.compiled import inlined_kernel, inner_kernel
 from bayesieve.logic.flip_score import MOST_INPUTS
-from bayesieve.logic.octets import EIGHT, exp, load, spread, store, total
+from bayesieve.logic.octets import EIGHT, exp, load, maximum, spread, store, total
 
 HEADROOM = 200.0  # nats by which a weight may exceed the shift before all sums are rescaled
 
@@ -40,7 +40,7 @@ def new_tally(places: int, rates: int, resolution: int, uniform: float) -> Tally
     return Tally(*sums, sets, weights, np.zeros(1, np.int64), np.array([uniform]), resolution)
 
 
-@kernel
+@inner_kernel
 def make_room(tally: Tally, rate: int, log_weight: float) -> None:
     """Raise the shift, if this weight needs it."""
     if log_weight > tally.shift[rate] + HEADROOM:
@@ -53,18 +53,34 @@ def make_room(tally: Tally, rate: int, log_weight: float) -> None:
             tally.weights[row, rate] *= factor
 
 
-@kernel
+@inlined_kernel
 def add_set(tally: Tally, members: NDArray[np.int64], places: NDArray[np.int64], weight: NDArray) -> None:
     """Add one set, whose members that may be left out stand at these places."""
-    for rate in range(len(weight)):
-        tally.total[rate] += weight[rate]
+    _add(tally.total, weight)
     for place in places:
-        for rate in range(len(weight)):
-            tally.inclusion[place, rate] += weight[rate]
-    _offer(tally, members, weight)
+        _add(tally.inclusion[np.uint64(place)], weight)
+    if not _passed_over(tally.carry, _chance(tally, weight)):
+        _offer(tally, members, weight)
 
 
-@kernel
+@inlined_kernel
+def _add(sums: NDArray[np.float64], weight: NDArray[np.float64]) -> None:
+    if len(weight) == 1:
+        sums[0] += weight[0]
+    for rate in range(0, len(weight) - 1, EIGHT):
+        store(sums, rate, load(sums, rate) + load(weight, rate))
+
+
+@inlined_kernel
+def _chance(tally: Tally, weight: NDArray[np.float64]) -> float:
+    """That of keeping a set, before it is capped at 1."""
+    share = weight[0] / max(tally.total[0], 1e-300) if len(weight) == 1 else 0.0
+    for rate in range(0, len(weight) - 1, EIGHT):
+        share += total(load(weight, rate) / maximum(load(tally.total, rate), 1e-300))
+    return share * tally.resolution / len(weight)
+
+
+@inner_kernel
 def add_row(
     tally: Tally,
     members: NDArray,
@@ -100,7 +116,7 @@ def add_row(
                     _offer(tally, members, scores[place : place + 1])
 
 
-@kernel
+@inner_kernel
 def _passed_over(carry: NDArray[np.float64], chance: float) -> bool:
     if carry[0] + chance >= 1:
         return False
@@ -108,20 +124,17 @@ def _passed_over(carry: NDArray[np.float64], chance: float) -> bool:
     return True
 
 
-@kernel
+@inner_kernel
 def _boost(tally: Tally, weight: NDArray[np.float64]) -> float:
     """The factor by which a set's weight is raised; 0 if it isn't kept."""
-    share = 0.0
-    for rate in range(len(weight)):
-        share += weight[rate] / max(tally.total[rate], 1e-300)
-    chance = min(1.0, share * tally.resolution / len(weight))
+    chance = min(1.0, _chance(tally, weight))
     if _passed_over(tally.carry, chance):
         return 0.0
     tally.carry[0] += chance - 1
     return 1 / chance
 
 
-@kernel
+@inner_kernel
 def _offer(tally: Tally, members: NDArray[np.int64], weight: NDArray[np.float64]) -> None:
     boost, row = _boost(tally, weight), tally.count[0]
     if boost > 0:
@@ -134,7 +147,7 @@ def _offer(tally: Tally, members: NDArray[np.int64], weight: NDArray[np.float64]
             thin(tally)
 
 
-@kernel
+@inner_kernel
 def thin(tally: Tally) -> None:
     """Sample the kept sets again, against the total as it now stands."""
     kept = 0

@@ -55,12 +55,15 @@ def enumeration_cost(target: Target) -> float:
     if not _is_separable(target):
         return np.inf
     nodes, _, prior = Problem.of(target)
+    inputs = np.arange(MOST_INPUTS + 1) + prior.required.sum(axis=0)[:, None] + prior.free_loops / 2
+    return float((_set_counts(prior) * set_cost(nodes, inputs)).sum())
+
+
+def set_cost(nodes: Nodes, inputs: NDArray) -> NDArray[np.float64]:
+    """About how many nanoseconds it takes to score a set of so many inputs."""
     levels, words = nodes.packed.levels.max(), nodes.packed.planes.shape[1]
-    cells = float(levels) ** (
-        np.arange(MOST_INPUTS + 1) + prior.required.sum(axis=0)[:, None] + prior.free_loops / 2
-    )
-    each = nodes.strata.sum() * cells * ((0.4 + words / 12) if levels == 2 else (8 + 2 * words))
-    return float((_set_counts(prior) * (2 + each)).sum())
+    each_cell = (0.4 + words / 12) if levels == 2 else (8 + 2 * words)
+    return 2 + nodes.strata.sum() * float(levels) ** inputs * each_cell
 
 
 def _is_separable(target: Target) -> bool:
@@ -106,7 +109,7 @@ def _draw(
 
 def _solve_nodes(problem: Problem, draws: int, rng: np.random.Generator) -> tuple[Rates, list[Parents]]:
     """Sweep at the rates that a pilot points to, and again at more if the sweep finds that others matter."""
-    nodes, everywhere, prior = problem
+    nodes, everywhere, _ = problem
     if not nodes.flip:
         return everywhere, _sweep_nodes(problem, everywhere, None, draws, rng)
     floors, last = pilot_scores(problem), len(everywhere.values) - 1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.compiled import inner_kernel, kernel
 from bayesieve.samplers.acceptance import Beliefs
 from bayesieve.samplers.graph_lists import Lists
 from bayesieve.samplers.graph_state import (
@@ -46,7 +46,7 @@ class Plan(NamedTuple):
     flips: int
 
 
-@kernel
+@inner_kernel
 def edit_parent(net: Net, scoring: Scoring, node: int, rng: np.random.Generator) -> float:
     """Propose to add, remove or swap one parent. This reaches the sets that no list holds.
 
@@ -70,7 +70,7 @@ def edit_parent(net: Net, scoring: Scoring, node: int, rng: np.random.Generator)
     return -np.inf if adds and scoring.prior.acyclic and closes_cycle(net) else log_hastings
 
 
-@kernel
+@inner_kernel
 def flip_group(net: Net, scoring: Scoring, group: NDArray[np.int64]) -> float:
     """Propose to flip edges that the beliefs reward together."""
     for edge in group:
@@ -83,7 +83,7 @@ def flip_group(net: Net, scoring: Scoring, group: NDArray[np.int64]) -> float:
     return -np.inf if scoring.prior.acyclic and closes_cycle(net) else 0.0
 
 
-@kernel
+@inner_kernel
 def choose_block(net: Net, neighbours: NDArray[np.float64], rng: np.random.Generator) -> None:
     """Touch a few nodes that tend to be linked, mostly along a path, whatever the present graph is."""
     node = uniform_below(len(net.parents), rng.random())
@@ -102,7 +102,7 @@ def choose_block(net: Net, neighbours: NDArray[np.float64], rng: np.random.Gener
             block[position], block[-1 - position] = block[-1 - position], block[position]
 
 
-@kernel
+@inner_kernel
 def regrow(net: Net, plan: Plan, acyclic: bool, forced: bool, rng: np.random.Generator) -> float:
     """Orphan the touched nodes, then let each in turn draw its parents from its list, closing no cycle.
 
@@ -133,7 +133,7 @@ def regrow(net: Net, plan: Plan, acyclic: bool, forced: bool, rng: np.random.Gen
     return np.inf if forced else log_hastings
 
 
-@kernel
+@inner_kernel
 def _read_list(net: Net, plan: Plan, node: int, acyclic: bool) -> tuple[int, float]:
     """Note the sets that a node may take. Return how many there are, and their log total weight."""
     net.blocked[:] = 0
@@ -152,7 +152,7 @@ def _read_list(net: Net, plan: Plan, node: int, acyclic: bool) -> tuple[int, flo
     return np.int64(count), lists.log_weight[plan.allowed[0]] + math.log(total) if count else 0.0
 
 
-@kernel
+@inner_kernel
 def _find(bits: NDArray[np.uint64], places: NDArray[np.int64], wanted: NDArray[np.uint64]) -> int:
     for place in places:
         if not differ(bits[place], wanted):

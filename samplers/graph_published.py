@@ -14,7 +14,7 @@ from scipy.special import chdtri
 
 from bayesieve.data.errors import InputError
 from bayesieve.logic.cells import count_cells
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.compiled import inner_kernel, kernel
 from bayesieve.logic.flip_score import LOG_RULES, is_essential
 from bayesieve.logic.node_score import Nodes, response_of, root_score
 from bayesieve.samplers.acceptance import Beliefs
@@ -101,7 +101,7 @@ def _screen_node(nodes: Nodes, node: int, size: int) -> tuple[NDArray[np.int64],
     return keys[fits], cumulative / cumulative[-1:].sum()
 
 
-@kernel
+@inner_kernel
 def _log_mixture(
     preferred: Preferred, share: float, count: int, node: int, members: NDArray, truth: np.uint64
 ) -> float:
@@ -127,7 +127,7 @@ def _log_mixture(
     return math.log(share * chance + (1 - share) * math.exp(log_uniform))
 
 
-@kernel
+@inner_kernel
 def _uniform_rule(size: int, rng: np.random.Generator) -> np.uint64:
     while size:
         bits = np.uint64(rng.random() * 2**32) << np.uint64(32) | np.uint64(rng.random() * 2**32)
@@ -136,7 +136,7 @@ def _uniform_rule(size: int, rng: np.random.Generator) -> np.uint64:
     return np.uint64(0)
 
 
-@kernel
+@inner_kernel
 def _propose(
     net: Net,
     scoring: Scoring,
@@ -180,7 +180,7 @@ def _propose(
     return log_back - _log_mixture(preferred, share, count, node, proposed, ruled.truth[1, node])
 
 
-@kernel
+@inner_kernel
 def _propose_group(
     net: Net, scoring: Scoring, ruled: Ruled, group: NDArray[np.int64], rng: np.random.Generator
 ) -> float:
@@ -194,12 +194,12 @@ def _propose_group(
     return log_hastings
 
 
-@kernel
+@inner_kernel
 def _log_rules(size: int) -> float:
     return LOG_RULES[size] if size else 0.0
 
 
-@kernel
+@inner_kernel
 def fill_terms(net: Net, scoring: Scoring, node: int, truth: np.uint64, terms: NDArray[np.float64]) -> None:
     """Work out one node's row of `Ruled.terms`."""
     nodes, size = scoring.nodes, list_members(net.parents[node], scoring.members)
@@ -225,7 +225,7 @@ def fill_terms(net: Net, scoring: Scoring, node: int, truth: np.uint64, terms: N
     terms[2] = log_prior(scoring.prior, node, scoring.members, size) - LOG_RULES[size] + lost
 
 
-@kernel
+@inner_kernel
 def _log_noise(prior: NDArray[np.float64], flips: float, keeps: float) -> float:
     if len(prior) == 1:
         return flips * math.log(prior[0]) + keeps * math.log1p(-prior[0])
@@ -236,7 +236,7 @@ def _log_noise(prior: NDArray[np.float64], flips: float, keeps: float) -> float:
     )
 
 
-@kernel
+@inner_kernel
 def _settle(
     net: Net, scoring: Scoring, beliefs: Beliefs, ruled: Ruled, log_ratio: float, rng: np.random.Generator
 ) -> None:

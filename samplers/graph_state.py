@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import kernel
+from bayesieve.logic.compiled import inner_kernel
 from bayesieve.logic.flip_score import MOST_INPUTS, Rates
 from bayesieve.logic.node_score import Nodes, Scratch, node_scores
 from bayesieve.logic.packed import popcount
@@ -58,19 +58,19 @@ def new_net(indicators: NDArray) -> Net:
     return Net(edges.ravel(), parents, children, parents.copy(), *room)
 
 
-@kernel
+@inner_kernel
 def lowest(bits: np.uint64) -> int:
     """The position of the lowest set bit."""
     return popcount(~bits & (bits - ONE))
 
 
-@kernel
+@inner_kernel
 def holds(bits: NDArray[np.uint64], node: int) -> bool:
     """Whether a set holds a node."""
     return bits[node >> 6] >> np.uint64(node & 63) & ONE != 0
 
 
-@kernel
+@inner_kernel
 def toggle(net: Net, source: int, target: int) -> None:
     """Add an edge, or remove it."""
     net.edges[source * len(net.parents) + target] ^= 1
@@ -78,7 +78,7 @@ def toggle(net: Net, source: int, target: int) -> None:
     net.children[source, target >> 6] ^= ONE << np.uint64(target & 63)
 
 
-@kernel
+@inner_kernel
 def set_parents(net: Net, node: int, parents: NDArray[np.uint64]) -> None:
     """Give a node these parents."""
     for word in range(len(parents)):
@@ -88,7 +88,7 @@ def set_parents(net: Net, node: int, parents: NDArray[np.uint64]) -> None:
             different &= different - ONE
 
 
-@kernel
+@inner_kernel
 def list_members(bits: NDArray[np.uint64], members: NDArray[np.int64]) -> int:
     """List a set in ascending order, as far as there is room. Return its size."""
     size = 0
@@ -100,7 +100,7 @@ def list_members(bits: NDArray[np.uint64], members: NDArray[np.int64]) -> int:
     return size
 
 
-@kernel
+@inner_kernel
 def block_descendants(net: Net, node: int) -> None:
     """Put in ``net.blocked`` the nodes that would close a cycle as this node's parents."""
     net.blocked[:] = 0
@@ -116,7 +116,7 @@ def block_descendants(net: Net, node: int) -> None:
                 waiting, fresh = waiting + 1, fresh & (fresh - ONE)
 
 
-@kernel
+@inner_kernel
 def overlap(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> bool:
     """Whether two sets share a node."""
     shared = np.uint64(0)
@@ -125,7 +125,7 @@ def overlap(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> bool:
     return shared != 0
 
 
-@kernel
+@inner_kernel
 def differ(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> bool:
     """Whether two sets differ."""
     different = np.uint64(0)
@@ -134,7 +134,7 @@ def differ(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> bool:
     return different != 0
 
 
-@kernel
+@inner_kernel
 def touch(net: Net, node: int) -> bool:
     """Let a node's parents take part in the proposal. Return False if they already do."""
     for position in range(net.touched[-1]):
@@ -145,7 +145,7 @@ def touch(net: Net, node: int) -> bool:
     return True
 
 
-@kernel
+@inner_kernel
 def closes_cycle(net: Net) -> bool:
     """Whether the proposal does."""
     for node in net.touched[: net.touched[-1]]:
@@ -155,7 +155,7 @@ def closes_cycle(net: Net) -> bool:
     return False
 
 
-@kernel
+@inner_kernel
 def decide(net: Net, beliefs: Beliefs, log_ratio: float, rng: np.random.Generator) -> bool:
     """Keep the proposal or undo it, given its log ratio under all but the beliefs."""
     accepted = promising(beliefs, log_ratio, rng) and confirmed(beliefs, net.edges, log_ratio, rng)
@@ -168,7 +168,7 @@ def decide(net: Net, beliefs: Beliefs, log_ratio: float, rng: np.random.Generato
     return accepted
 
 
-@kernel
+@inner_kernel
 def log_prior(prior: GraphPrior, node: int, members: NDArray[np.int64], size: int) -> float:
     """A node's term of the prior, but for the required parents that it may lack."""
     if size > MOST_INPUTS:
@@ -181,7 +181,7 @@ def log_prior(prior: GraphPrior, node: int, members: NDArray[np.int64], size: in
     return total + prior.log_size[node, counted]
 
 
-@kernel
+@inner_kernel
 def score_node(net: Net, scoring: Scoring, node: int, first: int, scores: NDArray[np.float64]) -> None:
     """Fill in a node's log prior plus log likelihood, at the rates from number ``first`` on."""
     size = list_members(net.parents[node], scoring.members)
@@ -195,7 +195,7 @@ def score_node(net: Net, scoring: Scoring, node: int, first: int, scores: NDArra
         scores[rate] += prior
 
 
-@kernel
+@inner_kernel
 def settle(
     net: Net, scoring: Scoring, beliefs: Beliefs, log_hastings: float, rng: np.random.Generator
 ) -> bool:
@@ -216,7 +216,7 @@ def settle(
     return True
 
 
-@kernel
+@inner_kernel
 def redraw_rate(net: Net, scoring: Scoring, joint: NDArray[np.float64], rng: np.random.Generator) -> float:
     """Draw the flip rate given the graph. Return the graph's log posterior, with the rate summed out."""
     for rate in range(len(joint)):
@@ -237,7 +237,7 @@ def redraw_rate(net: Net, scoring: Scoring, joint: NDArray[np.float64], rng: np.
     return top + math.log(total)
 
 
-@kernel
+@inner_kernel
 def first_above(cumulative: NDArray[np.float64], value: float) -> int:
     """Bisect."""
     low, high = 0, len(cumulative) - 1

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from bayesieve.logic.flip_score import MOST_INPUTS, Rates
 from bayesieve.logic.node_score import ALPHA, Nodes, log_rising, new_scratch
 from bayesieve.logic.octets import EIGHT
-from bayesieve.logic.parent_sweep import Choices, Room, sweep
+from bayesieve.logic.parent_flips import new_flips
+from bayesieve.logic.parent_rows import Choices, Room
+from bayesieve.logic.parent_sweep import sweep
 from bayesieve.logic.parent_tally import new_tally
 from bayesieve.models.subset_prior import SubsetPrior
 
@@ -66,10 +68,11 @@ def parent_posterior(
     """
     rates = Rates.at(0.5) if rates is None else rates
     choices, count = _choices(nodes, target, prior, loop_odds), len(rates.values)
-    room = _room(nodes, choices, rates, np.full(count, -np.inf) if floor is None else floor.copy())
+    room, bar = _room(nodes, choices, count), np.full(count, -1e300) if floor is None else floor.copy()
+    flips = new_flips(rates, bar, _slack(choices), nodes.flip * nodes.packed.codes.shape[1])
     room.members[: choices.required] = prior.forced
     tally = new_tally(len(choices.log_weight), count, resolution, rng.random())
-    sweep(nodes, new_scratch(nodes), rates, choices, room, tally)
+    sweep(nodes, new_scratch(nodes), flips, choices, room, tally)
     inclusion, weights = np.zeros((len(prior.log_weight), count)), tally.weights[: tally.count[0]]
     inclusion[choices.candidates] = tally.inclusion[: len(choices.candidates)] / tally.total
     inclusion[target] += tally.inclusion[-1] / tally.total
@@ -90,11 +93,6 @@ def _choices(nodes: Nodes, target: int, prior: SubsetPrior, loop_odds: float) ->
         bits[level, :, : len(candidates)] = packed.planes[packed.first_plane[candidates] + level].T
     log_size = prior.log_size[: min(np.isfinite(prior.log_size).sum(), len(candidates) + 1)].astype(float)
     log_loop = np.array([0.0, loop_odds][: 1 + (loop_odds > -np.inf)])
-    # The prior's total weight is at most this, since an elementary symmetric polynomial is at most sum^k / k!.
-    log_sum = np.logaddexp.reduce(log_weight, initial=-1e300)
-    log_mass = np.logaddexp.reduce(
-        [term + k * log_sum - math.lgamma(k + 1) for k, term in enumerate(log_size)]
-    )
     return Choices(
         int(target),
         candidates,
@@ -106,11 +104,18 @@ def _choices(nodes: Nodes, target: int, prior: SubsetPrior, loop_odds: float) ->
         bool(packed.has_gaps[involved].any()),
         bool(packed.levels[involved].max() == 2),
         _cell_scores(0 if nodes.flip else packed.codes.shape[1]),
-        float(log_mass + np.logaddexp.reduce(log_loop) - math.log(SKIPPED_MASS)),
     )
 
 
-def _room(nodes: Nodes, choices: Choices, rates: Rates, bar: NDArray[np.float64]) -> Room:
+def _slack(choices: Choices) -> float:
+    """A bound on the prior's log total weight, over `SKIPPED_MASS`. A symmetric polynomial is at most sum^k / k!."""
+    top = choices.log_weight.max(initial=-1e300)
+    log_sum = top + math.log(max(np.exp(choices.log_weight - top).sum(), 1.0))
+    terms = [term + k * log_sum - math.lgamma(k + 1) for k, term in enumerate(choices.log_size.tolist())]
+    return float(np.logaddexp.reduce(terms) + np.logaddexp.reduce(choices.log_loop) - math.log(SKIPPED_MASS))
+
+
+def _room(nodes: Nodes, choices: Choices, rates: int) -> Room:
     depths = max(1, choices.required + len(choices.log_loop) + len(choices.log_size) - 2)
     masks = int(nodes.strata[-1]) << depths
     return Room(
@@ -119,11 +124,7 @@ def _room(nodes: Nodes, choices: Choices, rates: Rates, bar: NDArray[np.float64]
         np.empty((depths, masks, choices.bits.shape[1]), np.uint64),
         np.empty(masks, np.int64),
         np.empty(len(choices.log_weight)),
-        np.empty((2**MOST_INPUTS, EIGHT), np.int64),
-        np.empty((4, EIGHT)),
-        np.log1p(np.exp(-rates.cost[-1] * np.arange(16))),
-        np.empty(len(bar)),
-        bar,
+        np.empty(rates),
     )
 
 

@@ -15,6 +15,7 @@ from bayesieve.samplers.chain import Chain, Draws
 
 USUAL_DRAWS = 1000  # a chain
 USUAL_BYTES = 4e8  # of indicators; a wide model keeps fewer draws than usual, further apart
+EXACT_BYTES = 1e7
 MOST_BYTES = 8e9
 FINE_PRECISION = 0.007  # at which two runs agree within 0.03; sought with the chains' spare effort
 MOST_GROWTH = 4  # of the number of draws, on the way there
@@ -40,6 +41,7 @@ class Budget:
     report: Callable[[Progress], None] = lambda progress: None
     started: float = field(default_factory=time.monotonic)
     interrupted: bool = False
+    frugal: bool = False  # one of many runs, which spends nothing on a finer precision
 
     @property
     def seconds(self) -> float:
@@ -59,6 +61,11 @@ class Budget:
             )
         usual = round(USUAL_DRAWS * min(1, DEFAULT_PRECISION / self.precision) ** 2)  # a rough fit is quicker
         return max(needed, 100, min(usual, int(USUAL_BYTES / (self.chains * indicators))))
+
+    def exact_draws(self, indicators: int) -> int:
+        """The same beside exact probabilities. Independent draws go further, so a wide model needs fewer."""
+        needed = int(np.ceil(0.25 / self.precision**2 / self.chains))
+        return min(self.draws(indicators), max(needed, 100, int(EXACT_BYTES / (self.chains * indicators))))
 
 
 class Stored:
@@ -99,7 +106,8 @@ def run_chains(begin: Sequence[Callable[[], Chain]], tuning_draws: int, budget: 
         latest = _tune(chains, tuning_draws, budget, pool)
         indicators = latest[0].indicators[0].size
         count, room = budget.draws(indicators), int(USUAL_BYTES / (len(chains) * indicators))
-        spare = min(chain.spare_effort for chain in chains) if budget.precision <= DEFAULT_PRECISION else 1
+        generous = budget.precision <= DEFAULT_PRECISION and not budget.frugal
+        spare = min(chain.spare_effort for chain in chains) if generous else 1
         stored = Stored(latest[0], len(chains), max(count, min(room, min(spare, MOST_GROWTH) * count)))
         try:
             _draw(chains, stored, count, spare, budget, pool)

@@ -42,6 +42,7 @@ def solve(
         raise InputError(_refusal(method.state_count(targets[0]), cost))
     affordable = min(method.least_cost * max(1, count / USUAL_DRAWS), budget.max_seconds * 5e8)
     if exact or (exact is None and moves == "default" and cost <= min(affordable, MOST_EXACT_OPERATIONS)):
+        count = budget.exact_draws(conditional.start.size)
         solved = method.enumerate(targets[0], budget.chains * count, rng)
         draws = _reshaped(solved.draws, 1, (budget.chains, count))
         return Solution(draws, _statistics(conditional, targets[0], draws, {}), solved)
