@@ -1,5 +1,6 @@
 """The commands. Each imports its work when it runs, so that help and mistakes are answered at once."""
 
+import gc
 import io
 import os
 import signal
@@ -133,10 +134,15 @@ def network(
       bayesieve network arrays.csv --out results
       bayesieve network course.csv --series experiment --time minutes
       bayesieve network cells.h5ad --knock-outs guide --regulators tfs.txt
+      bayesieve network genome.csv --scheduler tcp://head:8786 --out results
     """
     from bayesieve.cli.network import prepare
 
     experiment = prepare(table, given(source) | given(variables), course, wiring, run)
+    if experiment.per_target:
+        from bayesieve.cli.network_targets import infer_targets
+
+        return _finish(infer_targets(experiment, wiring, run))
     from bayesieve.cli.network_fit import infer
 
     _finish(infer(experiment, wiring, run))
@@ -224,6 +230,7 @@ def _terminate(number: int, _: Any) -> None:
 
 def main() -> None:
     """The entry point."""
+    gc.disable()  # until the work begins: collecting during the imports costs a tenth of a small run
     os.environ.setdefault("MPLBACKEND", "Agg")
     signal.signal(signal.SIGTERM, _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -49,6 +49,11 @@ def symbols(table: Table) -> dict[str, str]:
     return {name: symbol for name, symbol in known.items() if symbol != name}
 
 
+def with_symbols(edges: pd.DataFrame, known: dict[str, str]) -> pd.DataFrame:
+    ends = ("source", "target") if known else ()
+    return edges.assign(**{f"{end}_symbol": edges[end].map(known).fillna("") for end in ends})
+
+
 def by_typed_name(table: Table) -> dict[str, list[str]]:
     """The variables that each name or symbol stands for. A gene may have several probes."""
     meanings: dict[str, list[str]] = {}

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesieve.cli.folder import choose_folder
+from bayesieve.cli.folder import CHECKPOINT, choose_folder
 from bayesieve.cli.inputs import chosen_variables, listed_rows, parse_cut, read_aloud
 from bayesieve.cli.options import Course, Run, Wiring, given
 from bayesieve.cli.terminal import tell
@@ -15,6 +15,8 @@ from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns, check_table
 from bayesieve.data.series import check_network
 from bayesieve.data.table import Table
+
+MOST_JOINT_NODES = 500  # a joint fit keeps every pair in every draw
 
 
 @dataclass
@@ -26,17 +28,33 @@ class Experiment:
     data: Columns
     settings: dict[str, Any]
     out: Path
+    per_target: bool
 
 
 def prepare(path: Path, keywords: dict[str, Any], course: Course, wiring: Wiring, run: Run) -> Experiment:
     """Everything that can be checked before the slow imports."""
-    out = choose_folder(run.out, path, "network", run.overwrite)
+    resumed = run.out is not None and (run.out / CHECKPOINT).is_file() and not run.overwrite
+    out = choose_folder(run.out, path, "network", run.overwrite or resumed)
     table = read_aloud(path, **keywords, aside=list(dict.fromkeys(given(course).values())))
     rows = _rows(table, course, keywords.get("drop", []))
     data = check_table(table.drop(columns=[column.name for column in rows.values()], errors="ignore"))
     design = {role: column.to_numpy() for role, column in rows.items()}
     check_network(data, *map(design.get, ("series", "time", "intervened")))
-    return Experiment(path, table, data, design | _settings(wiring, table), out)
+    per_target = _is_per_target(len(data.names), wiring, run)
+    if resumed and not per_target:
+        raise InputError(f"{out} holds a run with --per-target. Repeat that to resume, or add --overwrite.")
+    return Experiment(path, table, data, design | _settings(wiring, table), out, per_target)
+
+
+def _is_per_target(nodes: int, wiring: Wiring, run: Run) -> bool:
+    """Only a joint fit has flip noise, so a wide table goes to genome scale unless that is asked for."""
+    asked, joint = (
+        bool(wiring.per_target or run.scheduler),
+        wiring.paper or wiring.noise not in (None, "cell"),
+    )
+    if asked and joint:
+        raise InputError("--paper and --noise flip need one joint fit, so no --per-target or --scheduler.")
+    return asked or (nodes > MOST_JOINT_NODES and not joint)
 
 
 def _rows(table: Table, course: Course, drop: list[str]) -> dict[str, pd.Series]:

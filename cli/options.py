@@ -1,6 +1,7 @@
 """The options that several commands share, in groups."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -19,8 +20,8 @@ def option(panel: str, text: str, metavar: str | None = None, *names: str, **set
 def with_groups(command: Command) -> Command:
     """Show Typer the fields of each dataclass parameter as options, and pass the command the dataclasses."""
     own = inspect.signature(command).parameters
-    groups = {
-        name: (parameter.annotation, inspect.signature(parameter.annotation).parameters)
+    groups: dict[str, tuple[Any, Any]] = {
+        name: (parameter.annotation, inspect.signature(own[name].annotation).parameters)
         for name, parameter in own.items()
         if is_dataclass(parameter.annotation)
     }
@@ -137,12 +138,15 @@ class Run:
     ] = 0.02
     max_seconds: Annotated[float, option(RUN, "When to stop sampling anyway.", "S", min=1e-3)] = 300
     jobs: Annotated[int | None, option(RUN, "Cores to use (default: all).", "N", min=1)] = None
+    scheduler: Annotated[
+        str | None, option(RUN, "Run folds, or a network's targets, on this Dask scheduler.", "ADDRESS")
+    ] = None
 
     @property
     def budget(self) -> dict[str, Any]:
         """The keywords of `bs.sample`."""
         limits = {"precision": self.precision, "max_seconds": self.max_seconds}
-        return {**limits, "random_seed": self.seed, "cores": self.jobs}
+        return {**limits, "random_seed": self.seed, "cores": self.jobs, "progressbar": sys.stderr.isatty()}
 
 
 @dataclass
@@ -193,6 +197,10 @@ class Wiring:
     )
     cut: Cut = None
     paper: Paper = False
+    per_target: Annotated[
+        str | None,
+        option(MODEL, "Fit each gene on its own: boolean (the default for wide tables) or probit.", "MODEL"),
+    ] = None
     regulators: Annotated[
         list[str] | None,
         option(EDGES, "The only genes that may regulate, or a file that lists them.", "PATTERN"),

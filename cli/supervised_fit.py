@@ -1,7 +1,6 @@
 """The commands `boolean` and `probit`, from the fit on: sample, cross-validate, write and show."""
 
 import inspect
-import sys
 from typing import Any
 
 import pandas as pd
@@ -10,16 +9,13 @@ from bayesieve.cli.folder import results_folder, write_csv
 from bayesieve.cli.inputs import symbols
 from bayesieve.cli.options import Job
 from bayesieve.cli.report import write_report
+from bayesieve.cli.report_answers import Answers
 from bayesieve.cli.report_finding import finding
 from bayesieve.cli.supervised import Study
 from bayesieve.cli.terminal import show, show_table, show_verdict, tell, typed_command, working
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.data.table import Table
-from bayesieve.diagnostics.check import check
-from bayesieve.diagnostics.coefficients import coefficients
-from bayesieve.diagnostics.inclusion import inclusion
-from bayesieve.diagnostics.rules import rules
 from bayesieve.models import papers
 from bayesieve.models.builders import boolean_model, probit_model
 from bayesieve.workflows.cross_validation import cross_validate
@@ -34,27 +30,31 @@ def explain(job: Job, study: Study) -> bool:
     table = study.table
     with working("Fitting"):
         model = _build(job, study.X, study.y, study.settings)
-        trace = sample(model, **job.run.budget, progressbar=sys.stderr.isatty())
+        trace = sample(model, **job.run.budget)
     validation = _cross_validate(job, trace, table)
-    names: dict[str, Any] = {"target": job.target.target, "symbols": symbols(table)}
+    fitted = Answers(trace, job.target.target, symbols(table))
     with working("Writing"), results_folder(study.out, job.run.overwrite) as folder:
-        answers = _answers(job.model, trace, names["symbols"])
+        answers = _tables(fitted)
         for name, answer in answers.items():
             write_csv(folder / f"{name}.csv", answer)
         if validation is not None:
             write_csv(folder / "cross_validation.csv", validation.scores.reset_index(names="predictor"))
         save(trace, folder / "trace.nc")
         study.recipe.save(folder, typed_command())
-        origin = {"source": job.path.name, "reading": table.summary(), "command": typed_command()}
-        write_report(folder / "report.html", trace, **names, **origin, validation=validation)
-    show(f"{finding(trace, **names).headline}\n")
+        origin: dict[str, Any] = {
+            "source": job.path.name,
+            "reading": table.summary(),
+            "command": typed_command(),
+        }
+        write_report(folder / "report.html", fitted, **origin, validation=validation)
+    show(f"{finding(fitted).headline}\n")
     show_table(answers["inclusion"])
     if "rules" in answers:
         best = answers["rules"].groupby("outcome", sort=False).head(SHOWN_RULES)
         show_table(best[["outcome", "probability", "rule"]])
     if validation is not None:
         show(f"{validation}\n")
-    return show_verdict(check(trace), study.out)
+    return show_verdict(fitted.verdict, study.out)
 
 
 def _build(job: Job, X: Columns, y: Any, settings: dict[str, Any]) -> Any:
@@ -68,13 +68,13 @@ def _build(job: Job, X: Columns, y: Any, settings: dict[str, Any]) -> Any:
     return build(X, y, **settings)
 
 
-def _answers(model: str, trace: Any, known_symbols: dict[str, str]) -> dict[str, pd.DataFrame]:
-    included = inclusion(trace).reset_index()
-    if known_symbols:
+def _tables(fitted: Answers) -> dict[str, pd.DataFrame]:
+    included = fitted.inclusion.reset_index()
+    if known_symbols := fitted.names.symbols:
         included["symbol"] = included["variable"].map(known_symbols).fillna("")
-    if model == "boolean":
-        return {"inclusion": included, "rules": rules(trace)}
-    return {"inclusion": included, "coefficients": coefficients(trace).reset_index()}
+    if fitted.kind == "boolean":
+        return {"inclusion": included, "rules": fitted.rules}
+    return {"inclusion": included, "coefficients": fitted.coefficients}
 
 
 def _cross_validate(job: Job, trace: Any, table: Table) -> Any:
@@ -91,6 +91,7 @@ def _cross_validate(job: Job, trace: Any, table: Table) -> Any:
                 max_seconds=run.max_seconds / folds,
                 random_seed=run.seed,
                 n_jobs=run.jobs,
+                scheduler=run.scheduler,
             )
     except InputError as error:
         table.notes.append(f"There is no cross-validation. {error}")

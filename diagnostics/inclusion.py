@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.fit import Fit
+from bayesieve.diagnostics.target_fits import TargetFits
 
 BATCHES_PER_CHAIN = 8
 MOST_WATCHED = 24
@@ -85,7 +86,7 @@ def inclusion(trace: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     return probabilities(fit).sort_values("probability", ascending=False, kind="stable")
 
 
-def edges(trace: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
+def edges(trace: xr.DataTree | TargetFits, var_name: str | None = None) -> pd.DataFrame:
     """Each edge's posterior probability, the most probable first.
 
     Returns
@@ -96,6 +97,8 @@ def edges(trace: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
         0 if that depends on the other parents or the edge was too rarely drawn. For independent rows,
         ``link`` is the probability of an edge in either direction.
     """
+    if isinstance(trace, TargetFits):
+        return trace.edges.copy()
     fit = Fit(trace, var_name)
     if fit.indicators.ndim != 4:
         raise InputError("This is not the fit of a network. Use bs.inclusion(trace).")

@@ -220,8 +220,8 @@ def check_node_count(nodes: int) -> None:
     """Refuse a network whose draws would not fit in memory."""
     if nodes > MOST_NODES:
         raise InputError(
-            f"One model holds at most {MOST_NODES:,} nodes, not {nodes:,}. Use bs.fit_targets, which takes "
-            "one node at a time."
+            f"One model holds at most {MOST_NODES:,} nodes, not {nodes:,}. Use bs.fit_targets or "
+            "--per-target, which take one node at a time."
         )
 
 
@@ -236,19 +236,27 @@ def symbolic_acyclic(edges: TensorVariable, nodes: int) -> TensorVariable:
 def edge_mask(edges: Any, labels: list) -> NDArray[np.bool_]:
     """Mark listed edges in a matrix ``[source, target]``."""
     mask = np.zeros((len(labels), len(labels)), bool)
-    if isinstance(edges, pd.DataFrame):
-        edges = (edges[["source", "target"]] if {"source", "target"} <= set(edges) else edges).to_numpy(
-            object
-        )
-    mask[
-        _ends([] if edges is None else list(edges.edges() if hasattr(edges, "edges") else edges), labels)
-    ] = True
+    mask[listed_edges(edges, labels)] = True
     return mask
 
 
 def edge_weights(weights: Any, labels: list) -> NDArray[np.float64]:
     """A matrix ``[source, target]`` of weights, in which those that aren't named are 1."""
-    matrix = np.ones((len(labels), len(labels)))
+    matrix, (sources, targets, values) = np.ones((len(labels), len(labels))), listed_weights(weights, labels)
+    matrix[sources, targets] = values
+    return matrix
+
+
+def listed_edges(edges: Any, labels: list) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The positions of the sources and of the targets."""
+    if isinstance(edges, pd.DataFrame):
+        named = {"source", "target"} <= set(edges)
+        edges = (edges[["source", "target"]] if named else edges).to_numpy(object)
+    return _ends([] if edges is None else list(edges.edges() if hasattr(edges, "edges") else edges), labels)
+
+
+def listed_weights(weights: Any, labels: list) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray]:
+    """The sources, targets and weights of edges. All others have the weight 1."""
     if hasattr(weights, "edges"):
         weights = {
             (source, target): weight for source, target, weight in weights.to_directed().edges(data="weight")
@@ -257,20 +265,28 @@ def edge_weights(weights: Any, labels: list) -> NDArray[np.float64]:
             raise InputError("Each edge of a prior network needs a `weight`: how many times likelier it is.")
     elif isinstance(weights, pd.DataFrame) and {"source", "target", "weight"} <= set(weights):
         weights = weights.set_index(["source", "target"])["weight"]
-    if isinstance(weights, Mapping | pd.Series):
-        matrix[_ends(list(weights.keys()), labels)] = [weight for _, weight in weights.items()]
-    elif isinstance(weights, pd.DataFrame):
-        matrix[np.ix_(positions(weights.index, labels), positions(weights.columns, labels))] = weights
-    elif weights is not None:
-        if np.shape(weights) != matrix.shape:
-            raise InputError(
-                f"Expected a weight for each of {matrix.shape} edges, not shape {np.shape(weights)}."
-            )
-        matrix[:] = weights
-    for source, target in np.argwhere(~(matrix >= 0) | np.isinf(matrix)):
-        edge = f"{labels[source]!r} -> {labels[target]!r}"
-        raise InputError(f"The weight of {edge} is {matrix[source, target]}; it must be 0 or more.")
-    return matrix
+    if weights is None or isinstance(weights, Mapping | pd.Series):
+        named = {} if weights is None else weights
+        sources, targets = _ends(list(named.keys()), labels)
+        values = np.array([weight for _, weight in named.items()], float)
+    else:
+        sources, targets, values = _matrix_entries(weights, labels)
+    for bad in np.flatnonzero(~(values >= 0) | np.isinf(values)):
+        edge = f"{labels[sources[bad]]!r} -> {labels[targets[bad]]!r}"
+        raise InputError(f"The weight of {edge} is {values[bad]}; it must be 0 or more.")
+    return sources, targets, values
+
+
+def _matrix_entries(weights: Any, labels: list) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray]:
+    named, shape = isinstance(weights, pd.DataFrame), (len(labels), len(labels))
+    if not named and np.shape(weights) != shape:
+        raise InputError(f"Expected a weight for each of {shape} edges, not shape {np.shape(weights)}.")
+    matrix = np.asarray(weights, float)
+    rows, columns = np.nonzero(matrix != 1)
+    values = matrix[rows, columns]
+    if named:
+        return positions(weights.index, labels)[rows], positions(weights.columns, labels)[columns], values
+    return rows, columns, values
 
 
 def _ends(edges: list, labels: list) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

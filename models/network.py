@@ -98,6 +98,7 @@ class BooleanNetwork:
             raise InputError(f"{edges.name!r} must be a square matrix of indicators, such as a bs.Graph.")
         table = _placeholder(edges, rows, series, time) if observed is None else tensor_value(observed)
         columns, design = check_network(table, series, time, intervened)
+        check_node_count(len(columns.names))
         ordered = in_indicator_order(columns, edges, isinstance(table, pd.DataFrame | Columns))
         if design.held is not None and set(ordered.names) == set(columns.names):
             design = Design(
@@ -153,6 +154,7 @@ def network_model(
 
 def model_of(family: NetworkFamily, weights: Any = None, **prior: Any) -> pm.Model:
     """Join a family to a `Graph` that leaves constant nodes out, so that they change no other probability."""
+    check_node_count(len(family.names))
     weights = edge_weights(weights, family.names) * np.outer(family.candidates, family.candidates)
     with pm.Model(coords={"source": family.names, "target": family.names}, model=None) as model:
         edges = Graph("edges", weights=weights, dims=("source", "target"), **prior)
@@ -164,7 +166,6 @@ def network_family(
     columns: Columns, design: Design, noise: str, flip_rate: Any, root_rate: Any, offsets: bool, cut: Any
 ) -> NetworkFamily:
     """Check the settings against the data."""
-    check_node_count(len(columns.names))
     if noise not in ("flip", "cell"):
         raise InputError(f"noise must be 'flip' or 'cell', not {noise!r}.")
     if offsets and (noise != "cell" or design.series is None or design.series.max() >= MOST_OFFSETS):

@@ -189,10 +189,7 @@ class _Geometric(_SubsetLaw):
 
     def arrays(self, expected_size: Any = None, weights: Any = None, **_: NDArray) -> SubsetPrior:
         log_weight = self._log_weight(self.weights if weights is None else weights)
-        log_sums = log_symmetric_sums(log_weight, self.sizes[-1])[:, -1]
-        possible = np.isfinite(log_sums)
-        log_size = -self.sizes * np.log1p(1 / self._mean(expected_size))
-        return SubsetPrior(log_weight, log_size[possible] - log_sums[possible], self.forced)
+        return SubsetPrior.geometric(log_weight, self._mean(expected_size), self.sizes[-1], self.forced)
 
     def logp(self, value: TensorVariable, expected_size: Any = None, weights: Any = None, **_: Any) -> Any:
         mean = pt.as_tensor(self._mean(expected_size), dtype="float64")

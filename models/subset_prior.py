@@ -48,6 +48,15 @@ class SubsetPrior(NamedTuple):
         log_weight = np.where(forced, -np.inf, log_odds.ravel())
         return cls(log_weight, np.zeros(len(log_weight) + 1), np.flatnonzero(forced))
 
+    @classmethod
+    def geometric(
+        cls, log_weight: NDArray[np.float64], mean: float, largest: int, forced: NDArray[np.int64]
+    ) -> "SubsetPrior":
+        """The prior of `Subset`, whose size is geometric with this mean before the cap."""
+        free = log_weight[log_weight > -np.inf]
+        log_sums = log_symmetric_sums(free, min(largest, len(free)))[:, -1]
+        return cls(log_weight, -np.arange(len(log_sums)) * np.log1p(1 / mean) - log_sums, forced)
+
     def among(self, candidates: NDArray[np.bool_], names: list) -> "SubsetPrior":
         if ruled_out := [names[variable] for variable in self.forced if not candidates[variable]]:
             raise InputError(f"{ruled_out[0]!r} is forced in, but it is constant. Leave it out of `forced`.")

@@ -11,6 +11,7 @@ import xarray as xr
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.scores import baseline, score_table
 from bayesieve.models.units import units_of
+from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.held_out import REFIT_PRECISION, deal, forecast_folds, number_groups
 from bayesieve.workflows.refit import Refit
 from bayesieve.workflows.sample import DEFAULT_MAX_SECONDS
@@ -56,6 +57,7 @@ def cross_validate(
     max_seconds: float = DEFAULT_MAX_SECONDS,
     random_seed: int | np.random.Generator | None = None,
     n_jobs: int | None = None,
+    scheduler: Any = None,
     var_name: str | None = None,
 ) -> CrossValidation:
     """Refit without each fold in turn, and score the predictions for it beside a trivial baseline.
@@ -81,6 +83,8 @@ def cross_validate(
         Fixes the folds and the refits.
     n_jobs
         Processes for the folds, through joblib. By default they run in turn, each on all cores.
+    scheduler
+        A Dask client or a scheduler's address, to run the folds there instead.
     var_name
         The likelihood, where the model has several.
 
@@ -100,7 +104,9 @@ def cross_validate(
         raise InputError(f"Cross-validation needs at least two {units.name}s.")
     fold_of = deal(numbers, units.outcomes[:, 0], count, rng)
     held = [np.flatnonzero(fold_of == fold) for fold in range(count)]
-    forecasts = forecast_folds(refit, held, rng, n_jobs, precision=precision, max_seconds=max_seconds)
+    forecasts = forecast_folds(
+        refit, held, rng, Executor(n_jobs, scheduler), precision=precision, max_seconds=max_seconds
+    )
     order = np.argsort(np.concatenate(held))
     predictions = np.vstack([each.predictions for each in forecasts])[order]
     trivial = [

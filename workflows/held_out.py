@@ -1,9 +1,9 @@
 """Deal units into folds, refit without each fold, and predict it."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.predict import some_states
 from bayesieve.diagnostics.scores import of_outcomes
 from bayesieve.models.units import Units, units_of
+from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.refit import Refit
 from bayesieve.workflows.sample import sample
 
@@ -34,19 +35,17 @@ def forecast_folds(
     refit: Refit,
     folds: list[NDArray[np.int64]],
     rng: np.random.Generator,
-    n_jobs: int | None,
+    executor: Executor,
     **options: Any,
 ) -> list[Forecast]:
-    """Leave out each list of units in turn. Every fold has its own seed, so ``n_jobs`` changes nothing."""
+    """Leave out each list of units in turn. Every fold has its own seed, so the executor changes nothing."""
     seeds = rng.integers(2**31, size=len(folds)).tolist()
-    options["cores"] = None if joblib.effective_n_jobs(n_jobs) == 1 else 1
-    jobs = (
-        joblib.delayed(_forecast)(refit, fold, seed, options) for fold, seed in zip(folds, seeds, strict=True)
-    )
-    return joblib.Parallel(n_jobs)(jobs)
+    work = partial(_forecast, refit, options | {"cores": executor.cores_per_task})
+    return executor.map(work, list(zip(folds, seeds, strict=True)))
 
 
-def _forecast(refit: Refit, fold: NDArray[np.int64], seed: int, options: Mapping[str, Any]) -> Forecast:
+def _forecast(refit: Refit, options: Mapping[str, Any], task: tuple[NDArray[np.int64], int]) -> Forecast:
+    fold, seed = task
     units = units_of(refit.family)
     try:
         model = refit.on(np.delete(np.arange(len(units.places)), fold))

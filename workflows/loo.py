@@ -17,7 +17,8 @@ from bayesieve.data.errors import InputError, listing
 from bayesieve.diagnostics.check import ConvergenceWarning
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.predict import some_states
-from bayesieve.models.units import Units, units_of
+from bayesieve.models.units import Units, units_of, unpooled
+from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.held_out import REFIT_PRECISION, deal, forecast, forecast_folds, number_groups
 from bayesieve.workflows.refit import NEEDS_MODEL, Refit, check_model, whole_prior
 from bayesieve.workflows.sample import DEFAULT_MAX_SECONDS
@@ -85,6 +86,7 @@ def loo(
     max_seconds: float = DEFAULT_MAX_SECONDS,
     random_seed: int | np.random.Generator | None = None,
     n_jobs: int | None = None,
+    scheduler: Any = None,
     var_name: str | None = None,
 ) -> LeaveOneOut:
     """The log probability of each row under the fit of all others, for ``arviz.compare``.
@@ -104,7 +106,7 @@ def loo(
         Leave out whole groups, given as in `cross_validate`. A group scores the sum over its rows.
     max_refits
         If more units need a refit, several are left out together, which is slightly pessimistic.
-    precision, max_seconds, random_seed, n_jobs, var_name
+    precision, max_seconds, random_seed, n_jobs, scheduler, var_name
         As in `cross_validate`.
 
     Returns
@@ -140,7 +142,9 @@ def loo(
         fold_of = deal(own, units.outcomes[redone, 0], max_refits, rng)
         folds = [redone[fold_of == fold] for fold in range(fold_of.max() + 1)]
         options = {"precision": precision, "max_seconds": max_seconds}
-        forecasts = forecast_folds(Refit(trace, model, var_name), folds, rng, n_jobs, **options)
+        forecasts = forecast_folds(
+            Refit(trace, model, var_name), folds, rng, Executor(n_jobs, scheduler), **options
+        )
         terms[np.concatenate(folds)] = np.concatenate([each.log_density for each in forecasts])
         shapes[redone], converged = 0.0, all(each.converged for each in forecasts)
     unit = units.name if len(labels) == len(numbers) else "group"
@@ -194,10 +198,10 @@ def _pareto_shape(log_weights: NDArray[np.float64]) -> float:
 
 
 def _refuse_pooled_cuts(fit: Fit) -> None:
-    if not all(np.array_equal(state.family.observed, fit.family.observed) for state in fit.states(50)):
+    if unpooled(fit.family) is not fit.family:
         raise InputError(
             "This fit pools several cuts, so its draws explain different outcomes. To compare models, fit "
-            "each with bs.network_model and the same `cut`."
+            "each with `cuts=1`."
         )
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -14,6 +14,7 @@ from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.check import check
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.inclusion import probabilities
+from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.sample import sample
 
 SHOWN = 10
@@ -63,6 +64,7 @@ def sensitivity(
     *,
     random_seed: int | np.random.Generator | None = None,
     n_jobs: int | None = None,
+    scheduler: Any = None,
     var_name: str | None = None,
     **options: Any,
 ) -> Sensitivity:
@@ -74,7 +76,7 @@ def sensitivity(
         Takes one setting's keywords and returns a model.
     grid
         A list of values for each keyword, of which all combinations are fitted; or a list of dicts.
-    random_seed, n_jobs, var_name
+    random_seed, n_jobs, scheduler, var_name
         As in `cross_validate`.
     **options
         For `bs.sample`, such as ``precision``.
@@ -90,12 +92,9 @@ def sensitivity(
     """
     settings = _settings(grid)
     seeds = np.random.default_rng(random_seed).integers(2**31, size=len(settings)).tolist()
-    options = {"cores": None if joblib.effective_n_jobs(n_jobs) == 1 else 1} | options
-    jobs = (
-        joblib.delayed(_fit)(build, setting, var_name, options | {"random_seed": seed})
-        for setting, seed in zip(settings, seeds, strict=True)
-    )
-    tables, converged = zip(*joblib.Parallel(n_jobs)(jobs), strict=True)
+    executor = Executor(n_jobs, scheduler)
+    work = partial(_fit, build, var_name, {"cores": executor.cores_per_task} | options)
+    tables, converged = zip(*executor.map(work, list(zip(settings, seeds, strict=True))), strict=True)
     labels = pd.Index(_labels(settings), name="setting")
     probability, mcse = (
         pd.concat([table[column] for table in tables], axis=1, keys=labels, sort=False)
@@ -106,10 +105,13 @@ def sensitivity(
     return Sensitivity(probability.iloc[order], mcse.iloc[order], described)
 
 
-def _fit(build: Callable, setting: dict, var_name: str | None, options: dict) -> tuple[pd.DataFrame, bool]:
+def _fit(
+    build: Callable, var_name: str | None, options: dict, task: tuple[dict, int]
+) -> tuple[pd.DataFrame, bool]:
+    setting, seed = task
     if not isinstance(model := build(**setting), pm.Model):
         raise InputError(f"`build` must return a pm.Model, not a {type(model).__name__}.")
-    trace = sample(model, **options)
+    trace = sample(model, random_seed=seed, **options)
     if trace["posterior"].attrs.get("interrupted"):
         raise KeyboardInterrupt
     return probabilities(Fit(trace, var_name)), bool(check(trace, var_name))
