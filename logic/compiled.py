@@ -3,12 +3,13 @@
 import functools
 import hashlib
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.dispatcher import Dispatcher
 
 # Reordered sums let loops vectorise. Infinities and NaN keep their meaning.
@@ -27,19 +28,42 @@ def _source_stamp(module_name: str) -> str:
     return digest.hexdigest()
 
 
+class _SharedFiles(IndexDataCacheFile):
+    """Safe for workers that compile at once, on different processors, into one folder.
+
+    numba numbers its files, so two workers could take one number for different machine code.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        name = self._data_name(int(hashlib.sha256(repr(key).encode()).hexdigest()[:12], 16))
+        self._save_data(name, data)
+        self._save_index(self._load_index() | {key: name})
+
+
 class _CalleeAwareCache(FunctionCache):
     """numba's own cache misses a change to a kernel that is called from another file."""
 
     def __init__(self, function: Callable) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _source_stamp(function.__module__)
+        stamp = _source_stamp(function.__module__)
+        self._cache_file = _SharedFiles(self._cache_path, self._impl.filename_base, stamp)
 
 
 def _compile(function: Callable, **options: Any) -> Any:
+    """The cache is beside the source, or in the user's cache folder if the install is read-only."""
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
     if Path(function.__code__.co_filename).is_file():  # code typed at a prompt has no file to cache beside
-        dispatcher._cache = _CalleeAwareCache(function)
+        try:
+            dispatcher._cache = _CalleeAwareCache(function)
+        except RuntimeError:
+            _warn_of_no_cache()
     return dispatcher
+
+
+@functools.cache
+def _warn_of_no_cache() -> None:
+    message = "No folder for compiled code is writable, so every run compiles anew. Set NUMBA_CACHE_DIR."
+    warnings.warn(message, stacklevel=1)
 
 
 def kernel[F: Callable](function: F) -> F:
