@@ -47,9 +47,13 @@ def predict(
     """
     fit = Fit(trace, var_name)
     rows = fit.family.new_rows(X, _in_row_order(X, covariates))
-    mean = sum(state.share * state.family.predict(state.indicators, rows) for state in some_states(fit))
+    total: Any = 0.0
+    shares = 0.0  # dividing by the shares keeps a certainty at 1, whatever the rounding
+    for state in some_states(fit):
+        total += state.share * state.family.predict(state.indicators, rows)
+        shares += state.share
     index = X.index if isinstance(X, pd.DataFrame) else None
-    return pd.DataFrame(np.clip(mean, 0, 1), index=index, columns=pd.Index(fit.family.predicted))
+    return pd.DataFrame(total / shares, index=index, columns=pd.Index(fit.family.predicted))
 
 
 def some_states(fit: Fit, most: int = MOST_STATES) -> Iterator[State]:

@@ -33,6 +33,7 @@ class Likelihood(Law):
         self.family, self.title, self.dtype = family, family.title, family.dtype
         self.fitted_to = [family] if has_outcome else []  # `pm.observe` can give one law several outcomes
         self.is_fitted = False
+        self.recoded: tuple[TensorVariable, NDArray] | None = None  # labels given as pm.Data, as they were
 
     def shape(self, X: TensorVariable | None = None, **_: TensorVariable) -> Sequence[Any]:
         return self.family.observed.shape if X is None else (X.shape[0],)
@@ -63,6 +64,8 @@ class Likelihood(Law):
         observed = tensor_value(value)
         known = [family for family in self.fitted_to if np.array_equal(family.observed, observed, True)]
         changed = not known and not isinstance(value, Constant) and bool(self.fitted_to)
+        if self.recoded is not None:
+            changed |= not np.array_equal(tensor_value(self.recoded[0]), self.recoded[1], equal_nan=True)
         if isinstance(self.family, Supervised) and X is not None:
             changed |= not np.array_equal(tensor_value(X), self.family.X.values, equal_nan=True)
         if changed:
@@ -107,14 +110,18 @@ def add_likelihood(
     names = {field: tensor.name for field, tensor in random.items()}
     write_record(name, Record(family, indicators.name, names, isinstance(observed, TensorVariable), prior))
     if isinstance(X, TensorVariable):
+        if isinstance(family, Supervised) and tensor_value(X).shape != family.X.values.shape:
+            raise InputError("When X is pm.Data, give covariates apart from it, and an outcome for each row.")
         random["X"] = X
     elif isinstance(family, Supervised) and family.X.values.size <= MOST_SETTABLE_CELLS:
         random["X"] = add_data(f"{name}_X", family.X.values.astype(np.float64))
     plain = getattr(indicators, "values", indicators)  # those of pymc.dims carry labels
-    variable = random_variable(Likelihood(family, observed is not None), indicators=plain, **random)
+    law = Likelihood(family, observed is not None)
     if observed is not None and not _holds_codes(observed, family):
+        if isinstance(observed, TensorVariable):
+            law.recoded = (observed, np.array(tensor_value(observed)))
         observed = family.observed
-    return register(name, variable, dims, observed=observed)
+    return register(name, random_variable(law, indicators=plain, **random), dims, observed=observed)
 
 
 def supervised_data(

@@ -116,6 +116,17 @@ def test_fitting_after_the_data_changed_is_refused(table):
         bs.sample(model)
 
 
+@pytest.mark.parametrize("first_label", [0, 1])
+def test_fitting_after_the_outcome_changed_is_refused(table, first_label):
+    X, y = table[0], table[1].to_numpy() + first_label
+    with pm.Model():
+        bs.NoisyBoolean("y", X, bs.Subset("gamma", shape=3), observed=pm.Data("labels", y))
+        assert bs.check(bs.sample())
+        pm.set_data({"labels": y[::-1]})
+        with pytest.raises(bs.InputError, match="changed after"):
+            bs.sample()
+
+
 def test_indicators_of_the_wrong_length_are_refused(table):
     with pm.Model(), pytest.raises(bs.InputError, match="for 2 variables, but the table has 3"):
         bs.NoisyBoolean("y", table[0], bs.Subset("gamma", shape=2), observed=table[1])
