@@ -1,6 +1,5 @@
 """The commands. Each imports its work when it runs, so that help and mistakes are answered at once."""
 
-import gc
 import io
 import os
 import signal
@@ -32,7 +31,7 @@ from bayesieve.cli.options import (
     option,
     with_groups,
 )
-from bayesieve.cli.terminal import NOT_CONVERGED, show_warning, tell
+from bayesieve.cli.terminal import NOT_CONVERGED, importing, show_warning, tell
 from bayesieve.data.errors import InputError
 
 FAILED, BAD_INPUT = 1, 2
@@ -140,10 +139,12 @@ def network(
 
     experiment = prepare(table, given(source) | given(variables), course, wiring, run)
     if experiment.per_target:
-        from bayesieve.cli.network_targets import infer_targets
+        with importing():
+            from bayesieve.cli.network_targets import infer_targets
 
         return _finish(infer_targets(experiment, wiring, run))
-    from bayesieve.cli.network_fit import infer
+    with importing():
+        from bayesieve.cli.network_fit import infer
 
     _finish(infer(experiment, wiring, run))
 
@@ -185,7 +186,8 @@ def _explain(job: Job) -> None:
     from bayesieve.cli.supervised import prepare
 
     study = prepare(job)
-    from bayesieve.cli.supervised_fit import explain
+    with importing():
+        from bayesieve.cli.supervised_fit import explain
 
     _finish(explain(job, study))
 
@@ -230,7 +232,6 @@ def _terminate(number: int, _: Any) -> None:
 
 def main() -> None:
     """The entry point."""
-    gc.disable()  # until the work begins: collecting during the imports costs a tenth of a small run
     os.environ.setdefault("MPLBACKEND", "Agg")
     signal.signal(signal.SIGTERM, _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):

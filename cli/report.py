@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -12,18 +12,16 @@ from typing import Any
 import jinja2
 import matplotlib as mpl
 import numpy as np
-import xarray as xr
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from bayesieve.cli.folder import write_whole
 from bayesieve.cli.report_answers import LIKELY, Answers
-from bayesieve.cli.report_finding import find
+from bayesieve.cli.report_finding import finding
 from bayesieve.cli.report_methods import CITATIONS, cut_rule, methods, settings
 from bayesieve.cli.report_trust import trust
 from bayesieve.cli.report_words import counted, percent, readable
 from bayesieve.data.network import NO_RULE
-from bayesieve.diagnostics.plot_network import MOST_EDGES, MOST_IDLE_NODES, plot_network
 from bayesieve.diagnostics.plots import plot_chains, plot_inclusion
 from bayesieve.diagnostics.truth_table import truth_table
 from bayesieve.models.cell_posterior import describe
@@ -40,32 +38,25 @@ LEAST_SHOWN = 0.1  # the probability that earns a row past the fewest
 
 def write_report(
     path: str | Path,
-    trace: xr.DataTree,
+    answers: Answers,
     *,
-    target: str | None = None,
     source: str | None = None,
     reading: str = "",
     command: str | None = None,
-    symbols: Mapping[Any, str] | None = None,
     validation: Any = None,
 ) -> None:
     """Write the report on a fit of any of the three models.
 
     Parameters
     ----------
-    path, trace
+    path, answers
         Where to write, and the fit.
-    target, source
-        The names of the outcome and of the table's file.
-    reading, command
-        What was read, in words, and the command that was typed.
-    symbols
-        Gene symbols, by the variable's name.
+    source, reading, command
+        The table's file, what was read from it in words, and the command that was typed.
     validation
         The result of `bs.cross_validate`.
     """
-    answers = Answers(trace, target, symbols)
-    found = find(answers)
+    found = finding(answers)
     cited = [answers.kind, *(["boolean"] if answers.is_network and answers.family.noise == "cell" else [])]
     page = template("report.html.jinja").render(
         answers=answers,
@@ -106,6 +97,8 @@ def _supervised(answers: Answers, has_signal: bool) -> dict[str, Any]:
 
 
 def _network(answers: Answers, has_signal: bool) -> dict[str, Any]:
+    from bayesieve.diagnostics.plot_network import MOST_EDGES, MOST_IDLE_NODES, plot_network  # and networkx
+
     edges, sets = answers.edges, answers.credible_sets
     loops = edges["source"] == edges["target"]
     drawn = edges[~loops & (edges["probability"] >= LEAST_DRAWN)].head(MOST_EDGES)

@@ -1,4 +1,4 @@
-"""The answers that a report draws on, each computed once."""
+"""The answers that the report and the result files draw on, each computed once."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -28,7 +28,9 @@ RARE = 0.005  # the draws don't measure a smaller share well
 class Answers:
     """One fit, with the user's words for its outcome and variables."""
 
-    def __init__(self, trace: xr.DataTree, target: str | None, symbols: Mapping[Any, str] | None) -> None:
+    def __init__(
+        self, trace: xr.DataTree, target: str | None = None, symbols: Mapping[Any, str] | None = None
+    ) -> None:
         self.trace, self.fit, self.names = trace, Fit(trace), Names(symbols or {})
         self.target = "the outcome" if target is None else f"“{target}”"
         self.kind, self.is_network = self.family.kind, self.family.kind == "network"

@@ -1,11 +1,10 @@
 """What a fit found, in plain words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from bayesieve.cli.report_answers import LIKELY, STRONG, SURE, Answers
 from bayesieve.cli.report_words import chance, counted, joined
@@ -26,14 +25,8 @@ class Finding:
     paragraphs: list[str]
 
 
-def finding(
-    trace: xr.DataTree, *, target: str | None = None, symbols: Mapping[Any, str] | None = None
-) -> Finding:
+def finding(answers: Answers) -> Finding:
     """The words that the report begins with."""
-    return find(Answers(trace, target, symbols))
-
-
-def find(answers: Answers) -> Finding:
     found = _of_network(answers) if answers.is_network else _of_outcome(answers)
     if answers.verdict:
         return found

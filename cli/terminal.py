@@ -1,5 +1,6 @@
 """What the commands print: results on stdout, everything else on stderr."""
 
+import gc
 import shlex
 import signal
 import sys
@@ -49,6 +50,17 @@ def show_verdict(verdict: Any, out: Path) -> bool:
 
 def typed_command() -> str:
     return shlex.join(["bayesieve", *sys.argv[1:]])
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Import PyMC without collecting garbage, then or later, among its objects. They all stay."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

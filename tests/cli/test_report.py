@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 
 import bayesieve as bs
 from bayesieve.cli.report import write_report
-from bayesieve.cli.report_finding import finding
+from bayesieve.cli.report_answers import Answers
+from bayesieve.cli.report_finding import finding as finding_of
 from bayesieve.cli.report_words import Names, percent
 from bayesieve.logic.formula import quote
 
@@ -53,6 +54,10 @@ def fit(model, **settings):
     return bs.sample(model, random_seed=1, **settings)
 
 
+def finding(trace, target=None):
+    return finding_of(Answers(trace, target))
+
+
 def bits(rows, names, seed=0):
     return pd.DataFrame(np.random.default_rng(seed).integers(2, size=(rows, len(names))), columns=names)
 
@@ -72,8 +77,12 @@ def circuit():
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    def write(trace, **details):
-        write_report(path := tmp_path_factory.mktemp("report") / "report.html", trace, **details)
+    def write(trace, target=None, symbols=None, **details):
+        write_report(
+            path := tmp_path_factory.mktemp("report") / "report.html",
+            Answers(trace, target, symbols),
+            **details,
+        )
         return Page(path)
 
     return write
