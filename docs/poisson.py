@@ -79,6 +79,11 @@ class PoissonFamily(TableFamily):
         cells = self.cells(indicators, rows)
         return np.divide(*self.posterior(cells))[cells[len(self.observed) :], None]
 
+    def log_density(self, indicators, rows, outcomes):
+        cells = self.cells(indicators, rows)
+        shape, rate = (parameter[cells[len(self.observed) :]] for parameter in self.posterior(cells))
+        return nbinom.logpmf(outcomes.ravel(), shape, rate / (rate + 1))
+
     def pointwise(self, indicators):
         cells = self.cells(indicators)
         shape, rate = (parameter[cells] for parameter in self.posterior(cells))

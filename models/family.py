@@ -124,6 +124,10 @@ class Family(ABC):
     def predict(self, indicators: NDArray, rows: Any) -> NDArray[np.float64]:
         """Predict new rows, as `new_rows` gives them, with one column for each of `predicted`."""
 
+    def log_density(self, indicators: NDArray, rows: Any, outcomes: NDArray) -> NDArray[np.float64] | None:
+        """The log probability of each new row's outcome. None says to read it from `predict`'s classes."""
+        return None
+
     @abstractmethod
     def new_rows(self, X: Any, covariates: Any = None) -> Any:
         """Match a table's columns by name and code them like the training rows."""

@@ -64,8 +64,10 @@ def forecast(fit: Fit, units: Units, fold: NDArray[np.int64]) -> tuple[NDArray, 
     for state in some_states(fit):
         predictions = state.family.predict(state.indicators, rows)
         mean = mean + state.share * predictions
-        each = of_outcomes(units.by_target(predictions), units.outcomes[fold])
-        log_terms.append(np.log(state.share) + np.log(each).sum(axis=1))
+        terms = state.family.log_density(state.indicators, rows, units.outcomes[fold])
+        if terms is None:
+            terms = np.log(of_outcomes(units.by_target(predictions), units.outcomes[fold])).sum(axis=1)
+        log_terms.append(np.log(state.share) + terms)
     return mean, logsumexp(log_terms, axis=0)
 
 

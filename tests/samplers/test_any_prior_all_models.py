@@ -34,7 +34,8 @@ MODELS = {"probit": (probit, (4,)), "series": (series, (3, 3)), "rows": (rows, (
 
 
 def flat_draws(model, precision=0.01):
-    draws = bs.sample(model, precision=precision, exact=False, random_seed=0, cores=1)["posterior"]["gamma"].values
+    trace = bs.sample(model, precision=precision, exact=False, random_seed=0, cores=1)
+    draws = trace["posterior"]["gamma"].values
     return draws.reshape(-1, draws[0, 0].size)
 
 
