@@ -23,6 +23,7 @@ class Lists(NamedTuple):
     bits: NDArray[np.uint64]  # [set, word]
     log_weight: NDArray[np.float64]
     step: NDArray[np.float64]  # the next set's weight over this one's
+    tail: NDArray[np.float64]  # that of all the node's later sets
     required: NDArray[np.uint64]  # [node, word]
 
 
@@ -43,7 +44,9 @@ class Found(NamedTuple):
             bits[rows, members[rows] >> 6] |= np.uint64(1) << (members[rows] & 63).astype(np.uint64)
         step = np.exp(np.minimum(np.diff(log_weight[order], append=0.0), 0))
         first = np.searchsorted(self.owners[order], np.arange(count + 1))
-        return Lists(first, bits, log_weight[order], step, as_bits(problem.prior.required.T))
+        runs = np.split(log_weight[order], first[1:-1])
+        tail = np.concatenate([np.expm1(np.logaddexp.accumulate(run[::-1])[::-1] - run) for run in runs])
+        return Lists(first, bits, log_weight[order], step, tail, as_bits(problem.prior.required.T))
 
 
 def nothing_found() -> Found:

@@ -27,7 +27,7 @@ from bayesieve.samplers.graph_state import (
 )
 from bayesieve.samplers.weighted import uniform_below
 
-FAINT = 1e-5  # a list is read until its sets weigh this little beside those so far
+FAINT = 0.02  # a list is read until all that is left weighs this little beside the allowed sets so far
 GROWTH = 0.65  # the chance that a block takes one more node
 LARGEST_BLOCK = 12
 
@@ -108,34 +108,37 @@ def regrow(net: Net, plan: Plan, acyclic: bool, forced: bool, rng: np.random.Gen
 
     The way back regrows them in the opposite order. For one node this is a Gibbs draw; for two it is an edge
     reversal with both parent sets redrawn; along a path it turns the whole path round. A ``forced`` move
-    ignores the way back, and is for starts only.
+    ignores the way back, and is for searches only.
     """
     block, lists, log_hastings = net.touched[: net.touched[-1]], plan.lists, 0.0
     for node in block:
         set_parents(net, node, lists.required[node])
     for position in range(0 if forced else len(block)):
         node = block[-1 - position]
-        count, log_total = _read_list(net, plan, node, acyclic)
-        place = _find(lists.bits, plan.allowed[:count], net.saved[node])
+        place = _find(lists, node, net.saved[node])
         if place < 0:
             return -np.inf
-        log_hastings += lists.log_weight[place] - log_total
+        log_hastings += lists.log_weight[place] - _read_list(net, plan, node, acyclic)[1]
         set_parents(net, node, net.saved[node])
     for node in block:
         set_parents(net, node, lists.required[node])
     for node in block:
-        count, log_total = _read_list(net, plan, node, acyclic)
-        if count == 0:
+        count, log_total, total = _read_list(net, plan, node, acyclic)
+        place = _draw_set(plan, node, count, total * rng.random()) if count else -1
+        if place < 0 or overlap(lists.bits[place], net.blocked):
             return -np.inf
-        place = plan.allowed[first_above(plan.cumulative[:count], rng.random() * plan.cumulative[count - 1])]
         log_hastings -= lists.log_weight[place] - log_total
         set_parents(net, node, lists.bits[place])
-    return np.inf if forced else log_hastings
+    return 0.0 if forced else log_hastings
 
 
 @inner_kernel
-def _read_list(net: Net, plan: Plan, node: int, acyclic: bool) -> tuple[int, float]:
-    """Note the sets that a node may take. Return how many there are, and their log total weight."""
+def _read_list(net: Net, plan: Plan, node: int, acyclic: bool) -> tuple[int, float, float]:
+    """Note the sets at the head of a node's list that it may take, and count them.
+
+    Return also the weight of those plus that of the whole unread tail, allowed or not: as a log, and
+    relative to the first. A draw from the tail that closes a cycle is a rejection.
+    """
     net.blocked[:] = 0
     if acyclic:
         block_descendants(net, node)
@@ -145,17 +148,30 @@ def _read_list(net: Net, plan: Plan, node: int, acyclic: bool) -> tuple[int, flo
             total += weight
             plan.allowed[count], plan.cumulative[count] = place, total
             count += np.uint64(1)
-        if count:
-            weight *= lists.step[place]
-            if weight < FAINT * total:
+            if weight * lists.tail[place] < FAINT * total:
+                total += weight * lists.tail[place]
                 break
-    return np.int64(count), lists.log_weight[plan.allowed[0]] + math.log(total) if count else 0.0
+        weight *= lists.step[place] if count else 1.0
+    return np.int64(count), lists.log_weight[plan.allowed[0]] + math.log(total) if count else 0.0, total
 
 
 @inner_kernel
-def _find(bits: NDArray[np.uint64], places: NDArray[np.int64], wanted: NDArray[np.uint64]) -> int:
-    for place in places:
-        if not differ(bits[place], wanted):
+def _draw_set(plan: Plan, node: int, count: int, mark: float) -> int:
+    """The place in the list at which the weights, as last read, add up to the mark."""
+    lists, place = plan.lists, plan.allowed[first_above(plan.cumulative[:count], mark)]
+    mark -= plan.cumulative[count - 1]
+    while mark >= 0:
+        place += 1
+        if place == lists.first[node + 1]:
+            return -1
+        mark -= math.exp(lists.log_weight[place] - lists.log_weight[plan.allowed[0]])
+    return place
+
+
+@inner_kernel
+def _find(lists: Lists, node: int, wanted: NDArray[np.uint64]) -> int:
+    for place in range(lists.first[node], lists.first[node + 1]):
+        if not differ(lists.bits[place], wanted):
             return place
     return -1
 
@@ -167,12 +183,15 @@ def run(
     beliefs: Beliefs,
     plan: Plan,
     rounds: int,
-    forced: bool,
+    allowance: float,
     indicators: NDArray[np.int8],
     log_posterior: NDArray[np.float64],
     rng: np.random.Generator,
 ) -> None:
-    """Fill in one draw after another, each after some rounds of moves."""
+    """Fill in one draw after another, each after some rounds of moves.
+
+    An ``allowance`` above 0 makes this a search, in which a regrown block may lose about so many nats.
+    """
     count = len(net.parents)
     for draw in range(len(indicators)):
         for _ in range(rounds):
@@ -189,7 +208,9 @@ def run(
                         choose_block(net, plan.neighbours, rng)
                     else:
                         touch(net, (turn + move) % count)
-                    log_hastings = regrow(net, plan, scoring.prior.acyclic, forced, rng)
+                    log_hastings = regrow(net, plan, scoring.prior.acyclic, allowance > 0, rng)
+                    if allowance > 0:
+                        log_hastings -= allowance * math.log1p(-rng.random())
                 settle(net, scoring, beliefs, log_hastings, rng)
         log_posterior[draw] = redraw_rate(net, scoring, plan.joint, rng) + beliefs.value[0]
         for edge in range(len(net.edges)):

@@ -21,6 +21,8 @@ from bayesieve.samplers.graph_state import Scoring, new_net
 LEAST_MOVES = 16  # of each kind in a draw, however small the network
 BLOCKS_PER_NODE = 2
 ADAPTATIONS = 5
+SEARCH_SHARE = 0.6  # of tuning
+ALLOWANCE_PER_ROW = 0.1  # nats, as the search begins; local modes get deeper with the data
 FINAL_SHARE = 0.5  # of the published proposals that are preferential, after tuning
 SWEEPS_PER_DRAW = 20
 
@@ -56,7 +58,7 @@ class GraphSampler(Sampler):
             return PublishedChain(target, self.preferred, rng, start)
         chain = GraphChain(target, self.found, self.lists, rng, start)
         if kind == 2:
-            chain.advance(chain.plan._replace(edits=0, flips=0, blocks=0), 1, 1, forced=True)
+            chain.advance(chain.plan._replace(edits=0, flips=0, blocks=0), 1, 1, allowance=1e300)
         return chain
 
 
@@ -81,7 +83,9 @@ class _Chain(Chain):
 
 
 class GraphChain(_Chain):
-    """Tuning learns which nodes tend to be linked, and weighs the lists at the chain's own flip rate."""
+    """Tuning anneals its way out of the local modes that a poor start leads to. It also learns which nodes
+    tend to be linked, and weighs the lists at the chain's own flip rate.
+    """
 
     def __init__(
         self, target: Target, found: Found, lists: Lists, rng: np.random.Generator, start: NDArray[np.int8]
@@ -108,7 +112,9 @@ class GraphChain(_Chain):
         self.advance(self.plan, 1, 0)  # this scores the nodes, and draws a flip rate
 
     def tune(self, count: int, progress: float) -> Draws:
-        draws = self.draw(count)
+        searches = self.plan.blocks and progress <= SEARCH_SHARE
+        start = max(1.0, ALLOWANCE_PER_ROW * self.problem.nodes.packed.codes.shape[1])
+        draws = self.advance(self.plan, count, 1, start ** (1 - progress / SEARCH_SHARE) if searches else 0.0)
         self.seen += draws.indicators.sum(axis=0, dtype=np.int32)
         if int(progress * ADAPTATIONS) > self.adapted:
             self.adapted = int(progress * ADAPTATIONS)
@@ -120,10 +126,10 @@ class GraphChain(_Chain):
     def draw(self, count: int, thin: int = 1) -> Draws:
         return self.advance(self.plan, count, thin)
 
-    def advance(self, plan: Plan, count: int, rounds: int, forced: bool = False) -> Draws:
+    def advance(self, plan: Plan, count: int, rounds: int, allowance: float = 0.0) -> Draws:
         """Make draws by any plan."""
         room = self._room(count)
-        run(self.net, self.scoring, self.target.beliefs, plan, rounds, forced, *room, self.rng)
+        run(self.net, self.scoring, self.target.beliefs, plan, rounds, allowance, *room, self.rng)
         return self._as_draws(*room)
 
 
