@@ -40,6 +40,7 @@ BUDGET_OF_EXTENSION = 5e5  # for each size; the first step past the exhaustive s
 KEPT = 2048  # subsets of each size
 FEWEST_PARENTS = 32
 CHILDREN = 3  # of each parent
+COST_OF_CHILD = 1000  # to find, keep and score exactly
 PARTNERS = 64  # of each size, to join to the best subset
 MOST_MASK_WORDS = 2**24
 
@@ -167,7 +168,7 @@ def _children(search: Search, probable: NDArray, interacting: NDArray, budget: f
     cells = tiles.levels[parents].prod(axis=1, dtype=float)
     small = cells * len(tiles.everything) <= MOST_MASK_WORDS
     parents, cells = parents[small], cells[small]
-    spent = np.cumsum(cost_of_tile(tiles, cells) * (len(tiles.tile_levels) + 1))
+    spent = np.cumsum(cost_of_tile(tiles, cells) * (len(tiles.tile_levels) + 1) + COST_OF_CHILD * CHILDREN)
     count = min(len(parents), max(FEWEST_PARENTS, int(np.searchsorted(spent, budget))))
     size = probable.shape[1] + 1
     if not count:

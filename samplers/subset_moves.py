@@ -92,10 +92,11 @@ def move(walk: Walk, proposals: Proposals, rng: np.random.Generator) -> bool:
         return add_or_remove(walk, proposals.variables, rng)
     if kind < 0.8:
         return swap(walk, proposals.variables, rng)
-    if kind < 0.92:
-        return jump(walk, proposals, rng)
-    if kind < 0.96 and len(groups):
+    if kind < 0.84 and len(groups):
         return flip_group(walk, groups[uniform_below(len(groups), rng.random())], rng)
+    if kind < 0.97:
+        return jump(walk, proposals, rng)
+    # Seldom, because the union of two good sets is large, and so costs most to score.
     return flip_group(walk, proposals.sets[draw_index(proposals.set_weights, rng)], rng)
 
 

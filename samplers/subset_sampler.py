@@ -21,9 +21,9 @@ from bayesieve.samplers.subset_moves import Proposals, run
 from bayesieve.samplers.subset_state import EMPTY_KEY, new_walk, take_stock, variable_key
 from bayesieve.samplers.weighted import weighted
 
-MOVES_PER_DRAW = 16
+MOVES_PER_DRAW = 12
 ANNEALING = np.concatenate([np.geomspace(0.02, 1, 40), np.ones(20)])  # the likelihood's exponent, by draw
-SEARCH_THIN = 3
+SEARCH_THIN = 4
 MOST_SEARCHES = 48
 AGREEING_SEARCHES = 4
 MOST_SETS = 4000
@@ -33,7 +33,7 @@ class SubsetSampler(Sampler):
     """Add, remove, swap, and jump between the subsets that a screen and annealed searches found."""
 
     tuning_draws = 100
-    thin_in_pymc = 24
+    thin_in_pymc = 32
     enumeration_cost = staticmethod(enumeration_cost)
     state_count = staticmethod(subset_count)
     enumerate = staticmethod(enumerate_subsets)
