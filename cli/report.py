@@ -33,7 +33,7 @@ MOST_CELLS = 32
 MOST_RULES = 5
 LEAST_RULE = 0.01
 LEAST_DRAWN = 0.3
-LEAST_SHOWN = 0.1  # the probability that earns a row past the fewest
+LEAST_SHOWN = 0.1  # a row past the fewest needs this probability, and twice its prior or a half
 
 
 def write_report(
@@ -133,7 +133,8 @@ def _has_chains(answers: Answers) -> bool:
 
 
 def _leading(table: Any) -> list[dict[str, Any]]:
-    count = np.clip((table["probability"] >= LEAST_SHOWN).sum(), FEWEST_ROWS, MOST_ROWS)
+    notable = table["probability"] >= np.clip(2 * table["prior"].fillna(0), LEAST_SHOWN, LIKELY)
+    count = np.clip(notable.sum(), FEWEST_ROWS, MOST_ROWS)
     return table.head(count).to_dict("records")
 
 

@@ -14,6 +14,7 @@ HINT = 3.0
 MANY = 20
 LONGEST_HEADLINE_NAMES = 70
 LONGEST_SPOKEN_RULE = 160
+MOST_SPOKEN_RULES = 3
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ def _of_outcome(answers: Answers) -> Finding:
 
 
 def _nothing(answers: Answers) -> Finding:
+    if answers.candidates.empty or not answers.largest_size:
+        return Finding("nothing", "The settings left no variable to choose.", [])
     more = " more" if answers.forced or answers.family.covariates.names else ""
     return Finding(
         "nothing",
@@ -100,7 +103,8 @@ def _clear(answers: Answers) -> Finding:
         each = f"is needed, with a probability of {least}"
         if len(sure) > 1:
             each = f"are needed, each with a probability of {least}{'' if 'over' in least else ' or more'}"
-        paragraphs.append(f"Of the {_searched(answers)}, {names.joined(sure, most=12)} {each}.")
+        among = f"Of the {_searched(answers)}, " if len(answers.candidates) > 1 else ""
+        paragraphs.append(f"{among}{names.joined(sure, most=12)} {each}.")
     paragraphs += [
         f"At least one of {names.joined(group['variables'])} is needed ({chance(group['probability'])}). "
         "They are so alike in these samples that any of them would do."
@@ -108,7 +112,8 @@ def _clear(answers: Answers) -> Finding:
     ]
     if len(groups) > 3:
         paragraphs.append(f"The same holds for {counted(len(groups) - 3, 'more group')}, listed below.")
-    paragraphs = [" ".join([*paragraphs, _remainder(answers)]), *_how(answers)]
+    how = _rules if answers.kind == "boolean" else _directions
+    paragraphs = [" ".join([*paragraphs, _remainder(answers)]), *how(answers)]
     return Finding("clear" if sure else "many", _clear_headline(answers), paragraphs)
 
 
@@ -143,29 +148,42 @@ def _remainder(answers: Answers) -> str:
     return f"No other variable has a probability above {max(np.ceil(100 * others.iloc[0]), 1):.0f}%."
 
 
-def _how(answers: Answers) -> Iterator[str]:
-    """The rule, or the direction of each effect."""
-    if answers.kind == "boolean":
-        for best in answers.rules.groupby("outcome", sort=False).head(1).head(3).itertuples():
-            rule = answers.names.spoken(best.rule)
-            if best.rule not in ("True", "False") and len(rule) <= LONGEST_SPOKEN_RULE:
-                doubt = "" if best.probability >= LIKELY else ", so other rules may well be the true one"
-                xor = " XOR means one or the other, but not both." if " XOR " in rule else ""
-                yield (
-                    f"The likeliest rule is that {answers.target} is usually {best.outcome} when {rule}. "
-                    f"It is right for {best.accuracy:.0%} of these samples, and the probability of exactly "
-                    f"this rule is {chance(best.probability)}{doubt}.{xor}"
-                )
-    elif len(classes := answers.family.predicted) == 2:
-        numeric = [name for name in answers.sure if name not in answers.family.X.categories]
-        effects = answers.coefficients[answers.coefficients["variable"].isin(numeric)]
-        for way, clear in (("higher", effects["low"] > 0), ("lower", effects["high"] < 0)):
-            if clear.any():
-                names = answers.names.joined(effects["variable"][clear])
-                yield (
-                    f"With the others held fixed, a {way} value of {names} points to {answers.target} being "
-                    f"{classes[1]}."
-                )
+def _rules(answers: Answers) -> Iterator[str]:
+    """The likeliest rule of each class, if it can be said in a sentence."""
+    best, said = answers.rules.drop_duplicates("outcome"), []
+    for row in best.head(MOST_SPOKEN_RULES).itertuples():
+        rule = answers.names.spoken(row.rule)
+        if row.rule not in ("True", "False") and len(rule) <= LONGEST_SPOKEN_RULE:
+            said.append(f"{row.outcome} when {rule}")
+    if not said:
+        return
+    text = f"The likeliest rule is that {answers.target} is usually {'; and '.join(said)}."
+    if len(best) == 1:
+        accuracy, probability = best.iloc[0][["accuracy", "probability"]]
+        text += (
+            f" It is right for {accuracy:.0%} of these samples, and the probability of exactly this rule is "
+            f"{chance(probability)}."
+        )
+    if best["probability"].min() < LIKELY:
+        text += " Other rules fit nearly as well."
+    if not any(sign in "".join(best["rule"]) for sign in ("<", ">", "=", " in [")):
+        text += " A name alone stands for a value of 1."
+    yield text + " XOR means one or the other, but not both." * (" XOR " in text)
+
+
+def _directions(answers: Answers) -> Iterator[str]:
+    """Which way each sure variable points, where there are two classes."""
+    if len(classes := answers.family.predicted) > 2:
+        return
+    numeric = [name for name in answers.sure if name not in answers.family.X.categories]
+    effects = answers.coefficients[answers.coefficients["variable"].isin(numeric)]
+    ways = [
+        f"a {way} value of {answers.names.joined(effects['variable'][clear], 'or')}"
+        for way, clear in (("higher", effects["low"] > 0), ("lower", effects["high"] < 0))
+        if clear.any()
+    ]
+    if ways:
+        yield f"All else being equal, {' or '.join(ways)} points to {answers.target} being {classes[1]}."
 
 
 def _searched(answers: Answers) -> str:
@@ -199,7 +217,7 @@ def _of_network(answers: Answers) -> Finding:
     listed = joined((_link(answers, link) for link in sure.itertuples()), most=10)
     lead = f"Found with a probability of at least {SURE:.0%}: {listed}."
     if more := int((links["probability"] >= LIKELY).sum()) - len(sure):
-        lead += f" {counted(more, 'further link')} {'is' if more == 1 else 'are'} more likely than not."
+        lead += f" Another {'is' if more == 1 else f'{more:,} are'} more likely than not."
     return Finding(
         "clear", f"The data show {counted(len(sure), 'clear link')} among the {nodes}.", [lead, *notes]
     )
@@ -220,4 +238,4 @@ def _arrows(answers: Answers) -> str:
 
 def _unattributed(answers: Answers) -> Iterator[str]:
     if nodes := answers.unattributed:
-        yield f"For {answers.names.joined(nodes)}, the data point to an influence, but can't say whose."
+        yield f"For {answers.names.joined(nodes)}, the data point to an influence, but don't settle whose."

@@ -34,14 +34,22 @@ class Names:
             end = match.end()
             if operator:
                 parts.append(("gate" if operator in "&|^~" else "text", _SPOKEN[operator]))
-            elif label or plain in ("in", "not", "True", "False"):
+            elif label or plain in ("in", "not", "if", "True", "False"):
                 parts.append(("text", {"True": "always", "False": "never"}.get(plain, match.group())))
             else:
                 parts.append(("name", self(plain or quoted.replace("``", "`"))))
-        return [part for part in [*parts, ("text", _rounded(formula[end:]))] if part[1]]
+        return _bracket_negations([part for part in [*parts, ("text", _rounded(formula[end:]))] if part[1]])
 
     def spoken(self, formula: str) -> str:
         return "".join(text for _, text in self.tokens(formula))
+
+
+def _bracket_negations(parts: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """In words, "NOT a AND b" could be read in two ways."""
+    for place in range(len(parts) - 2, -1, -1) if len(parts) > 2 else ():
+        if parts[place] == ("gate", _SPOKEN["~"]) and parts[place + 1][0] == "name":
+            parts[place : place + 2] = [("text", "("), *parts[place : place + 2], ("text", ")")]
+    return parts
 
 
 def _rounded(text: str) -> str:

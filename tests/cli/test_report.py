@@ -250,6 +250,10 @@ def test_no_name_or_label_is_taken_for_an_operator(name, label):
     assert [text for kind, text in tokens if kind == "name"] == [name, "x"]
 
 
+def test_a_spoken_rule_can_be_read_in_one_way_only():
+    assert Names({}).spoken("~a & (b <= 0.123456)") == "(NOT a) AND (b ≤ 0.1235)"
+
+
 def test_a_probability_is_never_rounded_to_certainty():
     assert [percent(share) for share in (0, 0.005, 0.5, 0.995, 1)] == ["<1%", "<1%", "50%", ">99%", ">99%"]
 
