@@ -22,11 +22,12 @@ from bayesieve.samplers.graph_sampler import GraphSampler
 from bayesieve.workflows.sample import DEFAULT_MAX_SECONDS, sample
 
 AFFORDABLE = 1.5e10  # operations of about a nanosecond, for all cuts together
-AFFORDABLE_PILOT = 2e9
+PILOT_COSTS = {2: 2e9, 3: 1e8}  # up to which the noise models are compared with so many parents
 FEWEST_CUTS, MOST_CUTS = 8, 32
-CUT_REACH = 1.2  # how far a cut may move, in standard deviations of the values on that side of it
+CUT_REACH = 1.6  # how far a cut may move, in standard deviations of the values on that side of it
 LEAST_STEPS_FOR_OFFSETS = 4  # in the average series
-PILOT_DRAWS = 60
+PILOT_DRAWS = 8  # in each tenth of tuning
+MOST_DOUBTFUL = 0.1  # the share of values that the cut decides, up to which the data count as two-state
 
 
 def infer_network(
@@ -61,7 +62,8 @@ def infer_network(
     series, time, intervened, cut, flip_rate, root_rate
         See `BooleanNetwork`.
     noise
-        "flip" or "cell". By default, the one under which the data are more probable.
+        "flip" or "cell". By default, the one under which the data are more probable; but "cell" if they
+        have more levels, or are continuous without two clear clusters.
     cuts
         For continuous columns, how many cuts to pool around the default one, so that an edge that hangs on
         one threshold isn't sure. From 8 to 32 by the size of the job; 1 if ``cut`` is given. Rules and
@@ -101,7 +103,7 @@ def infer_network(
         cuts = 1
     graph = _graph(family, 3 if max_parents is None else max_parents, prior)
     odds = np.nan
-    if noise is None and family.levels.counts.max() <= 2:
+    if noise is None and _is_two_state(family):
         flipped = dataclasses.replace(family, noise="flip", offsets=False)
         odds = _log_evidence(flipped, graph) - _log_evidence(family, graph)
         family = flipped if odds > 0 else family
@@ -144,6 +146,13 @@ def spread_cuts(family: NetworkFamily, count: int) -> NDArray[np.float64]:
     return cuts
 
 
+def _is_two_state(family: NetworkFamily) -> bool:
+    """Whether one flip rate for all nodes makes sense. The errors of a cut through a continuum are no flips."""
+    cuts, values = spread_cuts(family, FEWEST_CUTS), family.data.values
+    doubtful = (values > cuts.min(axis=0)) & (values <= cuts.max(axis=0))
+    return family.levels.counts.max() <= 2 and doubtful.mean() <= MOST_DOUBTFUL
+
+
 def _movable(family: NetworkFamily) -> NDArray[np.bool_]:
     return family.levels.continuous & (family.levels.counts == 2) & family.candidates
 
@@ -172,19 +181,12 @@ def _log_evidence(family: NetworkFamily, graph: GraphPrior) -> float:
     rng, start = np.random.default_rng(0), graph.start()
     if graph.acyclic:
         target = Target.of(family, graph)
-        sampler = GraphSampler(target)
-        return max(
-            sampler.chain(target, rng, start, index).tune(PILOT_DRAWS, 1.0).log_posterior.max()
-            for index in (0, 2)
-        )
-    # Sized by a cost that both noise models share, so that they are compared under one prior.
+        chain = GraphSampler(target).chain(target, rng, start, 0)
+        return max(chain.tune(PILOT_DRAWS, tenth / 10).log_posterior.max() for tenth in range(1, 11))
+    # Sized by a cost that doesn't depend on the noise model, so that both are compared under one prior.
     plain = dataclasses.replace(family, noise="cell", offsets=False)
-    largest = next(
-        size
-        for size in (3, 2, 1)
-        if size == 1 or 10 * _cost(plain, _capped(graph, size)) < AFFORDABLE_PILOT * (1 if size == 3 else 10)
-    )
-    solved = enumerate_graphs(Target.of(family, _capped(graph, largest)), 1, rng)
+    fitting = [size for size, most in PILOT_COSTS.items() if _cost(plain, _capped(graph, size)) < most]
+    solved = enumerate_graphs(Target.of(family, _capped(graph, max(fitting, default=1))), 1, rng)
     return solved.log_evidence + float(logsumexp(family.log_joint(start)))
 
 
@@ -192,6 +194,8 @@ def _summary(family: NetworkFamily, max_parents: int, odds: float) -> str:
     other = "cell" if family.noise == "flip" else "flip"
     parts = [f"{family.noise.capitalize()} noise"]
     parts[0] += "" if np.isnan(odds) else f" (the data favour it over {other} noise by {abs(odds):.1f} nats)"
+    if family.noise == "cell" and not _is_two_state(family):
+        parts[0] += " (the data are not two-state)"
     parts.append(f"up to {max_parents} parents a node")
     parts += ["nodes may differ between series"] * family.offsets
     parts += [] if family.cuts is None else [f"{len(family.cuts)} cuts pooled"]
