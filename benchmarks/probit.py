@@ -20,9 +20,10 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -127,14 +128,14 @@ def agreement(options):
     rows = []
     for name, X, y in arrays(options):
         started, wall = time.process_time(), time.monotonic()
-        models = (bs.probit_model(X, y) for _ in range(3))
+        models = (bs.probit_model(X, y) for _ in range(2))
         runs = [bs.inclusion(bs.sample(model, random_seed=seed)) for seed, model in enumerate(models)]
         rows.append(
             {
                 "data": name,
-                "seconds": (time.process_time() - started) / 3,
-                "wall seconds": (time.monotonic() - wall) / 3,
-                "largest gap of 3 runs": largest_gap([run["probability"] for run in runs]),
+                "seconds": (time.process_time() - started) / 2,
+                "wall seconds": (time.monotonic() - wall) / 2,
+                "largest gap of 2 runs": largest_gap([run["probability"] for run in runs]),
                 "largest mcse": max(run["mcse"].max() for run in runs),
                 "mean size": runs[0]["probability"].sum(),
             }
@@ -147,7 +148,7 @@ def efficiency(options):
     for name, X, y in arrays(options):
         model, row = bs.probit_model(X, y), {"data": name}
         for moves in ("published", "default"):
-            runs = [our_run(model, 2.0, seed, moves) for seed in range(10)]
+            runs = [our_run(model, 1.0, seed, moves) for seed in range(10)]
             variance = np.var([estimates[-1] for _, estimates in runs], axis=0, ddof=1)
             cost = variance * np.mean([times[-1] for times, _ in runs])
             row |= {f"{moves}, sum": cost.sum(), f"{moves}, worst gene": cost.max()}
@@ -158,7 +159,7 @@ def efficiency(options):
                 for kind in ("sum", "worst gene")
             }
         )
-    show("Variance between 10 chains of 2 seconds, times seconds", rows)
+    show("Variance between 10 chains of a second, times seconds", rows)
 
 
 def peers(options):
@@ -168,7 +169,7 @@ def peers(options):
         started, model = time.process_time(), bs.probit_model(X, y)
         building, limit = time.process_time() - started, options.peer_seconds
         row = {"variables": variables, "building the model": building}
-        row["ours"] = time_to_agree([our_run(model, 1.5, seed) for seed in range(6)])
+        row["ours"] = time_to_agree([our_run(model, 4.0, seed) for seed in range(4)])
         if options.millipede:
             row["millipede"] = time_to_agree(
                 [millipede_run(options.millipede, X, y, limit, seed) for seed in range(3)]
@@ -196,24 +197,18 @@ def scaling(options):
 
 
 def prediction(options):
-    lasso = LogisticRegressionCV(
-        Cs=np.geomspace(0.03, 100, 8),
-        cv=3,
-        l1_ratios=(1,),
-        solver="saga",
-        tol=1e-2,
-        scoring="neg_log_loss",
-        random_state=0,
-    )
+    one_lasso = LogisticRegression(l1_ratio=1, solver="liblinear", intercept_scaling=10, random_state=0)
+    strengths = {"estimator__C": np.geomspace(0.03, 100, 8)}
+    lasso = GridSearchCV(OneVsRestClassifier(one_lasso), strengths, cv=3, scoring="neg_log_loss")
     rivals = {
         "lasso": make_pipeline(StandardScaler(), lasso),
-        "forest": RandomForestClassifier(300, random_state=0),
+        "forest": RandomForestClassifier(200, random_state=0),
     }
     rows = []
     for name, X, y in arrays(options):
         found, sizes = {method: np.zeros((len(y), y.nunique())) for method in ("ours", *rivals)}, []
         for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
-            trace = bs.sample(bs.probit_model(X.iloc[train], y.iloc[train]), precision=0.03, random_seed=1)
+            trace = bs.sample(bs.probit_model(X.iloc[train], y.iloc[train]), precision=0.05, random_seed=1)
             found["ours"][test] = bs.predict(trace, X.iloc[test])
             sizes.append(bs.inclusion(trace)["probability"].sum())
             for method, rival in rivals.items():

@@ -202,17 +202,8 @@ def run_default(
     basis, utilities = state.basis, state.utilities
     for draw in range(len(out[1])):
         for _ in range(cycles):
-            walk(
-                state,
-                prior,
-                beliefs,
-                candidates,
-                saved.flip,
-                plan.given,
-                _NO,
-                score_given_utilities(state.utilities, state.basis),
-                rng,
-            )
+            score = score_given_utilities(utilities, basis)
+            walk(state, prior, beliefs, candidates, saved.flip, plan.given, _NO, score, rng)
             rescale_responses(utilities, basis, rng)
             draw_means(utilities, basis, rng)
             if rng.random() < plan.chance and basis.size[0] <= most_terms(state, prior, True):
@@ -237,15 +228,8 @@ def run_published(
         for _ in range(cycles):
             gibbs_scan(state, prior, beliefs, rng)
             if len(beliefs.groups):
-                flip_group(
-                    state,
-                    prior,
-                    beliefs,
-                    saved.flip,
-                    _NO,
-                    score_given_utilities(state.utilities, state.basis),
-                    rng,
-                )
+                score = score_given_utilities(state.utilities, state.basis)
+                flip_group(state, prior, beliefs, saved.flip, _NO, score, rng)
             draw_class_means(state.utilities, state.basis, rng)
             scan_utilities(state.utilities, rng)
         out[1][draw] = _record(state, prior, beliefs, out[0][draw], out[2][draw])

@@ -52,7 +52,7 @@ def plan_for(shape: Shape) -> tuple[Plan, int]:
         steps * (1.8 * shape.fit_cost + shape.screen_cost) + 4 * shape.fit_cost + 2 * shape.likelihood_cost
     )
     chance = min(1.0, max(shape.variables / 64, 0.15), MOST_DRAW_COST / excursion)
-    plan = Plan(given=1 if chance > 0.5 else 2, summed=steps, tries=min(steps, 8), chance=chance)
+    plan = Plan(given=1 if chance > 0.5 else 3, summed=steps, tries=min(steps, 8), chance=float(chance))
     cost = chance * excursion + plan.given * shape.screen_cost
     affordable = SPARE_COST * (1 if shape.regressions == 1 else 3) / cost
     return plan, int(max(min(MOST_SPARE_EFFORT, shape.variables / 32, affordable), 1))

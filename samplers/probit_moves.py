@@ -16,6 +16,8 @@ from bayesieve.samplers.probit_screen import Screen, gain, screen_at_mode, scree
 from bayesieve.samplers.probit_utilities import Utilities, score_given_utilities
 from bayesieve.samplers.weighted import uniform_below
 
+KEEP_ALL = 0.3  # the share of exchanges that take nothing out; fixed, so that large subsets change size fast
+
 
 class State(NamedTuple):
     """One chain. The basis holds the fixed terms, then the forced variables, then the free ones."""
@@ -86,21 +88,23 @@ def exchange(
     """
     basis, selected = state.basis, state.selected
     first_free = basis.fixed + len(prior.forced)
-    place = first_free + uniform_below(basis.size[0] - first_free + 1, rng.random())
-    if place >= most_terms(state, prior, summed):
-        return score
-    leaving = basis.members[place] if place < basis.size[0] else NOTHING
-    if leaving != NOTHING:
+    if basis.size[0] > first_free and rng.random() > KEEP_ALL:
+        leaving = basis.members[first_free + uniform_below(basis.size[0] - first_free, rng.random())]
         delete(basis, leaving)
         selected[leaving] = 0
+    elif basis.size[0] < most_terms(state, prior, summed):
+        leaving = NOTHING
+    else:
+        return score
     base = evaluate(state, summed)
     if summed:
         screen_at_mode(state.screen, state.laplace, basis.q[: basis.size[0]])
     else:
         _screen_given(state.screen, state.utilities, basis)
-    # From a subset of k free variables, a move starts in this way with probability 1 / (k + 1).
     size, (drawn, own_place) = basis.size[0] - first_free, draw_list(candidates, leaving, rng)
-    log_odds = prior.log_size[size + 1] - prior.log_size[size] + math.log((size + 1) / (size + 2))
+    # How much more often a move gets here by taking out a given variable than by taking out none
+    arrivals = (1 - KEEP_ALL) / (size + 1) / (KEEP_ALL if size else 1.0)
+    log_odds = prior.log_size[size + 1] - prior.log_size[size] + math.log(arrivals)
     offered = candidates.lists[drawn]
     _weigh(state.screen, state.columns, selected, prior.log_weight, candidates, offered, log_odds)
     place = choose(candidates, offered, rng)
