@@ -26,7 +26,7 @@ SHOWN_EDGES = 15
 def infer(experiment: Experiment, wiring: Wiring, run: Run) -> bool:
     """Do the job, and return whether the fit converged."""
     table, budget = experiment.table, run.budget
-    with working("Fitting"):
+    with working("Fitting", disposable=True):
         if wiring.paper:
             trace = sample(han2014(experiment.data, **experiment.settings), **budget)
         else:

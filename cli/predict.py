@@ -56,7 +56,7 @@ def predict_file(folder: Path, path: Path, source: Source, out: Path | None, ove
         raise InputError(f"{out} exists. Give --out another file name, or add --overwrite.")
     table = read_aloud(path, **given(source), predictors=recipe.variables, aside=recipe.covariates)
     X = _as_in_training(table, recipe)
-    with working("Predicting"):
+    with working("Predicting", disposable=True):
         from bayesieve.diagnostics.predict import predict
         from bayesieve.workflows.storage import load
 

@@ -28,7 +28,7 @@ SHOWN_RULES = 3
 def explain(job: Job, study: Study) -> bool:
     """Do the job, and return whether the fit converged."""
     table = study.table
-    with working("Fitting"):
+    with working("Fitting", disposable=True):
         model = _build(job, study.X, study.y, study.settings)
         trace = sample(model, **job.run.budget)
     validation = _cross_validate(job, trace, table)
@@ -83,7 +83,7 @@ def _cross_validate(job: Job, trace: Any, table: Table) -> Any:
     if not folds:
         return None
     try:
-        with working("Cross-validating"):
+        with working("Cross-validating", disposable=True):
             return cross_validate(
                 trace,
                 folds=folds,

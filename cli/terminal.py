@@ -1,9 +1,11 @@
 """What the commands print: results on stdout, everything else on stderr."""
 
 import gc
+import os
 import shlex
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,11 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
+from rich.console import Console
 
 if TYPE_CHECKING:
     import pandas as pd
 
-NOT_CONVERGED = 3
+NOT_CONVERGED, INTERRUPTED = 3, 130
+PATIENCE_SECONDS = 3
 SHOWN_ROWS = 10
 
 
@@ -64,8 +68,11 @@ def importing() -> Iterator[None]:
 
 
 @contextmanager
-def working(task: str) -> Iterator[None]:
-    """Announce a long step, and say so if it has to compile. Ctrl-C ends it without a result."""
+def working(task: str, disposable: bool = False) -> Iterator[None]:
+    """Announce a long step, and say so if it has to compile. Ctrl-C ends it without a result.
+
+    A `disposable` step leaves nothing on disk, so Ctrl-C need not wait for threads that are compiling.
+    """
     from numba.core import event
 
     class CompileNotice(event.Listener):
@@ -77,13 +84,13 @@ def working(task: str) -> Iterator[None]:
             pass
 
     tell(f"{task} ...")
-    with event.install_listener("numba:compile", CompileNotice()), _stopping():
+    with event.install_listener("numba:compile", CompileNotice()), _stopping(disposable):
         yield
 
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    """A warning without the file and line that it came from."""
-    _tell_once(f"Note: {message}")
+    """The first line of a warning, without the place in the code that it came from."""
+    _tell_once(f"Note: {message}".splitlines()[0])
 
 
 @cache
@@ -92,11 +99,13 @@ def _tell_once(message: str) -> None:
 
 
 @contextmanager
-def _stopping() -> Iterator[None]:
+def _stopping(disposable: bool) -> Iterator[None]:
     """Samplers answer Ctrl-C by returning early. Here it must stop the command as well."""
-    received = []
+    received, deadline = [], threading.Timer(PATIENCE_SECONDS, _abandon)
 
     def stop(*_: Any) -> None:
+        if disposable and not received:
+            deadline.start()
         received.append(True)
         raise KeyboardInterrupt
 
@@ -104,9 +113,15 @@ def _stopping() -> Iterator[None]:
     try:
         yield
     finally:
+        deadline.cancel()
         signal.signal(signal.SIGINT, previous)
     if received:
         raise KeyboardInterrupt
+
+
+def _abandon() -> None:
+    Console(stderr=True).show_cursor()  # A progress bar may have hidden it.
+    os._exit(INTERRUPTED)
 
 
 def _printable(text: str) -> str:

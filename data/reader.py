@@ -168,7 +168,7 @@ def _choose_variables(
     sheet.set_aside(roles + [name for name in filters if sheet.column(name).nunique() < 2])
     spared = sorted(set(wanted).intersection(_in_full(predictors)))
     named = sheet.samples[[name for name in spared if name in sheet.samples.columns]]
-    if not sheet.sorted_out:
+    if not sheet.sorted_out and not (predictors and len(spared) == len(wanted)):
         find_annotations(sheet, decided={*spared, *dropped})
     names = sheet.cells.columns
     sheet.set_aside(list(names[~names.isin(wanted) if predictors else names.isin(dropped)]))

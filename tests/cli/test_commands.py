@@ -162,6 +162,22 @@ def test_ctrl_c_stops_the_command_even_if_the_sampler_returns(table, tmp_path, m
     assert not any(tmp_path.iterdir())
 
 
+def test_ctrl_c_does_not_wait_for_a_busy_thread():
+    script = """
+import signal, time
+from bayesieve.cli import terminal
+terminal.PATIENCE_SECONDS = 0.01
+with terminal.working("Fitting", disposable=True):
+    try:
+        signal.raise_signal(signal.SIGINT)
+    finally:
+        time.sleep(30)
+        print("waited")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.returncode, done.stdout) == (130, b"")
+
+
 def test_help_and_mistyped_names_need_no_slow_import(table):
     script = """
 import sys
