@@ -101,7 +101,8 @@ def _tell_once(message: str) -> None:
 @contextmanager
 def _stopping(disposable: bool) -> Iterator[None]:
     """Samplers answer Ctrl-C by returning early. Here it must stop the command as well."""
-    received, deadline = [], threading.Timer(PATIENCE_SECONDS, _abandon)
+    received: list[bool] = []
+    deadline = threading.Timer(PATIENCE_SECONDS, _abandon)
 
     def stop(*_: Any) -> None:
         if disposable and not received:
