@@ -9,12 +9,15 @@ import pymc as pm
 import xarray as xr
 
 from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.predict import MOST_STATES
 from bayesieve.diagnostics.scores import baseline, score_table
 from bayesieve.models.units import units_of
 from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.held_out import REFIT_PRECISION, deal, forecast_folds, number_groups
 from bayesieve.workflows.refit import Refit
 from bayesieve.workflows.sample import DEFAULT_MAX_SECONDS
+
+ROUGH_STATES = 300  # they add less error to a prediction than a rough refit has already
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,8 +107,9 @@ def cross_validate(
         raise InputError(f"Cross-validation needs at least two {units.name}s.")
     fold_of = deal(numbers, units.outcomes[:, 0], count, rng)
     held = [np.flatnonzero(fold_of == fold) for fold in range(count)]
+    states = MOST_STATES if precision < REFIT_PRECISION else ROUGH_STATES
     forecasts = forecast_folds(
-        refit, held, rng, Executor(n_jobs, scheduler), precision=precision, max_seconds=max_seconds
+        refit, held, rng, Executor(n_jobs, scheduler), states, precision=precision, max_seconds=max_seconds
     )
     order = np.argsort(np.concatenate(held))
     predictions = np.vstack([each.predictions for each in forecasts])[order]

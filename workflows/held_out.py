@@ -13,7 +13,7 @@ from bayesieve.data.errors import InputError, listing
 from bayesieve.data.numbers import plain_labels
 from bayesieve.diagnostics.check import check
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.diagnostics.predict import some_states
+from bayesieve.diagnostics.predict import MOST_STATES, some_states
 from bayesieve.diagnostics.scores import of_outcomes
 from bayesieve.models.units import Units, units_of
 from bayesieve.workflows.executor import Executor
@@ -36,15 +36,18 @@ def forecast_folds(
     folds: list[NDArray[np.int64]],
     rng: np.random.Generator,
     executor: Executor,
+    most_states: int = MOST_STATES,
     **options: Any,
 ) -> list[Forecast]:
     """Leave out each list of units in turn. Every fold has its own seed, so the executor changes nothing."""
     seeds = rng.integers(2**31, size=len(folds)).tolist()
-    work = partial(_forecast, refit, options | {"cores": executor.cores_per_task})
+    work = partial(_forecast, refit, most_states, options | {"cores": executor.cores_per_task})
     return executor.map(work, list(zip(folds, seeds, strict=True)))
 
 
-def _forecast(refit: Refit, options: Mapping[str, Any], task: tuple[NDArray[np.int64], int]) -> Forecast:
+def _forecast(
+    refit: Refit, most_states: int, options: Mapping[str, Any], task: tuple[NDArray[np.int64], int]
+) -> Forecast:
     fold, seed = task
     units = units_of(refit.family)
     try:
@@ -55,13 +58,17 @@ def _forecast(refit: Refit, options: Mapping[str, Any], task: tuple[NDArray[np.i
         raise InputError(f"The refit without {labels} failed: {error}") from error
     if trace["posterior"].attrs.get("interrupted"):
         raise KeyboardInterrupt
-    return Forecast(*forecast(Fit(trace, refit.name), units, fold), bool(check(trace, refit.name)))
+    return Forecast(
+        *forecast(Fit(trace, refit.name), units, fold, most_states), bool(check(trace, refit.name))
+    )
 
 
-def forecast(fit: Fit, units: Units, fold: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+def forecast(
+    fit: Fit, units: Units, fold: NDArray[np.int64], most_states: int = MOST_STATES
+) -> tuple[NDArray, NDArray]:
     """A fit's predictions for some units, and the log density of each one's outcomes."""
     rows, mean, log_terms = fit.family.new_rows(*units.asked(fold)), np.zeros(1), []
-    for state in some_states(fit):
+    for state in some_states(fit, most_states):
         predictions = state.family.predict(state.indicators, rows)
         mean = mean + state.share * predictions
         terms = state.family.log_density(state.indicators, rows, units.outcomes[fold])
