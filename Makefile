@@ -1,7 +1,7 @@
 PYTHON ?= python
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint clean
+.PHONY: demo test test-slow lint docs notebooks clean
 
 demo: .venv/demo-installed
 	$(BIN)/bayesieve demo
@@ -19,6 +19,13 @@ lint: .venv/dev-installed
 	rm -rf build
 	$(BIN)/pip install -q --no-deps --no-compile --target build/installed .
 	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p bayesieve
+
+docs: .venv/dev-installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" mkdocs build --strict
+
+# At a reduced size, and without rewriting them.
+notebooks: .venv/dev-installed
+	BAYESIEVE_QUICK=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/jupyter-execute notebooks/*.ipynb
 
 clean:
 	rm -rf .venv build site *.egg-info
