@@ -17,7 +17,7 @@ from bayesieve.workflows.held_out import REFIT_PRECISION, deal, forecast_folds, 
 from bayesieve.workflows.refit import Refit
 from bayesieve.workflows.sample import DEFAULT_MAX_SECONDS
 
-ROUGH_STATES = 300  # they add less error to a prediction than a rough refit has already
+ROUGH_STATES = 300  # a refit at the default precision has about this many effective draws
 
 
 @dataclass(frozen=True, repr=False)
