@@ -105,7 +105,7 @@ def _under_fixed_prior(fit: Fit, prior: Prior, rng: np.random.Generator) -> tupl
 
     if (total := log_prior_total(prior)) is None:
         drawn = sample(prior_model(fit.indicators_name, prior), precision=PRIOR_PRECISION, random_seed=rng)
-        before = _apart_from(start, Points.of(drawn["posterior"][fit.indicators_name].values), log_prior, rng)
+        before = _apart_from(start, Points.of(Fit(drawn).indicators), log_prior, rng)
     else:
         before = Estimate(_less_one(total))
     if (exact := fit.posterior.attrs.get(f"{fit.indicators_name}_log_evidence")) is not None:

@@ -26,6 +26,7 @@ from bayesieve.workflows.sample import DEFAULT_MAX_SECONDS
 GOOD_K = 0.7
 MOST_DRAWS = 4000
 EVEN_WEIGHTS = 10  # while none is this many times the mean, a tail fit only sees ties and raises false alarms
+SMALL_SHARE = 0.01  # nor does the tail matter while no draw holds this much of all the weight
 LARGEST_SHARE = 0.1  # of all the weight, that one draw may hold
 
 
@@ -183,7 +184,7 @@ def _weighted(fit: Fit) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         row[:] = -state.family.pointwise(state.indicators)
     log_means = logsumexp(log_weights, axis=0, b=counts[:, None] / counts.sum())
     largest, shapes = np.exp(log_weights.max(axis=0) - log_means), np.zeros(len(log_means))
-    for unit in np.flatnonzero(~(largest <= EVEN_WEIGHTS)):
+    for unit in np.flatnonzero(~(largest <= max(EVEN_WEIGHTS, SMALL_SHARE * counts.sum()))):
         shapes[unit] = _pareto_shape(np.repeat(log_weights[:, unit], counts))
         if not largest[unit] <= LARGEST_SHARE * counts.sum():
             shapes[unit] = max(shapes[unit], 1.0)

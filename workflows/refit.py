@@ -13,11 +13,10 @@ from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.family import Family
 from bayesieve.models.law import random_variable, register, tensors_of
-from bayesieve.models.likelihood import add_likelihood
+from bayesieve.models.likelihood import add_likelihood, tensor_value
 from bayesieve.models.prior_law import PriorLaw
 from bayesieve.models.probit import UtilityLaw
 from bayesieve.models.subset_prior import Prior
-from bayesieve.models.units import units_of
 from bayesieve.samplers.blocks import likelihood_of
 from bayesieve.workflows.pymc_rounds import _without
 
@@ -100,9 +99,13 @@ def check_model(fit: Fit, model: pm.Model) -> None:
     law = likelihood_of(model[fit.name]) if fit.name in model.named_vars else None
     if law is None or law.family.kind != fit.family.kind or law.family.names != fit.names:
         raise InputError(f"This is not the model of this trace: it has no such likelihood {fit.name!r}.")
-    own, theirs = units_of(law.family), units_of(fit.family)
-    if not np.array_equal(own.inputs.values, theirs.inputs.values, equal_nan=True):
-        raise InputError(f"This is not the model of this trace: {fit.name!r} has other data in it.")
+    # New rows for prediction may have been set since, and `bs.sample` completes the prior probabilities.
+    rows = {tensors_of(model[fit.name]).get("X"), model.rvs_to_values[model[fit.name]]}
+    for data in model.data_vars:
+        if data in rows or data.name == f"{fit.indicators_name}_prior" or data.name not in fit.constant_data:
+            continue
+        if not np.array_equal(tensor_value(data), fit.constant_data[data.name].values, equal_nan=True):
+            raise InputError(f"This is not the model of this trace: its data {data.name!r} differ.")
 
 
 def _observe(

@@ -132,6 +132,23 @@ def test_a_potential_is_never_dropped_from_a_refit():
     assert (result.predictions.groupby(result.folds).std() < 1e-12).all(axis=None)
 
 
+def test_the_model_of_other_data_or_another_prior_is_refused():
+    X, y = fits.table()
+    for other in (bs.boolean_model(X, X.c), bs.boolean_model(X, y, expected_size=1)):
+        with pytest.raises(bs.InputError, match="not the model of this trace"):
+            bs.cross_validate(fits.fit("boolean"), other)
+
+
+@pytest.mark.parametrize("build", ["boolean_model", "probit_model"])
+def test_a_class_or_a_column_that_one_row_holds_is_held_out_too(build):
+    X, y = fits.table()
+    X, y = X.assign(rare=np.arange(40) == 3), y.mask(y.index == "s0", "cyst")
+    trace = bs.sample(getattr(bs, build)(X, y), precision=0.1, random_seed=0)
+    result = bs.cross_validate(trace, folds=2, precision=0.1, random_seed=0)
+    assert np.isfinite(result.scores).all(axis=None)
+    assert result.predictions.loc["s0"].idxmax() != "cyst"
+
+
 def test_ctrl_c_in_one_fold_stops_them_all(monkeypatch):
     def interrupted(model, **options):
         trace = bs.sample(model, **options)

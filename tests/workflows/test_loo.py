@@ -40,7 +40,7 @@ def small():
 def test_boolean_terms_match_enumeration_without_each_row(small):
     X, y, trace = small
     result = bs.loo(trace, random_seed=0)
-    # No weight is 10 times the mean, so 4,000 independent draws give an error under sqrt(10 / 4000).
+    # Weights that vary by less than their mean give an error under 0.016 from 4,000 independent draws.
     np.testing.assert_allclose(result.elpd_i, exact_terms(X, y, 3, np.arange(24)[:, None]), atol=0.1)
     assert (result.unit, result.n_data_points, result.warning) == ("row", 24, False)
     assert result.elpd == pytest.approx(result.elpd_i.sum())

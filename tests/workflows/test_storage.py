@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import arviz as az
 import fits
@@ -33,6 +34,15 @@ def test_a_loaded_fit_has_the_same_content_and_answers(kind, tmp_path):
     assert all(trace[group].identical(loaded[group]) for group in trace.children)
     pd.testing.assert_frame_equal(bs.predict(loaded, X), bs.predict(trace, X))
     pd.testing.assert_frame_equal(bs.top_models(loaded), bs.top_models(trace))
+
+
+@pytest.mark.parametrize("kind", ["boolean", "probit", "series"])
+def test_a_file_of_format_1_still_gives_the_predictions_that_it_gave(kind):
+    """Each holds 16 draws of `fits.fit`, and as an attribute its predictions for the first three rows."""
+    trace = bs.load(Path(__file__).parent / "format1" / f"{kind}.nc")
+    assert trace.attrs["bayesieve_format"] == 1
+    np.testing.assert_allclose(bs.predict(trace, fits.inputs(kind)[0][:3]), trace.attrs["predicted"], 1e-5)
+    assert bs.cross_validate(trace, folds=2, precision=0.1, random_seed=0).converged
 
 
 def test_a_new_process_gives_the_same_answers_without_the_model(tmp_path):
