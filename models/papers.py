@@ -26,7 +26,7 @@ def mukherjee2009(
     covariates: Any = None,
     cut: Any = "default",
 ) -> pm.Model:
-    """Build the model of Mukherjee et al. (2009), Bioinformatics 25:265.
+    """Build the model of Mukherjee et al. (2009).
 
     ``k0`` defaults to floor(log2(n / 15)) and ``max_size`` to floor(log2 n). See `ThresholdSubset` and
     `NoisyBoolean` for the settings.
