@@ -32,11 +32,12 @@ from bayesieve.samplers.parent_posterior import parent_posterior
 PUBLISHED = {0.1: [0.18, 0.86, 0.96, 0.99, 1.0], 0.2: [0.08, 0.69, 0.89, 0.94, 0.99]}
 RSCRIPTS = ["Rscript"]
 
-# Each script reads the tables named after its one setting, and prints: table, CPU seconds, target, parents, rule.
+# Each script takes one setting and some tables, and prints: table, CPU seconds, target, parents, rule.
 PEERS = {
     "BoolNet": """
         series <- lapply(split(table[-(1:2)], table$series), function(rows) t(as.matrix(rows)))
-        used <- system.time(found <- reconstructNetwork(unname(series), "bestfit", maxK = setting, returnPBN = FALSE))
+        used <- system.time(
+          found <- reconstructNetwork(unname(series), "bestfit", maxK = setting, returnPBN = FALSE))
         for (node in seq_along(found$genes)) {
           rule <- found$interactions[[node]][[1]]
           say(found$genes[node], found$genes[rule$input], pmax(rule$func, 0))
@@ -51,14 +52,16 @@ PEERS = {
     "bnlearn": """
         held <- table$intervened; table$intervened <- NULL; table[] <- lapply(table, factor); set.seed(1)
         more <- if (is.null(held)) list() else
-          list(score = "mbde", exp = sapply(names(table), function(node) which(held == node), simplify = FALSE))
+          list(score = "mbde",
+               exp = sapply(names(table), function(node) which(held == node), simplify = FALSE))
         used <- system.time(found <- do.call(hc, c(list(table, restart = setting, perturb = 5), more)))
         for (node in names(table)) say(node, parents(found, node), 0)""",
 }
 R_FRAME = """
     suppressMessages(library({peer})); given <- commandArgs(TRUE); setting <- as.integer(given[1])
     say <- function(node, parents, rule)
-      cat(number, used[[1]] + used[[2]], node, paste(parents, collapse = " "), paste(rule, collapse = " "), "\\n", sep = ",")
+      cat(number, used[[1]] + used[[2]], node,
+          paste(parents, collapse = " "), paste(rule, collapse = " "), "\\n", sep = ",")
     for (number in seq_along(given[-1])) {{ table <- read.csv(given[number + 1]); {body} }}"""
 
 
@@ -242,7 +245,7 @@ def genome(rng):
 
 
 def inefficiency(model, moves, seconds, rng):
-    """The summed variance of the edge probabilities between eight dispersed chains, times a chain's seconds."""
+    """The summed variance of edge probabilities between eight dispersed chains, times a chain's seconds."""
     target: Target = Conditional(model, find_blocks(model)[0], {}).target({}, None)
     sampler, means, used = GraphSampler(target, moves), [], []
     for index in range(8):
@@ -342,7 +345,7 @@ def unrelated_genes(rng, genes=150, series=4, length=20):
 
 
 def continuous(rng):
-    """Continuous series: DREAM4, the simulations that the defaults were chosen on, and genes without edges."""
+    """Continuous series: DREAM4, the simulations that set the defaults, and genes without edges."""
     rows = []
     for name in ("size10_1", "size10_2", "size100_1", "size100_2") if OPTIONS.data.is_dir() else ():
         table, gold = (
@@ -450,7 +453,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", bs.DataWarning)
     warm_up = bs.simulate.network(5, random_seed=0).simulate(20, 1, random_seed=0)
     for moves in ("default", "published"):
-        bs.sample(bs.papers.han2014(warm_up, "series", time="time"), moves=moves, precision=0.5, chains=1)
+        inefficiency(bs.papers.han2014(warm_up, "series", time="time"), moves, 0, np.random.default_rng(0))
     bs.best_network(infer(warm_up))
     for name in OPTIONS.parts or PARTS:
         if OPTIONS.data.is_dir() or name not in ("genome", "measured"):

@@ -85,7 +85,7 @@ class Network:
 
     @classmethod
     def from_rules(cls, rules: Mapping[str, str]) -> "Network":
-        """Build one from formulas in ``! & |``. A name that has no rule is an input, which keeps its value."""
+        """Build one from formulas in ``! & |``. A name without a rule is an input, which keeps its value."""
         names, tables = bnet.truth_tables(rules)
         reduced = [Rule.reduced(*table) for table in tables]
         rates = [
@@ -141,7 +141,7 @@ class Network:
     def to_text(self, format: str = "bnet") -> str:
         """The network as "bnet", "sbml" or "graphml".
 
-        The first two take plain names only; ``.bnet`` lists the changed ones in comments, which `read` follows.
+        The first two take plain names only; ``.bnet`` lists the changes in comments, which `read` follows.
         There a root is constant if it is nearly always on or off, and otherwise keeps its value.
         """
         if format == "graphml":

@@ -63,12 +63,13 @@ def attractors(
         ends = Counter(zip(map(bytes, fates.states), fates.lengths.tolist(), strict=True))
         for (least, length), count in ends.most_common(5 * most):
             if length:
-                basins[_cycle(circuit, least, length).tobytes()] += count / len(starts) / len(circuits)  # type: ignore[assignment]
+                basins[_cycle(circuit, least, length).tobytes()] += count
     rows = []
-    for key, basin in basins.most_common(5 * most):
+    for key, count in basins.most_common(5 * most):
         cycle = np.frombuffer(key, np.uint8).reshape(-1, len(names)).copy()
         states = tuple(tuple(names[node] for node in np.flatnonzero(state)) for state in cycle)
-        rows.append((states, len(cycle), np.mean([_follows(circuit, cycle) for circuit in circuits]), basin))
+        probability = np.mean([_follows(circuit, cycle) for circuit in circuits])
+        rows.append((states, len(cycle), probability, count / len(starts) / len(circuits)))
     table = pd.DataFrame(rows, columns=["states", "length", "probability", "basin"])
     return table.sort_values(["probability", "basin"], ascending=False, ignore_index=True)[:most]
 

@@ -30,7 +30,7 @@ def score_network(fit: xr.DataTree | Network, reference: Any, *, var_name: str |
     Series
         ``aupr`` is the average precision of the edges ranked by probability, and ``aupr_by_chance`` the share
         of true edges; both leave self-loops out. A link is a pair of nodes, whichever way its edge points:
-        ``links`` are those of the reference, ``links_found`` those more probable than not, ``links_recovered``
+        ``links`` are those of the reference, ``links_found`` those over 1/2, ``links_recovered``
         both, and ``links_by_chance`` what as many random links would recover. Against a `Network`,
         ``parent_sets`` is the share of nodes whose parents are right in the best network, and
         ``correct_rate`` the share whose rule is right too (Han et al. 2014).

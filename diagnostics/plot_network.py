@@ -85,7 +85,7 @@ def plot_network(
 
 
 def _layout(graph: nx.Graph) -> dict[Any, Any]:
-    """Distances follow the graph's, and separate parts stand a little further apart than its longest paths."""
+    """Distances follow the graph's, and separate parts stand about as far apart as its longest paths."""
     if len(graph) < 3:
         return {node: 0.6 * place for node, place in nx.circular_layout(graph).items()}
     paths = dict(nx.all_pairs_shortest_path_length(graph))

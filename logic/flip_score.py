@@ -175,7 +175,7 @@ def draw_essential(balance: NDArray[np.int64], cost: Any, rng: np.random.Generat
     )
     while len(waiting):
         departs = rng.random(best[waiting].shape) > np.exp(log_stay[waiting])
-        # Where the best rule won't do, draw the first cell that departs, since rejection might never find one.
+        # Where the best rule won't do, draw the first cell that departs: rejection might never find one.
         first = (log_stay[waiting].cumsum(axis=1) - price[waiting] + rng.gumbel(size=departs.shape)).argmax(
             axis=1
         )[:, None]

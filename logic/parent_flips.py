@@ -1,4 +1,4 @@
-"""A row of parent sets under flip noise: bound eight sets at a time, then sum the rules of those that matter."""
+"""A row of parent sets under flip noise: bound eight at a time, then sum the rules of those that matter."""
 
 import math
 from typing import Any, NamedTuple

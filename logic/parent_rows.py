@@ -14,7 +14,7 @@ SKIPPED = np.repeat([-np.inf, 0.0], EIGHT)  # loaded from position 8 - k, it rul
 
 
 class Choices(NamedTuple):
-    """One node's possible parents. A candidate's position here is its *place*; places run to a multiple of 8."""
+    """One node's possible parents. A candidate's position is its *place*; they run to a multiple of 8."""
 
     target: int
     candidates: NDArray[np.int64]

@@ -36,7 +36,7 @@ def _next_layer(totals: NDArray, completions: NDArray, placed: int, last: NDArra
 
 @functools.lru_cache(maxsize=8)
 def _completions(nodes: int, log_size: tuple[float, ...]) -> NDArray[np.float64]:
-    """[m, k]: the log weight of all ways to finish a graph of which m nodes are placed, k in the last layer."""
+    """[m, k]: the log weight of all ways to finish a graph with m nodes placed, k in the last layer."""
     totals, completions = _set_weights(nodes, log_size).sum(axis=1), np.zeros((nodes + 1, nodes + 1))
     for placed in range(nodes - 1, -1, -1):
         terms = _next_layer(totals, completions, placed, np.arange(placed + 1))

@@ -140,8 +140,8 @@ class GraphLaw(PriorLaw):
             alike = self.arrays(expected_parents=1.0).exchangeable() is not None
             if self.tensors and ("weights" in self.tensors or not alike):
                 raise InputError(
-                    "An acyclic Graph with weights, regulators or listed edges has no known normaliser, so its "
-                    "parameters can't be random variables. Give them fixed values."
+                    "An acyclic Graph with weights, regulators or listed edges has no known normaliser, "
+                    "so its parameters can't be random variables. Give them fixed values."
                 )
 
     def shape(self, **_: TensorVariable) -> Sequence[int]:

@@ -197,7 +197,8 @@ def _check_rate(name: str, rate: Any) -> Any:
         if np.shape(rate) == (2,) and all(0 < shape <= 1e4 for shape in rate):
             return [float(shape) for shape in rate]
     raise InputError(
-        f"{name} must be a number between 0 and 1, or the two shapes of a Beta prior (up to 10,000), not {rate!r}."
+        f"{name} must be a number between 0 and 1, or the two shapes of a Beta prior (up to 10,000), "
+        f"not {rate!r}."
     )
 
 

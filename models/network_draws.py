@@ -36,7 +36,7 @@ class Distinct(NamedTuple):
         return cls(owners[first], sets[first].astype(np.int64), chosen.reshape(-1, count))
 
     def tables(self, nodes: Nodes) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
-        """Go through batches of sets of one shape: their numbers, and ``[set, level of each parent..., class]``."""
+        """Batches of sets of one shape: their numbers, and counts ``[set, each parent..., class]``."""
         packed = nodes.packed
         shapes = np.column_stack(
             [np.where(self.sets < 0, 0, packed.levels[self.sets]), packed.levels[self.owners]]
@@ -81,7 +81,7 @@ class RuleDraws(NamedTuple):
 
 
 def edge_signs(nodes: Nodes, graphs: Sequence[NDArray[np.int8]]) -> NDArray[np.int64]:
-    """[source, target]: 1 if a higher source goes with a higher target whatever the other parents are, -1 if lower."""
+    """[source, target]: 1 if the source raises the target whatever the other parents are, -1 if it lowers."""
     distinct, count = Distinct.of(graphs), len(graphs[0])
     draws, (net, gross) = np.bincount(distinct.chosen.ravel()), np.zeros((2, count, count))
     for rows, counts in distinct.tables(nodes):
@@ -100,7 +100,7 @@ def edge_signs(nodes: Nodes, graphs: Sequence[NDArray[np.int8]]) -> NDArray[np.i
 def draw_rules(
     nodes: Nodes, rates: Rates | NDArray, distinct: Distinct, rng: np.random.Generator
 ) -> RuleDraws:
-    """Draw each node's rule given its parents. ``rates`` is the flip rate's quadrature, or its value in each draw.
+    """Draw each node's rule given its parents. ``rates`` is a quadrature, or each draw's flip rate.
 
     Under cell noise a rule is true where the cell's rate exceeds 1/2, and may ignore a parent.
     """

@@ -10,7 +10,7 @@ import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from bayesieve.data.discretize import Levels
 from bayesieve.data.errors import InputError
@@ -29,7 +29,7 @@ from bayesieve.models.network_rules import rule_rows
 from bayesieve.models.subset_prior import Prior
 
 CERTAIN = 1e12  # the weight of the Beta prior that stands for a fixed root rate
-MOST_REMEMBERED_NODES = 2000
+MOST_REMEMBERED_BYTES = 2e8  # of nodes given their parents; draws repeat most of them
 SIGN_DRAWS = 200
 
 
@@ -168,7 +168,7 @@ class NetworkFamily(Family):
 
     def rate_weights(self, indicators: NDArray) -> NDArray[np.float64]:
         """The posterior probability of each of `rates`; 0 where it is negligible."""
-        if len(self.rates.values) == 1:
+        if self.noise == "cell" or not np.ndim(self.flip_rate):
             return np.ones(1)
         weights = softmax(self.log_joint(indicators))
         weights[weights < 1e-12] = 0
@@ -176,29 +176,38 @@ class NetworkFamily(Family):
 
     def node(self, target: int, parents: NDArray[np.int64]) -> Node:
         """One node, given its parents in ascending order."""
-        key = (str(self.cut), str(self.flip_rate), target, parents.tobytes())
-        if key not in self._nodes:
-            if len(self._nodes) >= MOST_REMEMBERED_NODES:
-                self._nodes.clear()
-            packed, outcome = self.coding.nodes.packed, self.coding.after[:, target]
-            states, flip = packed.codes[parents].T, self.noise == "flip"
-            shapes = np.array(self._root_prior[::-1]) if flip else np.full(packed.levels[target], ALPHA)
-            if flip and len(parents):
-                self._nodes[key] = FlippedNode(states, outcome, shapes, self.rates)
-            else:
-                self._nodes[key] = Node(states, packed.levels[parents], outcome, shapes, self._strata)
-        return self._nodes[key]
+        return self._remembered((str(self.cut), str(self.flip_rate)), target, tuple(parents.tolist()))
 
-    def _each_node(self, indicators: NDArray) -> list[tuple[NDArray[np.int64], Node]]:
-        parents = [np.flatnonzero(column) for column in indicators.T]
-        return [(own, self.node(target, own)) for target, own in enumerate(parents)]
+    def _remembered(self, given: tuple, target: int, parents: tuple[int, ...]) -> Node:
+        if (node := self._nodes.get(key := (given, target, parents))) is None:
+            if len(self._nodes) * self._node_bytes > MOST_REMEMBERED_BYTES:
+                self._nodes.clear()
+            node = self._nodes[key] = self._new_node(target, [parent for parent in parents if parent >= 0])
+        return node
+
+    @property
+    def _node_bytes(self) -> int:
+        return 3000 + 8 * len(self.design.after) * (24 if self.noise == "flip" else 4)
+
+    def _new_node(self, target: int, parents: list[int]) -> Node:
+        packed, outcome = self.coding.nodes.packed, self.coding.after[:, target]
+        states, flip = packed.codes[parents].T, self.noise == "flip"
+        shapes = np.array(self._root_prior[::-1]) if flip else np.full(packed.levels[target], ALPHA)
+        if flip and parents:
+            return FlippedNode(states, outcome, shapes, self.rates)
+        return Node(states, packed.levels[parents], outcome, shapes, self._strata)
+
+    def _each_node(self, sets: NDArray[np.int64]) -> list[Node]:
+        """``sets`` is from `parent_sets`."""
+        given = str(self.cut), str(self.flip_rate)
+        return [self._remembered(given, *own) for own in enumerate(map(tuple, sets.tolist()))]
 
     def draw_mechanisms(
         self, indicators: NDArray, rng: np.random.Generator, fitted: bool = True
     ) -> tuple[float, list[Mechanism]]:
         """Draw the flip rate, which is NaN under cell noise, and how each node behaves."""
         rate = self.draw_flip_rate(indicators, rng, fitted)
-        return rate, [node.draw(rate, rng, fitted) for _, node in self._each_node(indicators)]
+        return rate, [node.draw(rate, rng, fitted) for node in self._each_node(parent_sets(indicators))]
 
     def draw_flip_rate(self, indicators: NDArray, rng: np.random.Generator, fitted: bool = True) -> float:
         """Draw the flip rate, folded to at most 1/2."""
@@ -207,7 +216,9 @@ class NetworkFamily(Family):
         flips, keeps = self.flip_rate
         if fitted:  # a rate of the quadrature gives rules, and their errors give the rate
             rough = rng.choice(self.rates.values, p=self.rate_weights(indicators))
-            ruled = [node for _, node in self._each_node(indicators) if isinstance(node, FlippedNode)]
+            ruled = [
+                node for node in self._each_node(parent_sets(indicators)) if isinstance(node, FlippedNode)
+            ]
             terms = sum(node.counts[:-1].sum() for node in ruled)
             errors = sum(node.counts[:-1][node.draw(rough, rng).rates[0] < 0.5].sum() for node in ruled)
             if rng.random() < softmax((flips - keeps) * np.log([1 - rough, rough]))[0]:
@@ -234,7 +245,7 @@ class NetworkFamily(Family):
         )
 
     def indicator_columns(self, indicators: NDArray, probability: NDArray) -> dict[str, NDArray]:
-        """The sign of each edge; and for independent rows, the probability of a link whichever way it points."""
+        """The sign of each edge; and for independent rows, the probability of either direction."""
         draws = indicators.reshape(-1, *probability.shape)
         signs = {"sign": edge_signs(self.coding.nodes, list(draws[:: max(1, len(draws) // SIGN_DRAWS)]))}
         return signs if self.lagged else {**signs, "link": np.minimum(probability + probability.T, 1.0)}
@@ -271,14 +282,41 @@ class NetworkFamily(Family):
 
     def predict(self, indicators: NDArray, rows: NDArray) -> NDArray[np.float64]:
         """Each node given its parents in each row: one step later for a time series, else in that row."""
-        codes, weights, columns = self.coding.levels.encode(rows), self.rate_weights(indicators), []
-        for target, (parents, node) in enumerate(self._each_node(indicators)):
-            means, count = node.means(weights)[node.cells_of(codes[:, parents])], self.levels.counts[target]
-            columns.append(means if count > 2 else means[:, [int(count == 2 or not self.is_on(target))]])
-        return np.hstack(columns)
+        sets, weights, levels = (
+            parent_sets(indicators),
+            self.rate_weights(indicators),
+            self.coding.nodes.packed.levels,
+        )
+        means = [node.means(weights).ravel() for node in self._each_node(sets)]
+        ends = np.cumsum([len(own) for own in means])
+        cells, missing = _cells(self.coding.levels.encode(rows), sets, levels)
+        starts = np.where(missing, ends - levels, np.append(0, ends[:-1]) + cells * levels)
+        nodes, shown = self._predicted_levels
+        return np.concatenate(means)[starts[:, nodes] + shown]
+
+    @cached_property
+    def _predicted_levels(self) -> NDArray[np.int64]:
+        """The node and the level of each of `predicted`."""
+        return np.array(
+            [
+                (node, level)
+                for node, count in enumerate(self.levels.counts)
+                for level in (range(count) if count > 2 else [int(count == 2 or not self.is_on(node))])
+            ]
+        ).T
 
     def pointwise(self, indicators: NDArray) -> NDArray[np.float64]:
         weights = self.rate_weights(indicators)
         likely = np.flatnonzero(weights)
-        surprise = sum(node.surprise(likely) for _, node in self._each_node(indicators))
-        return -logsumexp(np.log(weights[likely, None]) + surprise, axis=0)
+        surprise = sum(node.surprise(likely) for node in self._each_node(parent_sets(indicators)))
+        return -np.logaddexp.reduce(np.log(weights[likely, None]) + surprise, axis=0)
+
+
+def _cells(codes: NDArray[np.uint8], sets: NDArray, levels: NDArray) -> tuple[NDArray, NDArray[np.bool_]]:
+    """`Node.cells_of` for all nodes at once: ``[row, node]`` cells, and whether a parent is missing."""
+    cells, missing = np.zeros(codes.shape, np.int64), np.zeros(codes.shape, bool)
+    for parents in sets.T[(sets >= 0).any(axis=0)]:
+        states = codes[:, parents] * (parents >= 0)
+        cells = cells * np.where(parents >= 0, levels[parents], 1) + states
+        missing |= states == MISSING
+    return cells, missing

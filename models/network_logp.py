@@ -86,7 +86,7 @@ def _log_essential_sum(balance: TensorVariable, inputs: TensorVariable, half_cos
     best = half_cost * pt.abs(balance).sum(axis=1)
     terms = pt.tensordot(pt.logaddexp(merged, -merged), kept[:merged_cells, :cells], 1) - best[..., None]
     share, resolved = (signs[inputs, :cells] * pt.exp(terms)).sum(axis=2), np.exp(-RESOLVED)
-    # Where the terms cancel, the best rule isn't essential, and those one cell away from it are all that count.
+    # Where the terms cancel, the best rule isn't essential, and only those one cell away from it count.
     singles = pt.switch(
         pt.arange(cells) < 2 ** inputs[:, None], -2 * half_cost[..., None] * pt.abs(balance), -1e30
     )
@@ -97,7 +97,7 @@ def _log_essential_sum(balance: TensorVariable, inputs: TensorVariable, half_cos
 
 @functools.cache
 def _inclusion_exclusion() -> tuple[NDArray, NDArray, NDArray]:
-    """For each merged cell, its cells and the inputs that it keeps; and the sign of each such set of inputs."""
+    """For each merged cell, its cells and the inputs that it keeps; and the sign of each such set."""
     merge = functools.reduce(np.kron, [np.array([[1.0, 1], [1, 0], [0, 1]])] * MOST_INPUTS)
     kept = functools.reduce(np.kron, [np.array([[1.0, 0], [0, 1], [0, 1]])] * MOST_INPUTS)
     inputs, sets = np.arange(MOST_INPUTS + 1)[:, None], np.arange(2**MOST_INPUTS)

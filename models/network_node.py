@@ -1,5 +1,6 @@
 """One node of a network given its parents: the posterior of its rule or of its cells' rates."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ class Node:
         self.by_series = np.zeros((self.series_count, int(np.prod(levels)) + 1, len(shapes)), np.int64)
         np.add.at(self.by_series, (self.layouts[-1], self.cells, self.outcome), 1)
         self.counts = self.by_series.sum(axis=0)
+        self._surprises: NDArray[np.float64] | None = None
         self.tables = [self.counts[None], self.by_series][: len(self.layouts)]
         self.layout_weights = (
             softmax([self._score(table) for table in self.tables]) if series is not None else np.ones(1)
@@ -53,15 +55,24 @@ class Node:
 
     def cells_of(self, states: NDArray) -> NDArray[np.int64]:
         """The cell of each row of parents' levels; -1 where one is missing."""
-        strides = np.cumprod([1, *self.levels[::-1]])[-2::-1]
+        strides = self.levels[::-1].cumprod()[::-1] // self.levels
         return np.where((states == MISSING).any(axis=1), -1, states @ strides)
 
     def means(self, rate_weights: NDArray) -> NDArray[np.float64]:
-        """[cell, class]: the predictive probabilities, with the series pooled and a last cell for missing parents."""
+        """[cell, class]: predictions, with the series pooled and a last cell for missing parents."""
+        return self._pooled_means
+
+    @cached_property
+    def _pooled_means(self) -> NDArray[np.float64]:
         return _shares(self.shapes + np.vstack([self.counts[:-1], self.counts.sum(axis=0)]))
 
     def surprise(self, rates: NDArray[np.int64]) -> NDArray[np.float64]:
         """[rate or 1, unit]: minus the log probability of each unit's level, given the other units."""
+        if self._surprises is None:
+            self._surprises = self._surprise_at(rates)
+        return self._surprises
+
+    def _surprise_at(self, rates: NDArray[np.int64]) -> NDArray[np.float64]:
         own, missing = np.eye(len(self.shapes))[self.outcome], (self.cells < 0)[:, None]
         inverse = np.zeros((1, 1))
         for weight, strata, table in zip(self.layout_weights, self.layouts, self.tables, strict=True):
@@ -96,31 +107,45 @@ class Node:
 
 
 class FlippedNode(Node):
-    """A rule that depends on all its parents, flipped now and then. ``shapes`` is the prior of a root's rate."""
+    """A rule that depends on all its parents, flipped now and then. ``shapes`` is a root's prior."""
 
     def __init__(self, states: NDArray, outcome: NDArray, shapes: NDArray, rates: Rates) -> None:
         super().__init__(states, np.full(states.shape[1], 2), outcome, shapes, None)
         self.rates, self.balance = rates, self.counts[:-1, 1] - self.counts[:-1, 0]
+        self._span = range(0)
 
     def means(self, rate_weights: NDArray) -> NDArray[np.float64]:
-        likely = np.flatnonzero(rate_weights)
-        truth, rate = self._truth(likely)
-        high = rate_weights[likely] @ (truth * (1 - rate) + (1 - truth) * rate)
-        return np.vstack([np.column_stack([1 - high, high]), super().means(rate_weights)[-1]])
+        means = self._pooled_means.copy()
+        means[:-1, 1] = rate_weights @ self._high
+        means[:-1, 0] = 1 - means[:-1, 1]
+        return means
+
+    def surprise(self, rates: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Draws differ little in their likely rates, so those of the first, and a few more, are kept."""
+        if self._surprises is None or rates[0] < self._span.start or rates[-1] >= self._span.stop:
+            self._span = range(len(self.rates.values))[max(rates[0] - 3, 0) : rates[-1] + 4]
+            self._surprises = self._surprise_at(np.array(self._span))
+        return self._surprises[rates - self._span.start]
 
     def draw(self, flip_rate: float, rng: np.random.Generator, fitted: bool = True) -> Mechanism:
         rule = draw_rule(fitted * self.balance, np.log1p(-flip_rate) - np.log(flip_rate), rng)
         rates = np.where(rule[:, None] == [False, True], 1 - flip_rate, flip_rate)
         return Mechanism(rates[None], super().draw(flip_rate, rng, fitted).unexplained)
 
-    def _truth(self, rates: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
-        values = self.rates.values[rates]
-        return rule_posterior(self.balance, Rates.at(values))[1], values[:, None]
+    @cached_property
+    def _truth(self) -> tuple[NDArray, NDArray]:
+        """[rate, cell]: the probability that the rule is true; and the rates."""
+        return rule_posterior(self.balance, Rates.at(self.rates.values))[1], self.rates.values[:, None]
+
+    @cached_property
+    def _high(self) -> NDArray[np.float64]:
+        truth, rate = self._truth
+        return truth * (1 - rate) + (1 - truth) * rate
 
     def _given_others(
         self, table: NDArray, strata: NDArray, own: NDArray, rates: NDArray
     ) -> NDArray[np.float64]:
-        truth, rate = self._truth(rates)
+        truth, rate = (part[rates] for part in self._truth)
         agrees = np.where(self.outcome == 1, truth[:, self.cells], 1 - truth[:, self.cells])
         probability = (1 / (agrees / (1 - rate) + (1 - agrees) / rate))[..., None]
         return own * probability + (1 - own) * (1 - probability)

@@ -64,7 +64,7 @@ def rule_rows(family: "NetworkFamily", states: Sequence[Any]) -> list[dict[str, 
 
 
 def _level_rows(family: "NetworkFamily", distinct: Distinct, inputs: list[Input]) -> Iterator[dict[str, Any]]:
-    """With more levels, a rule says where each level is the most frequent, and has its parents' probability."""
+    """With more levels, a rule says where each is the most frequent, and has its parents' probability."""
     probability = np.bincount(distinct.chosen.ravel()) / len(distinct.chosen)
     for node, name in enumerate(family.names):
         for number in _probable(np.flatnonzero(distinct.owners == node), probability)[:5]:
@@ -74,9 +74,8 @@ def _level_rows(family: "NetworkFamily", distinct: Distinct, inputs: list[Input]
             for level in np.unique(counts[seen].argmax(axis=1)) if len(parents) else ():
                 formula = shortest(all_states(levels)[seen], counts[seen].argmax(axis=1) == level, levels)
                 if any(literals(formula)):
-                    parts.append(
-                        f"{family.label(node, level)} if {write(formula, [inputs[parent] for parent in parents])}"
-                    )
+                    condition = write(formula, [inputs[parent] for parent in parents])
+                    parts.append(f"{family.label(node, level)} if {condition}")
             names = tuple(family.names[parent] for parent in parents)
             yield {
                 "target": name,

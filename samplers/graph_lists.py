@@ -82,7 +82,7 @@ def _search(problem: Problem, node: int, rate: Rates) -> NDArray[np.int64]:
         kept, gains, best = [*kept, sets[worthy]], [*gains, gain[worthy]], np.maximum(best, scores)
         if size == min(largest, len(candidates)):
             break
-        # Half the beam is for sets that beat their subsets, since the heaviest may all hold one child of the node.
+        # Half the beam is for sets that beat their subsets: the heaviest may all hold one child.
         parents = np.union1d(np.argsort(-scores)[: beam // 2], np.argsort(-gain)[: beam // 2])
         grown = np.column_stack(
             [np.repeat(chosen[parents], len(candidates), axis=0), np.tile(candidates, len(parents))]

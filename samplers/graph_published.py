@@ -146,7 +146,7 @@ def _propose(
     node: int,
     rng: np.random.Generator,
 ) -> float:
-    """Draw a number of parents, which adds, removes or swaps some; then the parents and rule from the mixture."""
+    """Draw a number of parents, which adds, removes or swaps some; then parents and rule from the mixture."""
     count, members = len(net.parents), scoring.members
     present = members[: list_members(net.parents[node], members)]
     log_back = _log_mixture(preferred, share, count, node, present, ruled.truth[0, node])

@@ -212,7 +212,7 @@ def _promise(lists: Lists) -> NDArray[np.float64]:
 
 
 def _neighbours(promise: NDArray[np.float64], seen: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Cumulative chances, from the links that were seen, those that the lists promise, and a few at random."""
+    """Cumulative chances, from the links seen, those that the lists promise, and a few at random."""
     chances = np.full(seen.shape, 0.05 / len(seen))
     for share, links in ((0.25, promise), (0.7, np.sqrt(seen))):
         links = (links + links.T) * ~np.eye(len(links), dtype=bool)

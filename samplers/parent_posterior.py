@@ -108,7 +108,7 @@ def _choices(nodes: Nodes, target: int, prior: SubsetPrior, loop_odds: float) ->
 
 
 def _slack(choices: Choices) -> float:
-    """A bound on the prior's log total weight, over `SKIPPED_MASS`. A symmetric polynomial is at most sum^k / k!."""
+    """Bound the prior's log total weight, over `SKIPPED_MASS`. The sets of k weigh at most sum^k / k!."""
     top = choices.log_weight.max(initial=-1e300)
     log_sum = top + math.log(max(np.exp(choices.log_weight - top).sum(), 1.0))
     terms = [term + k * log_sum - math.lgamma(k + 1) for k, term in enumerate(choices.log_size.tolist())]

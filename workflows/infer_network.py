@@ -85,7 +85,8 @@ def infer_network(
 
     Examples
     --------
-    >>> data = bs.Network.from_rules({"A": "!C", "B": "A", "C": "A & B"}).simulate(30, series=5, random_seed=1)
+    >>> truth = bs.Network.from_rules({"A": "!C", "B": "A", "C": "A & B"})
+    >>> data = truth.simulate(30, series=5, random_seed=1)
     >>> trace = bs.infer_network(data, "series", time="time", random_seed=1)
     >>> trace.posterior.attrs["noise"]
     'flip'
@@ -97,7 +98,7 @@ def infer_network(
             MOST_OFFSETS, len(design.after) / LEAST_STEPS_FOR_OFFSETS
         )
     family = network_family(columns, design, noise or "cell", flip_rate, root_rate, offsets, cut)
-    if check_count("cuts", cuts) == 0:
+    if check_count("cuts", cuts, 100) == 0:
         raise InputError("cuts must be at least 1.")
     if not _movable(family).any() or (cuts is None and not (isinstance(cut, str) and cut == "default")):
         cuts = 1
@@ -147,7 +148,7 @@ def spread_cuts(family: NetworkFamily, count: int) -> NDArray[np.float64]:
 
 
 def _is_two_state(family: NetworkFamily) -> bool:
-    """Whether one flip rate for all nodes makes sense. The errors of a cut through a continuum are no flips."""
+    """Whether one flip rate makes sense. The errors of a cut through a continuum are no flips."""
     cuts, values = spread_cuts(family, FEWEST_CUTS), family.data.values
     doubtful = (values > cuts.min(axis=0)) & (values <= cuts.max(axis=0))
     return family.levels.counts.max() <= 2 and doubtful.mean() <= MOST_DOUBTFUL
