@@ -41,10 +41,12 @@ class Units(NamedTuple):
         if predictions.shape[1] == self.class_counts.sum() and self.class_counts.shape == (1,):
             return predictions[:, None] if self.class_counts[0] > 1 else np.ones((len(predictions), 1, 1))
         table = np.zeros((len(predictions), len(self.class_counts), self.class_counts.max()))
-        widths = np.where(self.class_counts > 2, self.class_counts, 1)
-        for target, columns in enumerate(np.split(predictions, np.cumsum(widths)[:-1], axis=1)):
-            count = self.class_counts[target]
-            table[:, target, :count] = np.hstack([1 - columns, columns]) if count == 2 else columns
+        widths, binary = np.where(self.class_counts > 2, self.class_counts, 1), self.class_counts == 2
+        targets = np.arange(len(widths)).repeat(widths)
+        table[:, targets, np.arange(len(targets)) - (widths.cumsum() - widths - binary)[targets]] = (
+            predictions
+        )
+        table[:, binary, 0] = 1 - table[:, binary, 1:].sum(axis=2)
         table[:, self.class_counts == 1, 0] = 1.0
         return table
 
