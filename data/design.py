@@ -73,10 +73,12 @@ class Design:
 
     def matrix(self, values: NDArray, covariates: NDArray, selected: NDArray) -> NDArray[np.float64]:
         """``[row, term]`` for any rows, coded like the training rows."""
-        fixed = self.term_scaling.apply(self._expand(covariates), self.terms)
-        return np.hstack(
-            [np.ones((len(values), int(self.intercept))), fixed, self.scaling.apply(values, selected)]
-        )
+        first, fixed = int(self.intercept), int(self.intercept) + len(self.terms)
+        matrix = np.ones((len(values), fixed + len(selected)))
+        if len(self.terms):
+            matrix[:, first:fixed] = self.term_scaling.apply(self._expand(covariates), self.terms)
+        matrix[:, fixed:] = self.scaling.apply(values, selected)
+        return matrix
 
     def unscale(self, coefficients: NDArray, selected: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """Split ``[term, class]`` coefficients into intercept, covariates and variables, in their units."""

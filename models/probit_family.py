@@ -20,6 +20,7 @@ from bayesieve.models.subset_prior import Prior
 
 DEFAULT_EXPECTED_SIZE = 4.0
 DEFAULT_MAX_SIZE = 50
+MOST_REMEMBERED_BYTES = 1e7
 
 
 @dataclass(eq=False)
@@ -134,9 +135,10 @@ class ProbitFamily(Supervised):
         coordinates = self.design.matrix(rows[0], rows[1], np.flatnonzero(indicators)) @ inverse
         means = (self.shrinkage * coordinates @ (basis.T @ utilities)).reshape(-1, len(self.predicted))
         spread = np.tile(np.sqrt(1 + self.shrinkage * (coordinates**2).sum(axis=1)), len(utilities))
-        logs = [self._log_wins(means, spread, np.full(len(means), code)) for code in range(means.shape[1])]
-        probabilities = softmax(np.column_stack(logs), axis=1)
-        return probabilities.reshape(len(utilities), len(coordinates), means.shape[1]).mean(axis=0)
+        classes = means.shape[1]
+        winners = np.arange(len(means) * classes) % classes
+        logs = self._log_wins(means.repeat(classes, axis=0), spread.repeat(classes), winners)
+        return softmax(logs.reshape(len(utilities), len(coordinates), classes), axis=2).mean(axis=0)
 
     def pointwise(self, indicators: NDArray) -> NDArray[np.float64]:
         """Each row's class given the other rows' utilities: its own and the coefficients are summed out."""
@@ -161,10 +163,20 @@ class ProbitFamily(Supervised):
 
     def _factors(self, indicators: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """An orthonormal basis of the design D, and the matrix that D is multiplied by to give it."""
-        matrix = self.design.matrix(self.X.values, self.covariates.values, np.flatnonzero(indicators))
-        basis, lengths, rotation = np.linalg.svd(matrix, full_matrices=False)
-        kept = lengths > 1e-12 * lengths.max(initial=0)  # a draw from the prior may be singular
-        return basis[:, kept], rotation[kept].T / lengths[kept]
+        selected, known = np.flatnonzero(indicators), self._known_factors
+        if (factors := known.get(key := selected.tobytes())) is None:
+            matrix = self.design.matrix(self.X.values, self.covariates.values, selected)
+            basis, lengths, rotation = np.linalg.svd(matrix, full_matrices=False)
+            kept = lengths > 1e-12 * lengths.max(initial=0)  # a draw from the prior may be singular
+            if len(known) * matrix.nbytes > MOST_REMEMBERED_BYTES:
+                known.clear()
+            factors = known[key] = basis[:, kept], rotation[kept].T / lengths[kept]
+        return factors
+
+    @cached_property
+    def _known_factors(self) -> dict[bytes, tuple[NDArray[np.float64], NDArray[np.float64]]]:
+        """Draws repeat their subsets."""
+        return {}
 
     def _draw_coefficients(self, indicators: NDArray, rng: np.random.Generator) -> NDArray[np.float64]:
         basis, inverse = self._factors(indicators)
