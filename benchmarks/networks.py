@@ -269,7 +269,7 @@ def mixing(rng):
         tables = [truth.simulate(length, noise=0.1, random_seed=rng) for truth in truths]
         models = [bs.network_model(table, noise="flip") for table in tables]
         runs = [
-            timed(bs.sample, model, precision=0.004, max_seconds=60, random_seed=1, cores=1)
+            timed(bs.sample, model, precision=0.004, max_seconds=120, random_seed=1, cores=1)
             for model in models
         ]
         gaps = [bs.check(trace).chain_gap for trace, _ in runs]

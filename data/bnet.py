@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from bayesieve.data.errors import InputError
 from bayesieve.data.simulate_rules import holds
 from bayesieve.logic.formula import Formula, Literal, render, without_xor
-from bayesieve.logic.minimise import all_states
 
-MOST_RULE_INPUTS = 16
+MOST_RULE_INPUTS = 20
 _NAME = re.compile(r"[^\s!~&|^()]+")
 _RENAMED = re.compile(r'#\s*(\w+) stands for ("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*"|-?\d+)$')
 _CONSTANTS = {"0": False, "false": False, "1": True, "true": True}
@@ -57,7 +56,8 @@ def _truth_table(name: str, formula: str, places: dict[str, int]) -> tuple[list[
     inputs = sorted({places[word] for word in _NAME.findall(formula) if word.lower() not in _CONSTANTS})
     if len(inputs) > MOST_RULE_INPUTS:
         raise InputError(f"The rule of {name!r} has {len(inputs)} inputs; the limit is {MOST_RULE_INPUTS}.")
-    states = pd.DataFrame(all_states([2] * len(inputs)), columns=[f"x{place}" for place in inputs])
+    levels = np.indices([2] * len(inputs), np.uint8).reshape(len(inputs), 2 ** len(inputs))
+    states = pd.DataFrame(levels.T, columns=[f"x{place}" for place in inputs])
 
     def column(word: re.Match) -> str:
         return f"is{_CONSTANTS[word[0].lower()]}" if word[0].lower() in _CONSTANTS else f"x{places[word[0]]}"
