@@ -19,13 +19,20 @@ _INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 @functools.cache
 def _source_stamp(module_name: str) -> str:
-    """Hash a module's source and that of every module whose kernels it imports."""
+    """Hash a module's source and that of every module whose code is compiled into its kernels."""
     module = sys.modules[module_name]
-    callees = {value.__module__ for value in vars(module).values() if isinstance(value, Dispatcher)}
+    callees = {value.__module__ for value in vars(module).values() if _is_compiled_in(value)}
     digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
     for callee in sorted(callees - {module_name}):
         digest.update(_source_stamp(callee).encode())
     return digest.hexdigest()
+
+
+def _is_compiled_in(value: Any) -> bool:
+    """Kernels, all of this layer's functions, and the NamedTuples whose fields kernels find by position."""
+    home = getattr(value, "__module__", None) or ""
+    is_record = isinstance(value, type) and issubclass(value, tuple) and home.startswith("bayesieve.")
+    return is_record or isinstance(value, Dispatcher) or home.startswith("bayesieve.logic.")
 
 
 class _SharedFiles(IndexDataCacheFile):

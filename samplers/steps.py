@@ -79,7 +79,9 @@ class SieveStep(BlockedStep):
         self.default_tune_steps = self.sampler.tuning_draws
         self.default_start = _default_start(model, block.indicators, point)
         example = self._statistics(Draws(self.conditional.start[None], np.zeros(1), {}))
-        self.stats_dtypes_shapes: dict[str, Any] = {name: (type(value), []) for name, value in example.items()}
+        self.stats_dtypes_shapes: dict[str, Any] = {
+            name: (type(value), []) for name, value in example.items()
+        }
         self.stats_dtypes = [{name: type(value) for name, value in example.items()}]
         self.setup_chain(get_random_generator(rng), 0, 0)
 
