@@ -23,7 +23,7 @@ _RESERVED |= {"timeis", "timegt", "timelt"}
 
 def parse(text: str, source: str) -> tuple[dict[str, str], dict[str, Any]]:
     """Return each target's formula, and the original of each name that `compose` changed."""
-    rules, renamed = {}, {}
+    rules, renamed = dict[str, str](), {}
     for number, line in enumerate(text.splitlines(), 1):
         if match := _RENAMED.match(line.strip()):
             renamed[match[1]] = json.loads(match[2])

@@ -21,9 +21,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 NO_RULE = "(no rule)"
-SETTLED = (
-    0.25  # without noise, a root that is on or off but for this share is constant; any other is an input
-)
+SETTLED = 0.25  # a root that is on or off but for this share is constant; any other is an input
 
 
 class Rule(NamedTuple):
@@ -232,7 +230,6 @@ class Network:
         return table
 
     def _in_order(self) -> list[int]:
-
         try:
             return list(
                 TopologicalSorter({node: rule.parents for node, rule in enumerate(self.rules)}).static_order()

@@ -1,6 +1,6 @@
 """Answers for networks: the best network, its noise, and the graph of probable edges."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -69,7 +69,7 @@ def noise_rates(trace: xr.DataTree, *, var_name: str | None = None) -> pd.DataFr
         states = list(fit.states(RATE_DRAWS))
         repeats = [max(1, round(state.share * RATE_DRAWS)) for state in states]
         drawn = [
-            state.family.draw_flip_rate(state.indicators, rng)
+            cast(NetworkFamily, state.family).draw_flip_rate(state.indicators, rng)
             for state, count in zip(states, repeats, strict=True)
             for _ in range(count)
         ]
@@ -106,7 +106,7 @@ def network_family_of(fit: Fit) -> NetworkFamily:
 def network_of(family: NetworkFamily, draws: RuleDraws, numbers: NDArray[np.int64]) -> Network:
     """The network of these rules, one for each node."""
     rules, rates = [draws.rule(number) for number in numbers], np.full(len(numbers), np.nan)
-    for node in np.flatnonzero([not rule.parents for rule in rules]):
+    for node in np.flatnonzero([not rule.parents for rule in rules]).tolist():
         ones, others = _root_shapes(family, node)
         rates[node] = ones / (ones + others) if family.candidates[node] else family.is_on(node)
     return Network(family.names, rules, rates)

@@ -102,8 +102,8 @@ def _link_scores(found: NDArray[np.bool_], true: NDArray[np.bool_]) -> dict[str,
     pairs = np.triu_indices(len(true), 1)
     found, true = found[pairs], true[pairs]
     return {
-        "links": true.sum(),
-        "links_found": found.sum(),
-        "links_recovered": (found & true).sum(),
+        "links": int(true.sum()),
+        "links_found": int(found.sum()),
+        "links_recovered": int((found & true).sum()),
         "links_by_chance": found.sum() * true.sum() / max(len(true), 1),
     }

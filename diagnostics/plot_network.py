@@ -60,7 +60,7 @@ def plot_network(
     for (node, place), text in zip(places.items(), _texts(list(places), labels), strict=True):
         box = {"boxstyle": "round,pad=0.35", "fc": "white", "ec": GREY, "lw": 2.2 if node in looped else 0.7}
         boxes[node] = ax.text(
-            *place, text, ha="center", va="center", size=9, bbox=box, parse_math=False
+            place[0], place[1], text, ha="center", va="center", size=9, bbox=box, parse_math=False
         ).get_bbox_patch()
     for edge in shown.itertuples():
         ax.add_patch(_arrow(edge, places, boxes))

@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.dispatcher import Dispatcher
 
-# Reordered sums let loops vectorise. Infinities and NaN keep their meaning.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+# No fastmath: fresh and cached copies of a kernel would round differently, and one seed give two results.
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 _INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+# A plain int64. numba would compile a kernel anew for each literal, and for each other integer type.
+as_int: Callable[[Any], Any] = np.int64
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from bayesieve.logic.aligned import aligned_zeros
 from bayesieve.logic.vectors import Vector, basics, broadcast
 
 LANES = 64
-_FLOATS, _WORDS = Vector(types.float32, LANES, ("contract", "nsz")), Vector(types.uint32, LANES)
+_FLOATS, _WORDS = Vector(types.float32, LANES), Vector(types.uint32, LANES)
 
 spread, load, store, popcounts, as_floats = basics(_FLOATS, _WORDS, stride=LANES)
 

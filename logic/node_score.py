@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.logic.cells import Counter, count_cells, new_counter
-from bayesieve.logic.compiled import inner_kernel, kernel
+from bayesieve.logic.compiled import as_int, inner_kernel, kernel
 from bayesieve.logic.flip_score import LOG_RULES, MOST_INPUTS, Rates, log_rule_sums, new_work
 from bayesieve.logic.packed import MISSING, Packed, Response, pack
 from bayesieve.logic.table_score import Dirichlet, Table, log_mean_exp, table_score
@@ -123,8 +123,8 @@ def node_scores(
             scratch.layouts[layout] = layout_score(nodes, scratch, layout, node, parents)
         scores[:] = log_mean_exp(scratch.layouts)
         return
-    response = response_of(nodes, np.int64(0), node)
-    as_root = root_score(nodes.root, np.int64(response.totals[0]), np.int64(response.totals[1]))
+    response = response_of(nodes, as_int(0), node)
+    as_root = root_score(nodes.root, as_int(response.totals[0]), as_int(response.totals[1]))
     if len(parents) == 0:
         scores[:] = as_root
         return

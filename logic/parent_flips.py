@@ -53,8 +53,9 @@ def new_flips(rates: Rates, bar: NDArray[np.float64], slack: float, rows: int) -
     ties = np.log1p(np.exp(-rates.cost[-1] * np.arange(rows + 1)))
     tabled = np.arange(int(min(rows, 2 * LARGEST_EXPONENT / rates.cost[0])) + 1)
     coshes = 2 * np.cosh(np.outer(tabled, rates.cost[: len(bar)] / 2))
-    room = np.empty((2**MOST_INPUTS, EIGHT), np.int64), *np.empty((2, len(PLAN), EIGHT), np.int64)
-    return Flips(rates, bar, slack, ties, coshes, *room, np.empty((5, EIGHT)))
+    balances = np.empty((2**MOST_INPUTS, EIGHT), np.int64)
+    merged, lookups = np.empty((2, len(PLAN), EIGHT), np.int64)
+    return Flips(rates, bar, slack, ties, coshes, balances, merged, lookups, np.empty((5, EIGHT)))
 
 
 @pasted_kernel

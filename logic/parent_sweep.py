@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import inner_kernel, kernel, pasted_kernel
+from bayesieve.logic.compiled import as_int, inner_kernel, kernel, pasted_kernel
 from bayesieve.logic.node_score import Nodes, Scratch, node_scores, root_score
 from bayesieve.logic.octets import EIGHT
 from bayesieve.logic.parent_flips import Flips, flip_row
@@ -22,7 +22,7 @@ def sweep(nodes: Nodes, scratch: Scratch, flips: Flips, choices: Choices, room: 
             members, places = room.members[: choices.required + loop + size], room.places[1 - loop : size + 1]
             log_prior = choices.log_size[size] + choices.log_loop[loop]
             if size == 0:
-                node_scores(nodes, scratch, flips.rates, np.int64(0), choices.target, members, room.weight)
+                node_scores(nodes, scratch, flips.rates, as_int(0), choices.target, members, room.weight)
                 for rate in range(len(room.weight)):
                     make_room(tally, rate, room.weight[rate] + log_prior)
                     room.weight[rate] = math.exp(room.weight[rate] + log_prior - tally.shift[rate])
@@ -58,12 +58,10 @@ def _sweep_size(
         room.totals[group] = totals[group]
         for word in range(planes.shape[1]):
             room.masks[0, group, word] = planes[group, word]
-    whole, changed = (
-        0.0,
-        0,
-    )  # the score without parents, and the first member that differs from the last row's
+    whole = 0.0  # the score without parents
+    changed = 0  # the first member that differs from the last row's
     for stratum in range(strata):
-        zeros, ones = np.int64(totals[2 * stratum]), np.int64(totals[2 * stratum + 1])
+        zeros, ones = as_int(totals[2 * stratum]), as_int(totals[2 * stratum + 1])
         whole += root_score(nodes.root, zeros, ones) if nodes.flip else cell_score(nodes, zeros, ones)
     while changed >= 0:
         offset, first = log_prior, prefix[-1] + 1 if size > 1 else 0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import inlined_kernel, inner_kernel
+from bayesieve.logic.compiled import as_int, inlined_kernel, inner_kernel
 from bayesieve.logic.flip_score import MOST_INPUTS
 from bayesieve.logic.octets import EIGHT, exp, load, maximum, spread, store, total
 
@@ -25,7 +25,7 @@ class Tally(NamedTuple):
     inclusion: NDArray[np.float64]  # [place, rate], and the free self-loop last
     sets: NDArray[np.int32]  # [set, position], padded with -1
     weights: NDArray[np.float64]  # [set, rate]
-    count: NDArray[np.int64]  # one number: of the sets
+    used: NDArray[np.int64]  # one number: of the sets
     carry: NDArray[np.float64]  # one number below 1; a set is kept when its chance takes it past 1
     resolution: int
 
@@ -49,7 +49,7 @@ def make_room(tally: Tally, rate: int, log_weight: float) -> None:
         tally.total[rate] *= factor
         for place in range(len(tally.inclusion)):
             tally.inclusion[place, rate] *= factor
-        for row in range(tally.count[0]):
+        for row in range(tally.used[0]):
             tally.weights[row, rate] *= factor
 
 
@@ -94,7 +94,7 @@ def add_row(
 
     The last of ``members`` is a slot for that candidate, and ``places`` are those of the others.
     """
-    make_room(tally, np.int64(0), top)
+    make_room(tally, as_int(0), top)
     sums, shift = spread(0.0), tally.shift[0]
     for start in range(first, len(scores), EIGHT):
         weights = exp(load(scores, start) - shift)
@@ -136,14 +136,14 @@ def _boost(tally: Tally, weight: NDArray[np.float64]) -> float:
 
 @inner_kernel
 def _offer(tally: Tally, members: NDArray[np.int64], weight: NDArray[np.float64]) -> None:
-    boost, row = _boost(tally, weight), tally.count[0]
+    boost, row = _boost(tally, weight), tally.used[0]
     if boost > 0:
         for position in range(MOST_INPUTS):
             tally.sets[row, position] = members[position] if position < len(members) else -1
         for rate in range(len(weight)):
             tally.weights[row, rate] = boost * weight[rate]
-        tally.count[0] += 1
-        while tally.count[0] == len(tally.sets):
+        tally.used[0] += 1
+        while tally.used[0] == len(tally.sets):
             thin(tally)
 
 
@@ -151,7 +151,7 @@ def _offer(tally: Tally, members: NDArray[np.int64], weight: NDArray[np.float64]
 def thin(tally: Tally) -> None:
     """Sample the kept sets again, against the total as it now stands."""
     kept = 0
-    for row in range(tally.count[0]):
+    for row in range(tally.used[0]):
         boost = _boost(tally, tally.weights[row])
         if boost > 0:
             for position in range(MOST_INPUTS):
@@ -159,4 +159,4 @@ def thin(tally: Tally) -> None:
             for rate in range(len(tally.total)):
                 tally.weights[kept, rate] = boost * tally.weights[row, rate]
             kept += 1
-    tally.count[0] = kept
+    tally.used[0] = kept

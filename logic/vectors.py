@@ -15,10 +15,10 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 
 class Vector(types.Type):
-    """So many numbers of one type. ``flags`` replace the kernel's own fast-math flags."""
+    """So many numbers of one type."""
 
-    def __init__(self, element: types.Type, width: int, flags: tuple[str, ...] = ()) -> None:
-        self.element, self.width, self.flags = element, width, flags
+    def __init__(self, element: types.Type, width: int) -> None:
+        self.element, self.width = element, width
         super().__init__(f"Vector({element}, {width})")
 
 
@@ -115,9 +115,8 @@ def basics(floats: Vector, integers: Vector, stride: int) -> tuple[Any, Any, Any
 
 def _instruction(for_floats: str, for_integers: str) -> Callable:
     def emit(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
-        if isinstance(vector.element, types.Float):
-            return getattr(builder, for_floats)(left, right, flags=list(vector.flags))
-        return getattr(builder, for_integers)(left, right)
+        name = for_floats if isinstance(vector.element, types.Float) else for_integers
+        return getattr(builder, name)(left, right)
 
     return emit
 

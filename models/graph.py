@@ -107,7 +107,7 @@ class GraphLaw(PriorLaw):
                 f"expected_parents must be a positive number or 'uniform', not {expected_parents!r}."
             )
         self.expected_parents = None if self.uniform else check_positive("expected_parents", expected_parents)
-        self.max_parents = check_count("max_parents", max_parents, MOST_INPUTS - 1)
+        self.max_parents: Any = check_count("max_parents", max_parents, MOST_INPUTS - 1)
         self.labels, self.acyclic, self.self_loops = labels, acyclic, self_loops
 
     def set_knowledge(self, weights: Any, required: Any, forbidden: Any, regulators: Any) -> None:
@@ -152,30 +152,32 @@ class GraphLaw(PriorLaw):
 
     def arrays(self, expected_parents: Any = None, weights: Any = None, **_: NDArray) -> GraphPrior:
         counted, loops, caps = self._support()
+        most = int(caps.max())
         with np.errstate(divide="ignore", invalid="ignore"):
             log_weight = np.log((self.weights if weights is None else weights) * counted)
             log_size = np.where(np.arange(MOST_INPUTS + 1) <= caps[:, None], 0.0, -np.inf)
             if not self.uniform:
-                mean = self.expected_parents if expected_parents is None else expected_parents
-                log_sums = log_column_sums(log_weight, caps.max())
-                by_size = -np.arange(caps.max() + 1) * np.log1p(1 / mean) - log_sums
-                log_size[:, : caps.max() + 1] += np.where(np.isfinite(log_sums), by_size, -np.inf)
+                mean: Any = self.expected_parents if expected_parents is None else expected_parents
+                log_sums = log_column_sums(log_weight, most)
+                by_size = -np.arange(most + 1) * np.log1p(1 / mean) - log_sums
+                log_size[:, : most + 1] += np.where(np.isfinite(log_sums), by_size, -np.inf)
         log_weight[loops, loops] = 0.0
         prior = GraphPrior(log_weight, log_size, self.required, self.self_loops == "free", False)
         return prior.without_cycles(self.labels) if self.acyclic else prior
 
     def logp(self, value: TensorVariable, expected_parents: Any = None, weights: Any = None, **_: Any) -> Any:
         counted, loops, caps = self._support()
-        sizes, every = (value * counted).sum(axis=0), np.arange(caps.max() + 1)
+        most = int(caps.max())
+        sizes, every = (value * counted).sum(axis=0), np.arange(most + 1)
         open_edges = counted | np.diag(np.isin(np.arange(len(caps)), loops))
         allowed = pt.all(pt.eq(value, self.required) | (pt.eq(value, 1) & open_edges)) & pt.all(sizes <= caps)
         if weights is None:
             weights = pt.as_tensor(np.where(counted, self.weights, 1.0))
-            log_sums = log_column_sums(self.arrays(1.0).counted_weights(), caps.max())
+            log_sums = log_column_sums(self.arrays(1.0).counted_weights(), most)
             log_sums = np.where(every <= caps[:, None], log_sums, 0.0)
         else:
             weights = pt.switch(counted, weights, 1.0)
-            log_sums = symbolic_log_symmetric_sums(pt.switch(counted, weights, 1e-30).T, caps.max()).T
+            log_sums = symbolic_log_symmetric_sums(pt.switch(counted, weights, 1e-30).T, most).T
         mean = self.expected_parents if expected_parents is None else expected_parents
         mean = pt.as_tensor(1.0 if self.uniform else mean).astype("float64")
         log_odds = -pt.log1p(1 / mean)

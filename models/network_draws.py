@@ -31,9 +31,9 @@ class Distinct(NamedTuple):
             order = np.argsort(targets, kind="stable")
             targets = targets[order]
             own[targets, np.arange(len(targets)) - np.searchsorted(targets, targets)] = sources[order]
-        owners, sets = np.tile(np.arange(count), len(graphs)), sets.reshape(-1, MOST_INPUTS)
-        first, chosen = _distinct_rows(owners, *sets.T)
-        return cls(owners[first], sets[first].astype(np.int64), chosen.reshape(-1, count))
+        owners, rows = np.tile(np.arange(count), len(graphs)), sets.reshape(-1, MOST_INPUTS)
+        first, chosen = _distinct_rows(owners, *rows.T)
+        return cls(owners[first], rows[first].astype(np.int64), chosen.reshape(-1, count))
 
     def tables(self, nodes: Nodes) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
         """Batches of sets of one shape: their numbers, and counts ``[set, each parent..., class]``."""

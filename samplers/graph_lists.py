@@ -72,7 +72,7 @@ def _search(problem: Problem, node: int, rate: Rates) -> NDArray[np.int64]:
     largest = min(np.isfinite(prior.log_size[node]).sum() - 1 + prior.free_loops, MOST_INPUTS - len(required))
     beam = max(2, int(SCORED_SETS / count / max(len(candidates), 1)))
     chosen, keys, best = np.empty((1, 0), np.int64), np.zeros(1, np.int64), np.full(1, -np.inf)
-    kept, gains = [], []
+    kept, gains = list[NDArray](), list[NDArray]()
     for size in range(largest + 1):
         sets = np.full((len(chosen), MOST_INPUTS), -1)
         sets[:, : len(required)], sets[:, len(required) : len(required) + size] = required, chosen

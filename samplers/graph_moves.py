@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import inner_kernel, kernel
+from bayesieve.logic.compiled import as_int, inner_kernel, kernel
 from bayesieve.samplers.acceptance import Beliefs
 from bayesieve.samplers.graph_lists import Lists
 from bayesieve.samplers.graph_state import (
@@ -53,7 +53,7 @@ def edit_parent(net: Net, scoring: Scoring, node: int, rng: np.random.Generator)
     Like each move, it writes its proposal into ``net`` and returns the log Hastings ratio.
     """
     count, size = len(net.parents), list_members(net.parents[node], scoring.members)
-    kind, log_hastings = uniform_below(np.int64(3), rng.random()), 0.0
+    kind, log_hastings = uniform_below(as_int(3), rng.random()), 0.0
     adds, removes, entering = kind != 0, kind != 1, uniform_below(count, rng.random())
     leaving = scoring.members[uniform_below(max(size, 1), rng.random())]
     if (adds and holds(net.parents[node], entering)) or (
@@ -152,7 +152,7 @@ def _read_list(net: Net, plan: Plan, node: int, acyclic: bool) -> tuple[int, flo
                 total += weight * lists.tail[place]
                 break
         weight *= lists.step[place] if count else 1.0
-    return np.int64(count), lists.log_weight[plan.allowed[0]] + math.log(total) if count else 0.0, total
+    return as_int(count), lists.log_weight[plan.allowed[0]] + math.log(total) if count else 0.0, total
 
 
 @inner_kernel

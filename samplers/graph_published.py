@@ -14,7 +14,7 @@ from scipy.special import chdtri
 
 from bayesieve.data.errors import InputError
 from bayesieve.logic.cells import count_cells
-from bayesieve.logic.compiled import inner_kernel, kernel
+from bayesieve.logic.compiled import as_int, inner_kernel, kernel
 from bayesieve.logic.flip_score import LOG_RULES, is_essential
 from bayesieve.logic.node_score import Nodes, response_of, root_score
 from bayesieve.samplers.acceptance import Beliefs
@@ -82,7 +82,7 @@ def _screen_node(nodes: Nodes, node: int, size: int) -> tuple[NDArray[np.int64],
     sets = np.array(list(itertools.combinations(binary, size)), np.int64).reshape(-1, size)
     masks = np.broadcast_to(nodes.planes[0, node, :2], (len(sets), 1, 2, packed.planes.shape[1]))
     for members in sets.T:
-        planes = packed.planes[packed.first_plane[members, None] + [0, 1]]
+        planes = packed.planes[packed.first_plane[members, None] + np.arange(2)]
         masks = (masks[:, :, None] & planes[:, None, :, None]).reshape(
             len(sets), 2 * masks.shape[1], *masks.shape[2:]
         )
@@ -117,7 +117,7 @@ def _log_mixture(
     for member in members:
         key = key * count + member
     key, first, end = (
-        key * _TABLES + np.int64(truth),
+        key * _TABLES + as_int(truth),
         preferred.first[2 * node + size - 1],
         preferred.first[2 * node + size],
     )
@@ -205,21 +205,21 @@ def fill_terms(net: Net, scoring: Scoring, node: int, truth: np.uint64, terms: N
     nodes, size = scoring.nodes, list_members(net.parents[node], scoring.members)
     terms[:] = 0.0
     if size == 0 or not nodes.flip:
-        score_node(net, scoring, node, np.int64(0), terms[2:])
+        score_node(net, scoring, node, as_int(0), terms[2:])
         terms[2] -= _log_rules(size)
         return
     response, counts, zeros, ones = (
-        response_of(nodes, np.int64(0), node),
+        response_of(nodes, as_int(0), node),
         scoring.scratch.counter.counts,
         0,
         0,
     )
     for cell in range(count_cells(nodes.packed, response, scoring.members[:size], scoring.scratch.counter)):
-        value = np.int64(truth >> np.uint64(cell) & ONE)
+        value = as_int(truth >> np.uint64(cell) & ONE)
         terms[0] += counts[2 * cell + 1 - value]
         terms[1] += counts[2 * cell + value]
         zeros, ones = zeros + counts[2 * cell], ones + counts[2 * cell + 1]
-    lost = root_score(nodes.root, np.int64(response.totals[0]), np.int64(response.totals[1])) - root_score(
+    lost = root_score(nodes.root, as_int(response.totals[0]), as_int(response.totals[1])) - root_score(
         nodes.root, zeros, ones
     )
     terms[2] = log_prior(scoring.prior, node, scoring.members, size) - LOG_RULES[size] + lost

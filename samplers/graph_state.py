@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import inner_kernel
+from bayesieve.logic.compiled import as_int, inner_kernel
 from bayesieve.logic.flip_score import MOST_INPUTS, Rates
 from bayesieve.logic.node_score import Nodes, Scratch, node_scores
 from bayesieve.logic.packed import popcount
@@ -223,7 +223,7 @@ def redraw_rate(net: Net, scoring: Scoring, joint: NDArray[np.float64], rng: np.
         joint[rate] = scoring.rates.log_weight[rate]
     for node in range(len(net.parents)):
         if scoring.stale[node]:
-            score_node(net, scoring, node, np.int64(0), scoring.curves[node])
+            score_node(net, scoring, node, as_int(0), scoring.curves[node])
             scoring.stale[node] = False
         for rate in range(len(joint)):
             joint[rate] += scoring.curves[node, rate]
@@ -238,7 +238,7 @@ def redraw_rate(net: Net, scoring: Scoring, joint: NDArray[np.float64], rng: np.
 
 
 @inner_kernel
-def first_above(cumulative: NDArray[np.float64], value: float) -> int:
+def first_above(cumulative: NDArray, value: float) -> int:
     """Bisect."""
     low, high = 0, len(cumulative) - 1
     while low < high:

@@ -73,7 +73,7 @@ def parent_posterior(
     room.members[: choices.required] = prior.forced
     tally = new_tally(len(choices.log_weight), count, resolution, rng.random())
     sweep(nodes, new_scratch(nodes), flips, choices, room, tally)
-    inclusion, weights = np.zeros((len(prior.log_weight), count)), tally.weights[: tally.count[0]]
+    inclusion, weights = np.zeros((len(prior.log_weight), count)), tally.weights[: tally.used[0]]
     inclusion[choices.candidates] = tally.inclusion[: len(choices.candidates)] / tally.total
     inclusion[target] += tally.inclusion[-1] / tally.total
     inclusion[prior.forced] = 1.0

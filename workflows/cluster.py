@@ -65,7 +65,8 @@ def on_cluster(scheduler: Any, work: Callable, tasks: list[tuple[int, Any]]) -> 
 
 
 def _run(name: str, task: Any) -> Any:
-    return distributed.get_worker().plugins[name].unpacked()(task)
+    parcel: Any = distributed.get_worker().plugins[name]
+    return parcel.unpacked()(task)
 
 
 @contextmanager

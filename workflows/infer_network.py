@@ -151,7 +151,7 @@ def _is_two_state(family: NetworkFamily) -> bool:
     """Whether one flip rate makes sense. The errors of a cut through a continuum are no flips."""
     cuts, values = spread_cuts(family, FEWEST_CUTS), family.data.values
     doubtful = (values > cuts.min(axis=0)) & (values <= cuts.max(axis=0))
-    return family.levels.counts.max() <= 2 and doubtful.mean() <= MOST_DOUBTFUL
+    return bool(family.levels.counts.max() <= 2 and doubtful.mean() <= MOST_DOUBTFUL)
 
 
 def _movable(family: NetworkFamily) -> NDArray[np.bool_]:

@@ -142,10 +142,8 @@ def loo(
         own = np.unique(numbers[redone], return_inverse=True)[1]
         fold_of = deal(own, units.outcomes[redone, 0], max_refits, rng)
         folds = [redone[fold_of == fold] for fold in range(fold_of.max() + 1)]
-        options = {"precision": precision, "max_seconds": max_seconds}
-        forecasts = forecast_folds(
-            Refit(trace, model, var_name), folds, rng, Executor(n_jobs, scheduler), **options
-        )
+        refit, executor = Refit(trace, model, var_name), Executor(n_jobs, scheduler)
+        forecasts = forecast_folds(refit, folds, rng, executor, precision=precision, max_seconds=max_seconds)
         terms[np.concatenate(folds)] = np.concatenate([each.log_density for each in forecasts])
         shapes[redone], converged = 0.0, all(each.converged for each in forecasts)
     unit = units.name if len(labels) == len(numbers) else "group"

@@ -64,7 +64,10 @@ def test_graphml_keeps_names_and_signs():
 
 
 def test_published_models_are_read(shared_data):
-    models = {path.stem: bs.Network.read(path) for path in (shared_data / "boolean_models").glob("*.bnet")}
+    paths = {path.stem: path for path in (shared_data / "boolean_models").glob("*.bnet")}
+    with pytest.raises(bs.InputError, match="'v_Shc' has 27 inputs; the limit is 20"):
+        bs.Network.read(paths.pop("bbm004_erbb_receptor_signaling"))
+    models = {name: bs.Network.read(path) for name, path in paths.items()}
     cycle = models["bbm023_mammalian_cell_cycle_2006"]
     assert sorted(bs.attractors(cycle)["length"]) == [1, 7]  # as Faure et al. (2006) report
 
