@@ -84,7 +84,7 @@ def run_peer(peer, setting, tables, method=None):
         (script := Path(folder, "peer.R")).write_text(R_FRAME.format(peer=peer, body=PEERS[method or peer]))
         command = [rscript_for(peer), script, str(setting), *paths]
         text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    rows = pd.read_csv(io.StringIO(text), header=None, dtype={3: str, 4: str}).fillna("")
+    rows = pd.read_csv(io.StringIO(text), header=None, dtype={3: str, 4: str}, keep_default_na=False)
     return [
         (own[1].iloc[0], list(zip(own[2], own[3].str.split(), own[4].str.split(), strict=True)))
         for _, own in rows.groupby(0)
