@@ -27,6 +27,8 @@ from bayesieve.models.subset_prior import SubsetPrior
 from bayesieve.models.table import TableFamily
 
 DEFAULT_ALPHAS = (0.03, 0.1, 0.3, 0.9)  # the small ones let clean rules of many inputs through
+# Those fit many even rates so badly that large sets of noise beat the empty one by luck. This one fits them.
+EVEN_ALPHA, MANY_CLASSES = 100.0, 4
 
 
 class NoisyBoolean:
@@ -52,6 +54,7 @@ class NoisyBoolean:
         The indicators, one for each column.
     alpha
         A number, a random variable, or several numbers that are equally likely. One holds for all cells.
+        By default 0.03, 0.1, 0.3 and 0.9; with four classes or more, also 100.
     covariates
         A table of inputs that are always in, or the names of such columns of ``X``.
     cut
@@ -78,7 +81,7 @@ class NoisyBoolean:
         name: str,
         X: Any,
         gamma: TensorVariable,
-        alpha: Any = DEFAULT_ALPHAS,
+        alpha: Any = None,
         covariates: Any = None,
         *,
         cut: Any = "default",
@@ -91,14 +94,16 @@ class NoisyBoolean:
         data = supervised_data(X, gamma, observed, covariates, classes)
         if screen_order is not None and not (isinstance(screen_order, int | np.integer) and screen_order > 0):
             raise InputError(f"screen_order must be a positive whole number, not {screen_order!r}.")
-        alphas = None if random else check_alphas(alpha)
+        alphas = None if random else check_alphas(alpha, len(data[1].classes))
         family = BooleanFamily(*data, cut=cut, alpha=alphas, screen_order=screen_order)
         warn_of_constant(family)
         return add_likelihood(name, family, gamma, X=X, observed=observed, dims=dims, **random)
 
 
-def check_alphas(alpha: Any) -> list[float]:
-    """One or more positive numbers, as a list."""
+def check_alphas(alpha: Any, classes: int) -> list[float]:
+    """One or more positive numbers, as a list. None gives the default."""
+    if alpha is None:
+        return [*DEFAULT_ALPHAS, *[EVEN_ALPHA] * (classes >= MANY_CLASSES)]
     alphas = np.ravel(alpha).astype(float)
     if not (len(alphas) and np.all((alphas > 0) & np.isfinite(alphas))):
         raise InputError(f"alpha must be a positive number, or several, not {alpha!r}.")

@@ -8,7 +8,7 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from bayesieve.data.inputs import Columns, check_classes, check_rows
-from bayesieve.models.boolean import DEFAULT_ALPHAS, NoisyBoolean
+from bayesieve.models.boolean import NoisyBoolean
 from bayesieve.models.indicators import by_name
 from bayesieve.models.probit import MultinomialProbit
 from bayesieve.models.subset import Subset
@@ -22,7 +22,7 @@ def boolean_model(
     max_size: int | None = None,
     weights: Any = None,
     forced: Any = None,
-    alpha: Any = DEFAULT_ALPHAS,
+    alpha: Any = None,
     covariates: Any = None,
     cut: Any = "default",
     screen_order: int | None = None,

@@ -21,7 +21,6 @@ from bayesieve.diagnostics.credible import credible_sets
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.inclusion import probabilities
 from bayesieve.diagnostics.predict import predict
-from bayesieve.models.boolean import DEFAULT_ALPHAS
 from bayesieve.models.builders import boolean_model, probit_model
 from bayesieve.workflows.sample import DEFAULT_MAX_SECONDS, available_cores, sample
 
@@ -184,7 +183,7 @@ class BooleanClassifier(_Sieve):
         max_size: int | None = None,
         weights: Any = None,
         forced: Any = None,
-        alpha: Any = DEFAULT_ALPHAS,
+        alpha: Any = None,
         covariates: Any = None,
         cut: Any = "default",
         screen_order: int | None = None,

@@ -130,3 +130,16 @@ def test_fitting_after_the_outcome_changed_is_refused(table, first_label):
 def test_indicators_of_the_wrong_length_are_refused(table):
     with pm.Model(), pytest.raises(bs.InputError, match="for 2 variables, but the table has 3"):
         bs.NoisyBoolean("y", table[0], bs.Subset("gamma", shape=2), observed=table[1])
+
+
+def test_noise_in_many_even_classes_is_no_evidence_for_large_sets():
+    def log_bayes_factor(seed, alpha):
+        rng = np.random.default_rng(seed)
+        X, y = rng.integers(2, size=(200, 14)), rng.integers(6, size=200)
+        return bs.bayes_factor(bs.exact(bs.boolean_model(X, y, alpha=alpha))).log
+
+    by_default, small_alphas_alone = (
+        np.median([log_bayes_factor(seed, alpha) for seed in range(7)])
+        for alpha in (None, (0.03, 0.1, 0.3, 0.9))
+    )
+    assert by_default < np.log(3) < small_alphas_alone
