@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,8 @@ class Verdict:
         Whether the posterior was enumerated.
     exhaustive_order
         The size up to which every subset was scored, if the sampler said.
+    advice
+        What to do about the problems.
     """
 
     problems: tuple[str, ...] = ()
@@ -56,6 +58,7 @@ class Verdict:
     ess: float = np.inf
     exact: bool = False
     exhaustive_order: int | None = None
+    advice: str = "sample for longer, by a larger `max_seconds` in bs.sample (or --max-seconds)"
 
     @property
     def converged(self) -> bool:
@@ -77,9 +80,7 @@ class Verdict:
         """The problems, the cautions, and what to do next."""
         lines = [*self.problems]
         if self.problems:
-            lines.append(
-                "Next: sample for longer, by a larger `max_seconds` in bs.sample (or --max-seconds)."
-            )
+            lines.append(f"Next: {self.advice}.")
         if self.exhaustive_order and not self.exact:
             lines.append(
                 f"Every set of up to {self.exhaustive_order} variables was scored; larger ones were sampled."
@@ -119,7 +120,11 @@ def check(trace: xr.DataTree, var_name: str | None = None, *, precision: float |
         return Verdict(cautions=cautions, exact=True)
     verdict = judge(fit.indicators, dict(_series(fit)), fit.index, precision)
     exhaustive_order = None if order is None else int(order.min())
-    return Verdict(**{**vars(verdict), "cautions": cautions, "exhaustive_order": exhaustive_order})
+    if fit.statistic("published") is not None:
+        verdict = replace(verdict, advice="use the default moves, which mix far better")
+    elif "precision" not in fit.posterior.attrs:
+        verdict = replace(verdict, advice="take more draws, or let bs.sample run until they are enough")
+    return replace(verdict, cautions=cautions, exhaustive_order=exhaustive_order)
 
 
 def judge(
@@ -189,6 +194,8 @@ def _cautions(fit: Fit, share_at_limit: float) -> Iterator[str]:
     if share_at_limit > LARGEST_SHARE_AT_LIMIT:
         what, setting = ("draws", "max_size") if fit.indicators.ndim == 3 else ("parent sets", "max_parents")
         yield f"{share_at_limit:.0%} of {what} are as large as `{setting}` allows. Try raising it."
+    if fit.statistic("published") is not None:
+        yield "The published moves take small steps, so all chains can miss one mode. The default ones search."
     if len(fit.indicators) == 1:
         yield "There is one chain, so a mode that it never found would go unnoticed. Run four."
     if "diverging" in fit.statistics and (count := int(fit.statistics["diverging"].sum())):

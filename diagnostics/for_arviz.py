@@ -11,13 +11,16 @@ import xarray as xr
 from bayesieve.diagnostics.answers import check_count
 from bayesieve.diagnostics.fit import Fit
 
+TIE_BREAK = 5e-7  # far above the rounding of a log posterior, and below anything that is printed
+
 
 def monitored(trace: xr.DataTree, count: int = 6, *, var_name: str | None = None) -> xr.DataTree:
     """A small trace for ``arviz.summary``, ``plot_trace``, ``plot_rank`` and the like.
 
     Most indicators never move, which gives ArviZ thousands of empty panels, NaN for R-hat, and no ranks.
     This keeps the log posterior, the size, the ``count`` indicators that vary most and the model's scalar
-    variables, less any that are constant.
+    variables, less any that are constant. Ties are broken at random, by under a millionth, since ArviZ's
+    test of ranks rejects any discrete chain otherwise.
 
     Examples
     --------
@@ -40,6 +43,8 @@ def monitored(trace: xr.DataTree, count: int = 6, *, var_name: str | None = None
         ]
         draws[name] = (("chain", "draw", "indicator"), flat[:, :, chosen])
         draws["indicator"] = [label.replace("$", r"\$") for label in labels]  # or matplotlib reads maths
+    rng = np.random.default_rng(0)
+    draws = draws.map(lambda values: values + TIE_BREAK * rng.random(values.shape))
     draws = draws.assign_coords(chain=fit.posterior["chain"], draw=fit.posterior["draw"])
     return xr.DataTree(children={"posterior": xr.DataTree(draws)})
 

@@ -85,7 +85,7 @@ class Sampler(ABC):
         if moves not in ("default", "published"):
             raise InputError(f"moves must be 'default' or 'published', not {moves!r}.")
         self.published = moves == "published"
-        self.facts: dict[str, int] = {}  # recorded with the draws, as statistics
+        self.facts = {"published": 1} if self.published else {}  # recorded with the draws, as statistics
 
     @abstractmethod
     def chain(

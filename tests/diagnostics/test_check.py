@@ -32,7 +32,7 @@ def test_chains_that_disagree_on_a_variable_fail(draws):
     verdict = bs.check(trace_of(draws))
     assert not verdict
     assert "disagree on 500: from 0.00 to 1.00" in repr(verdict)
-    assert "max_seconds" in verdict._repr_html_()
+    assert "take more draws" in verdict._repr_html_()
 
 
 def test_a_slow_indicator_gets_a_large_error(draws):
@@ -55,3 +55,11 @@ def test_it_speaks_up_when_the_posterior_piles_against_the_cap():
     y = X[:, 0] & X[:, 1] & X[:, 2]
     assert "max_size" in repr(bs.check(bs.sample(bs.boolean_model(X, y, max_size=2))))
     assert not bs.check(bs.sample(bs.boolean_model(X, y))).cautions
+
+
+def test_the_published_moves_get_a_caution_and_their_own_advice():
+    X, y, _ = bs.simulate.parity(variables=30, random_seed=0)
+    model = bs.boolean_model(X, y)
+    published = bs.check(bs.sample(model, moves="published", precision=0.2, random_seed=0), precision=1e-6)
+    assert "Next: use the default moves" in repr(published) and "can miss one mode" in repr(published)
+    assert "published" not in repr(bs.check(bs.sample(model, exact=False, random_seed=0)))
