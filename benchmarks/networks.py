@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import bayesieve as bs
-from bayesieve.data.network import Rule
+from bayesieve.data.rule import Rule
 from bayesieve.diagnostics.network_scores import rule_scores
 from bayesieve.logic.node_score import pack_nodes
 from bayesieve.models.subset import log_binomials
@@ -52,8 +52,7 @@ PEERS = {
     "bnlearn": """
         held <- table$intervened; table$intervened <- NULL; table[] <- lapply(table, factor); set.seed(1)
         more <- if (is.null(held)) list() else
-          list(score = "mbde",
-               exp = sapply(names(table), function(node) which(held == node), simplify = FALSE))
+          list(score = "mbde", exp = split(which(held != ""), held[held != ""]))
         used <- system.time(found <- do.call(hc, c(list(table, restart = setting, perturb = 5), more)))
         for (node in names(table)) say(node, parents(found, node), 0)""",
 }

@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import typer
 
 from bayesieve.cli.folder import choose_folder, write_csv
 from bayesieve.cli.terminal import NOT_CONVERGED, show
 from bayesieve.data import simulate
+from bayesieve.data.network import Network
 
 RULE = "SHC | (FAK ^ IRS1)"
 CIRCUIT = {"A": "~D", "B": "A", "C": "A & ~B", "D": "B | E", "E": "C ^ D"}
@@ -48,15 +48,8 @@ def _planted() -> pd.DataFrame:
     return X.assign(active=y)
 
 
-def _time_series(n_series: int = 12, length: int = 10) -> pd.DataFrame:
-    rng = np.random.default_rng(1)
-    state = pd.DataFrame(rng.integers(2, size=(n_series, len(CIRCUIT))), columns=list(CIRCUIT))
-    steps = []
-    for time in range(length):
-        steps.append(state.assign(series=range(1, n_series + 1), time=time))
-        following = pd.DataFrame({gene: simulate.holds(rule, state) for gene, rule in CIRCUIT.items()})
-        state = (following ^ (rng.random(state.shape) < 0.05)).astype(int)
-    return pd.concat(steps).sort_values(["series", "time"])[["series", "time", *CIRCUIT]]
+def _time_series() -> pd.DataFrame:
+    return Network.from_rules(CIRCUIT).simulate(10, series=12, noise=0.05, random_seed=1)
 
 
 def _biopsies() -> pd.DataFrame:

@@ -21,7 +21,7 @@ from bayesieve.cli.report_finding import finding
 from bayesieve.cli.report_methods import CITATIONS, cut_rule, methods, settings
 from bayesieve.cli.report_trust import trust
 from bayesieve.cli.report_words import counted, percent, readable
-from bayesieve.data.network import NO_RULE
+from bayesieve.data.rule import NO_RULE
 from bayesieve.diagnostics.plots import plot_chains, plot_inclusion
 from bayesieve.diagnostics.truth_table import truth_table
 from bayesieve.models.cell_posterior import describe

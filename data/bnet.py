@@ -1,19 +1,15 @@
 """BoolNet's text format: a line ``target, formula`` for each node."""
 
+import ast
 import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-
 from bayesieve.data.errors import InputError
-from bayesieve.data.simulate_rules import holds
-from bayesieve.logic.formula import Formula, Literal, render, without_xor
+from bayesieve.logic.formula import Formula, Literal, join, negate, render, without_xor
 
-MOST_RULE_INPUTS = 20
+_GATES = {ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"}
 _NAME = re.compile(r"[^\s!~&|^()]+")
 _RENAMED = re.compile(r'#\s*(\w+) stands for ("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*"|-?\d+)$')
 _CONSTANTS = {"0": False, "false": False, "1": True, "true": True}
@@ -40,35 +36,47 @@ def parse(text: str, source: str) -> tuple[dict[str, str], dict[str, Any]]:
     return rules, renamed
 
 
-def truth_tables(rules: Mapping[str, str]) -> tuple[list[str], list[tuple[list[int], NDArray[np.bool_]]]]:
-    """All names, and for each its inputs and truth table. A name without a rule keeps its value."""
-    words = [
-        word
-        for formula in rules.values()
-        for word in _NAME.findall(formula)
-        if word.lower() not in _CONSTANTS
-    ]
+def formulas(rules: Mapping[str, str]) -> tuple[list[str], list[tuple[list[int], Formula]]]:
+    """All names, each with its inputs and a formula in their positions. An input keeps its value."""
+    words = [word for text in rules.values() for word in _names_in(text)]
     places = {name: place for place, name in enumerate(dict.fromkeys([*rules, *words]))}
-    return list(places), [_truth_table(name, rules.get(name, name), places) for name in places]
+    return list(places), [_formula(name, rules.get(name, name), places) for name in places]
 
 
-def _truth_table(name: str, formula: str, places: dict[str, int]) -> tuple[list[int], NDArray[np.bool_]]:
-    inputs = sorted({places[word] for word in _NAME.findall(formula) if word.lower() not in _CONSTANTS})
-    if len(inputs) > MOST_RULE_INPUTS:
-        raise InputError(f"The rule of {name!r} has {len(inputs)} inputs; the limit is {MOST_RULE_INPUTS}.")
-    levels = np.indices([2] * len(inputs), np.uint8).reshape(len(inputs), 2 ** len(inputs))
-    states = pd.DataFrame(levels.T, columns=[f"x{place}" for place in inputs])
+def _names_in(text: str) -> list[str]:
+    return [word for word in _NAME.findall(text) if word.lower() not in _CONSTANTS]
 
-    def column(word: re.Match) -> str:
-        return f"is{_CONSTANTS[word[0].lower()]}" if word[0].lower() in _CONSTANTS else f"x{places[word[0]]}"
+
+def _formula(name: str, text: str, places: dict[str, int]) -> tuple[list[int], Formula]:
+    inputs = sorted({places[word] for word in _names_in(text)})
+
+    def symbol(word: re.Match) -> str:
+        constant = _CONSTANTS.get(word[0].lower())
+        return f"x{inputs.index(places[word[0]])}" if constant is None else str(constant)
 
     try:
-        truth = holds(
-            _NAME.sub(column, formula).replace("!", "~").strip(), states.assign(isTrue=1, isFalse=0)
+        return inputs, _from_tree(
+            ast.parse(_NAME.sub(symbol, text).replace("!", "~").strip(), mode="eval").body
         )
-    except InputError:
-        raise InputError(f"The rule of {name!r} is no formula in ! & | and brackets: {formula!r}.") from None
-    return inputs, np.asarray(truth, bool)
+    except (SyntaxError, ValueError):
+        raise InputError(f"The rule of {name!r} is no formula in ! & | and brackets: {text!r}.") from None
+
+
+def _from_tree(node: ast.expr) -> Formula:
+    match node:
+        case ast.Name(symbol):
+            return Literal(int(symbol[1:]), (1,))
+        case ast.Constant(bool(value)):
+            return value
+        case ast.UnaryOp(ast.Invert(), operand):
+            return negate(_from_tree(operand))
+        case ast.BinOp(op=gate):
+            parts: list[ast.expr] = []  # a chain may be too long for recursion
+            while isinstance(node, ast.BinOp) and type(node.op) is type(gate):
+                parts.append(node.right)
+                node = node.left
+            return join(_GATES[type(gate)], [_from_tree(part) for part in (node, *parts)])
+    raise ValueError
 
 
 def plain_names(names: Sequence) -> list[str]:
@@ -85,10 +93,10 @@ def plain_names(names: Sequence) -> list[str]:
     return [plain[node] for node in range(len(names))]
 
 
-def compose(names: Sequence, parents: Sequence[Sequence[int]], formulas: Sequence[Formula]) -> str:
+def compose(names: Sequence, parents: Sequence[Sequence[int]], rules: Sequence[Formula]) -> str:
     """Write formulas, whose inputs are positions in each node's parents."""
     plain, lines = plain_names(names), ["targets, factors"]
-    for name, own, formula in zip(plain, parents, formulas, strict=True):
+    for name, own, formula in zip(plain, parents, rules, strict=True):
 
         def literal(leaf: Literal, own: Sequence[int] = own) -> str:
             return ("" if leaf.levels == (1,) else "!") + plain[own[leaf.input]]

@@ -1,11 +1,11 @@
 """One Boolean network: a rule for each node. It can be read, written and simulated."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,46 +13,14 @@ from numpy.typing import NDArray
 
 from bayesieve.data import bnet
 from bayesieve.data.errors import InputError, unknown_name
+from bayesieve.data.rule import Rule, WideRule, rule_of
 from bayesieve.logic.dynamics import Circuit
-from bayesieve.logic.formula import Formula, Input, write
-from bayesieve.logic.minimise import all_states, shortest
+from bayesieve.logic.formula import Input, evaluate
 
 if TYPE_CHECKING:
     import networkx as nx
 
-NO_RULE = "(no rule)"
 SETTLED = 0.25  # a root that is on or off but for this share is constant; any other is an input
-
-
-class Rule(NamedTuple):
-    """A node's parents, in ascending order, and its truth table, with the first parent most significant."""
-
-    parents: tuple[int, ...]
-    truth: tuple[bool, ...]  # empty for a root
-
-    @classmethod
-    def reduced(cls, parents: Any, truth: Any) -> "Rule":
-        """Leave out the parents that the table ignores."""
-        table = np.reshape(truth, (2,) * len(parents))
-        used = [bool((table != np.flip(table, axis)).any()) for axis in range(table.ndim)]
-        table = table[tuple(slice(None) if use else 0 for use in used)]
-        kept = tuple(int(parent) for parent, use in zip(parents, used, strict=True) if use)
-        return cls(kept, tuple(table.ravel().astype(bool).tolist()) if kept else ())
-
-    @property
-    def formula(self) -> Formula:
-        """A short formula, whose inputs are positions in ``parents``."""
-        levels = [2] * len(self.parents)
-        return shortest(all_states(levels), self.truth, levels)
-
-    def text(self, inputs: list[Input]) -> str:
-        """The formula, given how to print each node."""
-        return write(self.formula, [inputs[parent] for parent in self.parents]) if self.parents else NO_RULE
-
-    def sign(self, position: int) -> int:
-        """1 if a parent only ever turns the node on, -1 if only off, and else 0."""
-        change = np.diff(np.reshape(self.truth, (2,) * len(self.parents)).astype(int), axis=position)
-        return int(change.max() > 0) - int(change.min() < 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,19 +46,16 @@ class Network:
     """
 
     names: list
-    rules: list[Rule]
+    rules: Sequence[Rule | WideRule]
     root_rates: NDArray[np.float64]
 
     @classmethod
     def from_rules(cls, rules: Mapping[str, str]) -> "Network":
         """Build one from formulas in ``! & |``. A name without a rule is an input, which keeps its value."""
-        names, tables = bnet.truth_tables(rules)
-        reduced = [Rule.reduced(*table) for table in tables]
-        rates = [
-            np.nan if rule.parents else float(table[1][0])
-            for rule, table in zip(reduced, tables, strict=True)
-        ]
-        return cls(names, reduced, np.array(rates))
+        names, formulas = bnet.formulas(rules)
+        made, all_off = [rule_of(*each) for each in formulas], np.zeros((1, len(names)), np.int8)
+        constants = np.concatenate([evaluate(formula, all_off) for _, formula in formulas])
+        return cls(names, made, np.where([bool(rule.parents) for rule in made], np.nan, constants))
 
     @classmethod
     def read(cls, path: str | os.PathLike) -> "Network":
@@ -175,11 +140,12 @@ class Network:
     def circuit(self, held: Mapping | None = None) -> Circuit:
         """The network without noise, as kernels take it."""
         rules = self._closed_rules()
+        truths = [rule.truth for rule in rules]
         return Circuit(
             np.cumsum([0, *(len(rule.parents) for rule in rules)]),
             np.array([parent for rule in rules for parent in rule.parents], np.int64),
-            np.cumsum([0, *(len(rule.truth) for rule in rules)]),
-            np.array([value for rule in rules for value in rule.truth], np.uint8),
+            np.cumsum([0, *map(len, truths)]),
+            np.array([value for truth in truths for value in truth], np.uint8),
             self._held_levels(held),
         )
 
@@ -215,11 +181,10 @@ class Network:
         order = [
             node for node in (self._in_order() if series is None else range(len(levels))) if levels[node] < 0
         ]
-        truths = [np.array(rule.truth or [False]) for rule in self.rules]
         for before, after in times:
             for node in order:
                 parents = list(self.rules[node].parents)
-                value = truths[node][values[:, before][..., parents] @ 2 ** np.arange(len(parents))[::-1]]
+                value = self.rules[node].values(values[:, before][..., parents])
                 values[:, after, node] = value ^ (
                     rng.random(value.shape) < (noise if parents else self.root_rates[node])
                 )
@@ -240,7 +205,7 @@ class Network:
                 f"{name!r} lies on a feedback loop, so there are no independent rows. Give `series`."
             ) from None
 
-    def _closed_rules(self) -> list[Rule]:
+    def _closed_rules(self) -> list[Rule | WideRule]:
         def closed(node: int, rate: float) -> Rule:
             return Rule((node,), (False, True)) if SETTLED < rate < 1 - SETTLED else Rule((), (rate > 0.5,))
 

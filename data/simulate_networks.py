@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesieve.data.errors import InputError
-from bayesieve.data.network import Network, Rule
+from bayesieve.data.network import Network
+from bayesieve.data.rule import Rule
 from bayesieve.logic.flip_score import MOST_INPUTS, draw_rule
 
 MOST_REJECTIONS = 5000

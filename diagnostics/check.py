@@ -195,7 +195,7 @@ def _cautions(fit: Fit, share_at_limit: float) -> Iterator[str]:
         what, setting = ("draws", "max_size") if fit.indicators.ndim == 3 else ("parent sets", "max_parents")
         yield f"{share_at_limit:.0%} of {what} are as large as `{setting}` allows. Try raising it."
     if fit.statistic("published") is not None:
-        yield "The published moves take small steps, so all chains can miss one mode. The default ones search."
+        yield "The published moves take small steps, so all chains can miss one mode. Try the default."
     if len(fit.indicators) == 1:
         yield "There is one chain, so a mode that it never found would go unnoticed. Run four."
     if "diverging" in fit.statistics and (count := int(fit.statistics["diverging"].sum())):

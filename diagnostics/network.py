@@ -63,17 +63,13 @@ def noise_rates(trace: xr.DataTree, *, var_name: str | None = None) -> pd.DataFr
     """
     from scipy.stats import beta
 
-    fit, rng, rows = Fit(trace, var_name), np.random.default_rng(0), []
+    fit, rows = Fit(trace, var_name), []
     family = network_family_of(fit)
     if family.noise == "flip":
-        states = list(fit.states(RATE_DRAWS))
-        repeats = [max(1, round(state.share * RATE_DRAWS)) for state in states]
-        drawn = [
-            cast(NetworkFamily, state.family).draw_flip_rate(state.indicators, rng)
-            for state, count in zip(states, repeats, strict=True)
-            for _ in range(count)
-        ]
-        rows.append(("flip_rate", "", np.mean(drawn), *np.quantile(drawn, [0.025, 0.975]), 1.0))
+        mean, variance = _flip_rate_moments(fit)
+        size = mean * (1 - mean) / max(variance, 1e-18) - 1  # given the rules, the posterior is a Beta
+        interval = beta(mean * size, (1 - mean) * size).interval(0.95) if variance > 1e-15 else (mean, mean)
+        rows.append(("flip_rate", "", mean, *np.minimum(interval, 0.5), 1.0))
     for node, share in enumerate(1 - fit.indicators.any(axis=2).mean(axis=(0, 1))):
         if share > 0 and family.candidates[node]:
             rate = beta(*_root_shapes(family, node))
@@ -110,6 +106,16 @@ def network_of(family: NetworkFamily, draws: RuleDraws, numbers: NDArray[np.int6
         ones, others = _root_shapes(family, node)
         rates[node] = ones / (ones + others) if family.candidates[node] else family.is_on(node)
     return Network(family.names, rules, rates)
+
+
+def _flip_rate_moments(fit: Fit) -> tuple[float, float]:
+    values, weights = [], []
+    for state in fit.states(RATE_DRAWS):
+        family = cast(NetworkFamily, state.family)
+        values.append(family.rates.values)
+        weights.append(state.share * family.rate_weights(state.indicators))
+    mean = np.average(np.concatenate(values), weights=np.concatenate(weights))
+    return mean, np.average((np.concatenate(values) - mean) ** 2, weights=np.concatenate(weights))
 
 
 def _root_shapes(family: NetworkFamily, node: int) -> tuple[float, float]:

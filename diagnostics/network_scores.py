@@ -8,10 +8,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
-from bayesieve.data.network import Network, Rule
+from bayesieve.data.network import Network
+from bayesieve.data.rule import Rule, WideRule
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.inclusion import probabilities
 from bayesieve.diagnostics.network import best_network, network_family_of
+from bayesieve.logic.formula import Literal, substitute
 from bayesieve.models.graph import edge_mask
 
 
@@ -90,7 +92,11 @@ def rule_scores(network: Network, reference: Network) -> dict[str, float]:
     }
 
 
-def _renumbered(rule: Rule, parents: list[int]) -> Rule:
+def _renumbered(rule: Rule | WideRule, parents: list[int]) -> Rule | WideRule:
+    if isinstance(rule, WideRule):
+        ranks = np.argsort(np.argsort(parents)).tolist()
+        moved = substitute(rule.formula, lambda leaf: Literal(ranks[leaf.input], leaf.levels))
+        return WideRule(tuple(sorted(parents)), moved)
     if not parents:
         return rule
     return Rule.reduced(

@@ -141,6 +141,15 @@ class Family(ABC):
     def pointwise(self, indicators: NDArray) -> NDArray[np.float64]:
         """Each unit's log probability given this draw and the other units, for leave-one-out."""
 
+    @property
+    def has_factors(self) -> bool:
+        """Whether an enumerated posterior is a product, whose factors `pointwise_factors` scores."""
+        return False
+
+    def pointwise_factors(self, indicators: NDArray) -> NDArray[np.float64]:
+        """``[factor, unit]``: terms that add up to `pointwise`."""
+        return self.pointwise(indicators)[None]
+
 
 @dataclass(eq=False)
 class Supervised(Family):

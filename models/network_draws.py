@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.data.network import Rule
+from bayesieve.data.rule import Rule
 from bayesieve.logic.flip_score import MOST_INPUTS, Rates, draw_essential, used_inputs
 from bayesieve.logic.node_score import ALPHA, Nodes, scores_of
 from bayesieve.logic.packed import MISSING

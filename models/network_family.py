@@ -311,6 +311,14 @@ class NetworkFamily(Family):
         surprise = sum(node.surprise(likely) for node in self._each_node(parent_sets(indicators)))
         return -np.logaddexp.reduce(np.log(weights[likely, None]) + surprise, axis=0)
 
+    @property
+    def has_factors(self) -> bool:
+        return self.lagged and len(self.rates.values) == 1  # an unknown flip rate ties the nodes together
+
+    def pointwise_factors(self, indicators: NDArray) -> NDArray[np.float64]:
+        only_rate = np.zeros(1, np.int64)
+        return -np.array([node.surprise(only_rate)[0] for node in self._each_node(parent_sets(indicators))])
+
 
 def _cells(codes: NDArray[np.uint8], sets: NDArray, levels: NDArray) -> tuple[NDArray, NDArray[np.bool_]]:
     """`Node.cells_of` for all nodes at once: ``[row, node]`` cells, and whether a parent is missing."""

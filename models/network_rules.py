@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
-from bayesieve.data.network import NO_RULE
+from bayesieve.data.rule import NO_RULE
 from bayesieve.logic.formula import Input, literals, write
 from bayesieve.logic.minimise import all_states, shortest
 from bayesieve.models.cell_posterior import describe

@@ -175,6 +175,8 @@ def _weighted(fit: Fit) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     A weight is one over the unit's probability given the draw and the other units. With rates and
     coefficients summed out these vary far less than the usual ones, so they aren't smoothed.
     """
+    if fit.family.has_factors and fit.constant("exact") is not None:
+        return _weighted_by_factor(fit)
     states = list(some_states(fit, MOST_DRAWS))
     counts = np.array([len(state.draws) for state in states])
     log_weights = np.empty((len(states), len(units_of(fit.family).places)))
@@ -187,6 +189,16 @@ def _weighted(fit: Fit) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         if not largest[unit] <= LARGEST_SHARE * counts.sum():
             shapes[unit] = max(shapes[unit], 1.0)
     return -log_means, shapes
+
+
+def _weighted_by_factor(fit: Fit) -> tuple[NDArray, NDArray]:
+    """`_weighted` for each factor of a posterior alone. The product of hundreds of weights would be wild."""
+    total, largest, draws = np.zeros(1), np.zeros(1), 0
+    for state in some_states(fit, MOST_DRAWS):
+        weights = np.exp(-state.family.pointwise_factors(state.indicators))
+        total, largest = total + len(state.draws) * weights, np.maximum(largest, weights)
+        draws += len(state.draws)
+    return -np.log(total / draws).sum(axis=0), 1.0 * (largest > LARGEST_SHARE * total).any(axis=0)
 
 
 def _pareto_shape(log_weights: NDArray[np.float64]) -> float:

@@ -64,10 +64,7 @@ def test_graphml_keeps_names_and_signs():
 
 
 def test_published_models_are_read(shared_data):
-    paths = {path.stem: path for path in (shared_data / "boolean_models").glob("*.bnet")}
-    with pytest.raises(bs.InputError, match="'v_Shc' has 27 inputs; the limit is 20"):
-        bs.Network.read(paths.pop("bbm004_erbb_receptor_signaling"))
-    models = {name: bs.Network.read(path) for name, path in paths.items()}
+    models = {path.stem: bs.Network.read(path) for path in (shared_data / "boolean_models").glob("*.bnet")}
     cycle = models["bbm023_mammalian_cell_cycle_2006"]
     assert sorted(bs.attractors(cycle)["length"]) == [1, 7]  # as Faure et al. (2006) report
 
@@ -99,3 +96,21 @@ def test_random_networks_are_acyclic_with_essential_rules(nodes, parents, seed):
     assert nx.is_directed_acyclic_graph(nx.DiGraph(network.edges[["source", "target"]].to_numpy().tolist()))
     assert max(sizes) <= 2
     assert parents[0] == 0 or sizes.count(0) == 2
+
+
+@pytest.mark.parametrize("count", [12, 40])
+def test_a_rule_too_wide_for_a_table_is_simulated_signed_and_written(count, tmp_path):
+    inputs = [f"g{number}" for number in range(count)]
+    network = bs.Network.from_rules({"out": f"g0 & !g1 | {' & '.join(inputs[2:])}"})
+    network.write(tmp_path / "wide.bnet")
+    for each in (network, bs.Network.read(tmp_path / "wide.bnet")):
+        data = each.simulate(2, series=200, noise=0, random_seed=0)
+        before, after = data[data["time"] == 0].astype(bool), data[data["time"] == 1]
+        assert list(after["out"]) == list(before["g0"] & ~before["g1"] | before[inputs[2:]].all(axis=1))
+        assert each.edges.query("target == 'out'")["sign"].tolist() == [1, -1, *[1] * (count - 2)]
+    held = dict.fromkeys(inputs, 1)
+    if count <= 20:
+        assert bs.attractors(network, held=held)["length"].tolist() == [1]
+    else:
+        with pytest.raises(bs.InputError, match="40 inputs"):
+            bs.attractors(network, held=held)

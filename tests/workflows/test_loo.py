@@ -7,6 +7,7 @@ import reference
 from scipy.special import logsumexp
 
 import bayesieve as bs
+from bayesieve.models.network_family import NetworkFamily
 from bayesieve.workflows import loo as module
 
 PYTHON = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
@@ -113,10 +114,11 @@ def test_fits_of_other_rows_outcomes_or_groups_are_not_compared():
 
 
 @pytest.mark.parametrize("kind", ["boolean", "probit", "series"])
-def test_pymcs_log_likelihood_has_the_leave_one_out_term_of_each_unit(kind):
+def test_pymcs_log_likelihood_has_the_leave_one_out_term_of_each_unit(kind, monkeypatch):
     trace = fits.fit(kind).sel(draw=slice(0, 49))
     found = pm.compute_log_likelihood(trace, model=fits.model(kind), extend_inferencedata=False, **PYTHON)
     (terms,) = (values.values.reshape(200, -1) for values in found.values())
+    monkeypatch.setattr(NetworkFamily, "has_factors", False)  # PyMC has one term for all nodes
     expected = module._weighted(module.Fit(trace))[0]
     np.testing.assert_allclose(np.log(200) - logsumexp(-terms, axis=0), expected)
 
