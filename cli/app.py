@@ -32,10 +32,9 @@ from bayesieve.cli.options import (
     with_groups,
 )
 from bayesieve.cli.terminal import NOT_CONVERGED, importing, show_warning, tell
-from bayesieve.data.errors import InputError
+from bayesieve.data.errors import InputError, MissingExtra
 
 FAILED, BAD_INPUT = 1, 2
-EXTRAS = {"biodivine_aeon": "networks", "dask": "dask", "distributed": "dask"}
 
 app = typer.Typer(
     add_completion=False,
@@ -212,10 +211,8 @@ def run_command(arguments: Sequence[str]) -> int:
         return _fail(f"Memory ran out. {error} Use fewer variables, or fewer --jobs.", FAILED)
     except OSError as error:
         return _fail(f"{error}. No results were written.", FAILED)
-    except ModuleNotFoundError as error:
-        if error.name not in EXTRAS:
-            raise
-        return _fail(f"This needs {error.name}: pip install 'bayesieve[{EXTRAS[error.name]}]'", FAILED)
+    except MissingExtra as error:
+        return _fail(str(error), FAILED)
     finally:
         sys.argv = typed
     return 0

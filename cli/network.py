@@ -69,7 +69,7 @@ def _rows(table: Table, course: Course, drop: list[str]) -> dict[str, pd.Series]
             if role == "series" or column.dtype.kind in "iuf":
                 rows[role] = column
                 table.notes.append(
-                    f"Column {name!r} is each row's {role}, no gene. To ignore it: --drop {name}"
+                    f"Column {name!r} is each row's {role}, not a gene. To ignore it: --drop {name}"
                 )
                 tell(table.notes[-1])
     if not rows.keys() & {"series", "time"}:

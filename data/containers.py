@@ -1,16 +1,14 @@
 """Binary formats, read by their own libraries: AnnData, Parquet and PLINK's .bed."""
 
-import importlib
 import warnings
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesieve.data.cells import Dialect
-from bayesieve.data.errors import InputError, listing, unknown_name
+from bayesieve.data.errors import InputError, from_extra, listing, unknown_name
 from bayesieve.data.grid import cell_text, find_table
 from bayesieve.data.layouts import PEDIGREE, pedigree_sheet, read_grid
 from bayesieve.data.numbers import check_memory, compact
@@ -19,9 +17,9 @@ from bayesieve.data.table import Sheet, distinct_names
 
 def read_anndata(path: Path, layer: str | None) -> Sheet:
     """Cells by genes from `X` or a layer, dense or sparse, with `obs` and `var`."""
-    io = _library("anndata.io")
+    io = from_extra("formats", "anndata.io")
     notes: list[str] = []
-    with _library("h5py").File(path, "r") as store, warnings.catch_warnings(action="ignore"):
+    with from_extra("formats", "h5py").File(path, "r") as store, warnings.catch_warnings(action="ignore"):
         layers = list(store.get("layers", []))
         if layer is not None and layer not in layers:
             raise unknown_name(layer, layers, "layer")
@@ -40,7 +38,7 @@ def read_anndata(path: Path, layer: str | None) -> Sheet:
 
 
 def read_parquet(path: Path, dialect: Dialect, genes_in_rows: bool) -> Sheet:
-    metadata = _library("pyarrow.parquet").read_metadata(path)
+    metadata = from_extra("formats", "pyarrow.parquet").read_metadata(path)
     check_memory(metadata.num_rows, metadata.num_columns, 8)
     frame = pd.read_parquet(path)
     if not isinstance(frame.index, pd.RangeIndex):
@@ -60,7 +58,7 @@ def read_bed(path: Path) -> Sheet:
         if not path.with_suffix(suffix).exists():
             raise InputError(f"A .bed file needs {path.with_suffix(suffix).name} beside it.")
     notes: list[str] = []
-    with _library("bed_reader").open_bed(path) as bed:
+    with from_extra("formats", "bed_reader").open_bed(path) as bed:
         check_memory(bed.iid_count, bed.sid_count, 4)
         counts = compact(bed.read(dtype="float32"))
         names = distinct_names(bed.sid.tolist(), notes)
@@ -82,11 +80,3 @@ def _untyped(frame: pd.DataFrame) -> pd.DataFrame:
         elif not isinstance(dtype, np.dtype):
             frame[name] = frame[name].to_numpy(dtype=float, na_value=np.nan)
     return frame
-
-
-def _library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        message = f"Reading this format needs {error.name}: pip install 'bayesieve[formats]'"
-        raise InputError(message) from None

@@ -1,7 +1,9 @@
 """What goes wrong with a user's input, and the wording that every interface shares."""
 
 import difflib
+import importlib
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 class InputError(ValueError):
@@ -10,6 +12,19 @@ class InputError(ValueError):
 
 class DataWarning(UserWarning):
     """Part of the input was left out or changed."""
+
+
+class MissingExtra(ModuleNotFoundError):
+    """An optional dependency isn't installed. The message names the extra that has it."""
+
+
+def from_extra(extra: str, module: str) -> Any:
+    """Import a module that needs one of our extras."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        remedy = f'In a clone of bayesieve, run: pip install ".[{extra}]"'
+        raise MissingExtra(f"This needs {error.name}, from the extra {extra!r}. {remedy}") from None
 
 
 def listing(items: Sequence[object], limit: int = 6) -> str:

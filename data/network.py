@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesieve.data import bnet
-from bayesieve.data.errors import InputError, unknown_name
+from bayesieve.data.errors import InputError, from_extra, unknown_name
 from bayesieve.data.rule import Rule, WideRule, rule_of
 from bayesieve.logic.dynamics import Circuit
 from bayesieve.logic.formula import Input, evaluate
@@ -62,9 +62,7 @@ class Network:
         """Read a ``.bnet`` file, or SBML-qual (``.sbml`` or ``.xml``), which needs the extra "networks"."""
         text = Path(path).read_text(encoding="utf-8-sig")
         if Path(path).suffix.lower() in (".sbml", ".xml"):
-            from biodivine_aeon import BooleanNetwork
-
-            text = BooleanNetwork.from_sbml(text).to_bnet()
+            text = from_extra("networks", "biodivine_aeon").BooleanNetwork.from_sbml(text).to_bnet()
         rules, renamed = bnet.parse(text, str(path))
         network = cls.from_rules(rules)
         return cls([renamed.get(name, name) for name in network.names], network.rules, network.root_rates)
@@ -117,9 +115,7 @@ class Network:
         formulas = [rule.formula if rule.parents else bool(rule.truth[0]) for rule in closed]
         text = bnet.compose(self.names, [rule.parents for rule in closed], formulas)
         if format == "sbml":
-            from biodivine_aeon import BooleanNetwork
-
-            return BooleanNetwork.from_bnet(text).to_sbml()
+            return from_extra("networks", "biodivine_aeon").BooleanNetwork.from_bnet(text).to_sbml()
         return text
 
     def write(self, path: str | os.PathLike) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import joblib
 
-from bayesieve.data.errors import InputError
+from bayesieve.data.errors import InputError, from_extra
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Executor:
             raise InputError("n_jobs must be a number of cores, or -1 for all of them, not 0.")
         if not (self.scheduler is None or isinstance(self.scheduler, str) or hasattr(self.scheduler, "map")):
             raise InputError(f"scheduler must be a Dask client or an address, not {self.scheduler!r}.")
+        if self.scheduler is not None:
+            from_extra("dask", "distributed")
 
     @property
     def cores_per_task(self) -> int | None:
@@ -47,9 +49,8 @@ class Executor:
         """Each task's position with its result, or with what it raised. Closing this cancels the rest."""
         attempt = partial(_attempt, work)
         if self.scheduler is not None:
-            from bayesieve.workflows.cluster import on_cluster
-
-            return on_cluster(self.scheduler, attempt, list(enumerate(tasks)))
+            cluster = from_extra("dask", "bayesieve.workflows.cluster")
+            return cluster.on_cluster(self.scheduler, attempt, list(enumerate(tasks)))
         parallel = joblib.Parallel(
             self.n_jobs, prefer="threads" if self.threads else None, return_as="generator_unordered"
         )

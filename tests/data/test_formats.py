@@ -137,7 +137,7 @@ def test_parquet_is_read_either_way_up(tmp_path):
 
 def test_a_missing_extra_is_named(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "anndata.io", None)
-    with pytest.raises(InputError, match=r"bayesieve\[formats\]"):
+    with pytest.raises(ModuleNotFoundError, match=r"\[formats\]"):
         read_table(write("a.h5ad", "x"))
 
 

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import sys
 
 import networkx as nx
 import numpy as np
@@ -114,3 +115,9 @@ def test_a_rule_too_wide_for_a_table_is_simulated_signed_and_written(count, tmp_
     else:
         with pytest.raises(bs.InputError, match="40 inputs"):
             bs.attractors(network, held=held)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "biodivine_aeon", None)
+    with pytest.raises(ModuleNotFoundError, match=r'pip install "\.\[networks\]"'):
+        bs.Network.from_rules({"A": "B"}).to_text("sbml")
