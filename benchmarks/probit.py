@@ -50,9 +50,9 @@ def arrays(options):
         yield name, table.drop(columns=ANNOTATIONS, errors="ignore"), table[outcome]
 
 
-def simulated(rows, variables):
+def simulated(rows, variables, seed=0):
     """Four true variables, each with a partner that correlates with it at 0.7."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(rows, variables))
     X[:, 1::2] = (X[:, ::2] + X[:, 1::2]) / np.sqrt(2)
     return X, (X[:, [0, 2, 4, 6]] @ [1.2, -1.0, 0.8, -0.6] + rng.normal(size=rows) > 0).astype(int)

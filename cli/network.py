@@ -74,6 +74,11 @@ def _rows(table: Table, course: Course, drop: list[str]) -> dict[str, pd.Series]
                 tell(table.notes[-1])
     if not rows.keys() & {"series", "time"}:
         tell("The rows are taken as independent samples. For time series, give --series or --time.")
+    elif "time" not in rows:
+        table.notes.append(
+            "Each series is in the file's order. If a column holds the time, name it with --time."
+        )
+        tell(table.notes[-1])
     return rows
 
 

@@ -155,6 +155,11 @@ def _rules(answers: Answers) -> Iterator[str]:
         rule = answers.names.spoken(row.rule)
         if row.rule not in ("True", "False") and len(rule) <= LONGEST_SPOKEN_RULE:
             said.append(f"{row.outcome} when {rule}")
+    if set(best["rule"]) <= {"True", "False"}:
+        yield (
+            "The chances shift, but the likeliest class stays the same, so there is no rule to give. "
+            "The truth table has the rates."
+        )
     if not said:
         return
     text = f"The likeliest rule is that {answers.target} is usually {'; and '.join(said)}."
@@ -164,6 +169,9 @@ def _rules(answers: Answers) -> Iterator[str]:
             f" It is right for {accuracy:.0%} of these samples, and the probability of exactly this rule is "
             f"{chance(probability)}."
         )
+    used = {text for rule in best["rule"] for kind, text in answers.names.tokens(rule) if kind == "name"}
+    if idle := [name for name in answers.sure if answers.names(name) not in used]:
+        text += f" It leaves out {answers.names.joined(idle)}, which can shift the chances but not tip them."
     if best["probability"].min() < LIKELY:
         text += " Other rules fit nearly as well."
     if not any(sign in "".join(best["rule"]) for sign in ("<", ">", "=", " in [")):

@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from bayesieve.cli.report_answers import Answers
 from bayesieve.cli.report_finding import Finding
 
 BETTER = 0.95  # of the baseline's log loss; chance alone often gains a little
+FEW_CHANGES = 0.05
 
 
 class Check(NamedTuple):
@@ -83,10 +87,23 @@ def _held_out(answers: Answers, found: Finding, validation: Any) -> Check:
     return Check("good" if claimed else "note", "It predicts better than a guess.", text)
 
 
+def _changes(family: Any) -> NDArray[np.float64]:
+    """The share of transitions in which each node changes its level."""
+    before, after = family.design.split(family.observed, -1)
+    known = (before >= 0) & (after >= 0)
+    return (((before != after) & known).sum(axis=0) / np.maximum(known.sum(axis=0), 1))[family.candidates]
+
+
 def _cautions(answers: Answers, found: Finding) -> Iterator[Check]:
     for caution in answers.verdict.cautions:
         text = caution.replace("`max_size`", "--max-size").replace("`max_parents`", "--max-parents")
         yield Check("warn", "A setting may limit the answer.", text)
+    if answers.unit == "transition" and np.median(_changes(answers.family)) < FEW_CHANGES:
+        text = (
+            f"Once cut into levels, most variables change in under {FEW_CHANGES:.0%} of the steps, which "
+            "leaves little to explain. If the series differ in their overall level, centre each one first."
+        )
+        yield Check("warn", "The variables seldom change.", text)
     order = answers.verdict.exhaustive_order
     if answers.kind == "boolean" and order is not None and order < (answers.largest_size or 0):
         sets = {

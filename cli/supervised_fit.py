@@ -52,6 +52,8 @@ def explain(job: Job, study: Study) -> bool:
     if "rules" in answers:
         best = answers["rules"].groupby("outcome", sort=False).head(SHOWN_RULES)
         show_table(best[["outcome", "probability", "rule"]])
+        if best["rule"].iloc[0] in ("True", "False"):
+            show("True or False alone: no state changes the likeliest class. The report has the rates.\n")
     if validation is not None:
         show(f"{validation}\n")
     return show_verdict(fitted.verdict, study.out)

@@ -54,7 +54,7 @@ class Design:
         if labelled := [name for name, labels in X.categories.items() if len(labels) > 2]:
             raise InputError(
                 f"A probit needs numbers, but {listing(labelled)} holds more than two labels. "
-                "Drop it, code it as numbers, or make it a covariate."
+                "Drop it (--drop), make it a covariate (--covariates), or give each label a column."
             )
         self.intercept, self.covariates, self.rows = intercept, covariates, len(X.rows)
         self.scaling = Scaling.of(X.values, intercept)

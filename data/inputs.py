@@ -139,6 +139,11 @@ def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndar
     n_rows = len(table.rows) if isinstance(table, Columns) else len(table)
     index = next((part.index for part in (X, y) if isinstance(part, pd.DataFrame | pd.Series)), None)
     outcome = _outcome_values(_paired(y, index, n_rows, "outcome"))
+    if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and y.equals(X.get(y.name)):
+        message = (
+            f"The outcome {y.name!r} is among the predictors too, and will explain itself. Drop it there."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
     known = ~pd.isna(outcome)
     if not known.all():
         if not known.any():
@@ -299,7 +304,9 @@ def _paired(part: Any, index: pd.Index | None, n_rows: int, role: str) -> Any:
     if not shape:
         raise InputError(f"The {role} must hold one value a row, not {part!r}.")
     if shape[0] != n_rows:
-        raise InputError(f"The table has {n_rows:,} rows, but there are {shape[0]:,} in the {role}.")
+        raise InputError(
+            f"The table has {n_rows:,} rows, but there are {shape[0]:,} in the {role}. Rows must be samples."
+        )
     if index is None or not isinstance(part, pd.Series | pd.DataFrame) or part.index.equals(index):
         return part
     absent = plain_labels(index.difference(part.index, sort=False))

@@ -109,7 +109,7 @@ def read_table(
         used = [keep_where(contents, condition) for condition in _listed(where)]
         outcome, recipe = _outcome(contents, target, _listed(classes), positive, target_cut)
         roles = aside if target is None else [target, *aside]
-        _choose_variables(contents, predictors, _listed(drop), roles, used)
+        _choose_variables(contents, predictors, _listed(drop), roles, used, target is not None)
         contents.cells = tidy_columns(contents, contents.cells)
         if log:
             contents.cells, recipe["log_offset"] = take_logs(contents.cells, floor, None)
@@ -156,7 +156,12 @@ def _outcome(
 
 
 def _choose_variables(
-    sheet: Sheet, predictors: list[str], drop: list[str], roles: list[str], filters: list[str]
+    sheet: Sheet,
+    predictors: list[str],
+    drop: list[str],
+    roles: list[str],
+    filters: list[str],
+    has_target: bool,
 ) -> None:
     """Leave only the candidate variables in the sheet's cells."""
     for name in roles + filters:
@@ -169,7 +174,7 @@ def _choose_variables(
     spared = sorted(set(wanted).intersection(_in_full(predictors)))
     named = sheet.samples[[name for name in spared if name in sheet.samples.columns]]
     if not sheet.sorted_out and not (predictors and len(spared) == len(wanted)):
-        find_annotations(sheet, decided={*spared, *dropped})
+        find_annotations(sheet, {*spared, *dropped}, has_target)
     names = sheet.cells.columns
     sheet.set_aside(list(names[~names.isin(wanted) if predictors else names.isin(dropped)]))
     if len(named.columns):

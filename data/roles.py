@@ -20,10 +20,10 @@ _ID = re.compile(
     re.I,
 )
 # Gene symbols are upper case, and some are words (SET), so these match only in lower or title case.
-_ANNOTATION = re.compile(
-    r"(age|sex|gender|batch|plate|site|set|split|fold|replicate|series|time|day|group|class|label|target"
-    r"|outcome|status|event|stage|grade|response|survival|bmi|weight|dose|treatment)([ _.].*|\d*)"
+_BOOKKEEPING = (
+    "batch|plate|set|split|fold|replicate|series|group|class|label|target|outcome|status|event|response"
 )
+_CLINICAL = "age|sex|gender|site|time|day|stage|grade|survival|bmi|weight|dose|treatment"
 WIDE = 50
 # The fewest measurements, in all and for each odd column, at which the odd ones are set aside.
 TEXT_ODDS, NUMBER_ODDS = (8, 4), (20, 10)
@@ -59,7 +59,7 @@ def find_ids(sheet: Sheet, spared: set[str]) -> None:
         sheet.notes.append(f"Set aside as ids: {listing(found)}.")
 
 
-def find_annotations(sheet: Sheet, decided: set[str]) -> None:
+def find_annotations(sheet: Sheet, decided: set[str], has_target: bool) -> None:
     """Set aside the few columns that are unlike all the others, but for those the user has `decided` on."""
     names = list(sheet.cells.columns)
     kinds = _kinds(sheet.cells)
@@ -68,13 +68,15 @@ def find_annotations(sheet: Sheet, decided: set[str]) -> None:
     texts = np.flatnonzero(kinds == "text").tolist()
     remarks = {j for j in texts if sheet.cells.iloc[:, j].isna().mean() > 0.5}
     odd = set(texts) if _outnumber(measured, len(texts), TEXT_ODDS) else remarks
+    if has_target and len(names) < WIDE:  # In a clinical table, labels are predictors like the rest.
+        odd = remarks | {j for j in odd if _is_named(names[j], _BOOKKEEPING)}
     for usual, other in (("continuous", "discrete"), ("discrete", "continuous")):
         if _outnumber(counts[usual], counts[other], NUMBER_ODDS):
             body, others = np.flatnonzero(kinds == usual), np.flatnonzero(kinds == other)
             if not ((others > body[0]) & (others < body[-1])).any():  # Else genes that barely vary.
                 odd.update(others.tolist())
     if len(names) >= WIDE:
-        named = [j for j, name in enumerate(names) if _ANNOTATION.fullmatch(name[:1].lower() + name[1:])]
+        named = [j for j, name in enumerate(names) if _is_named(name, f"{_BOOKKEEPING}|{_CLINICAL}")]
         odd.update(named if _outnumber(len(names), len(named), NUMBER_ODDS) else [])
     if aside := [names[j] for j in sorted(odd) if names[j] not in decided]:
         sheet.set_aside(aside)
@@ -82,6 +84,10 @@ def find_annotations(sheet: Sheet, decided: set[str]) -> None:
             f"Set aside as annotations or other outcomes: {listing(aside, 12)}. "
             "To use one as a variable: --predictors '*' --predictors NAME."
         )
+
+
+def _is_named(name: str, words: str) -> bool:
+    return re.fullmatch(rf"({words})([ _.].*|\d*)", name[:1].lower() + name[1:]) is not None
 
 
 def _outnumber(many: int, few: int, odds: tuple[int, int]) -> bool:

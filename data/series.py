@@ -92,12 +92,16 @@ def _complete(given: Any, columns: Columns, role: str) -> pd.Series:
 
 def _times(given: Any, columns: Columns) -> NDArray[np.float64]:
     values = _complete(given, columns, "time")
-    if values.dtype.kind in "mM":
-        return (values - values.min()).dt.total_seconds().to_numpy()
     times = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(float)
+    if values.dtype.kind == "O" and np.isnan(times).all():
+        dates = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True)
+        values = values if dates.isna().any() else dates
+    if values.dtype.kind in "mM":
+        return ((values - values.min()) / pd.Timedelta(days=1)).to_numpy()
     if not np.isfinite(times).all():
         row = int(np.isfinite(times).argmin())
-        raise InputError(f"The time in row {columns.rows[row]!r} is {values[row]!r}; it must be a number.")
+        wanted = "it must be a number, or all times dates like 2024-03-31"
+        raise InputError(f"The time in row {columns.rows[row]!r} is {values[row]!r}; {wanted}.")
     return times
 
 

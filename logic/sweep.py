@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import comb
 
+from bayesieve.logic.clock import working_clock
 from bayesieve.logic.compiled import kernel
 from bayesieve.logic.lanes import LANES
 from bayesieve.logic.packed import popcount
@@ -83,7 +83,7 @@ def first_prefix(part: Part, size: int) -> NDArray[np.int64]:
 @contextmanager
 def allowing(threads: int, seconds: float = math.inf) -> Iterator[None]:
     """Limit the searches made in this context. Outside one, they use every core and run to their end."""
-    token = _ALLOWED.set((threads, time.monotonic() + seconds))
+    token = _ALLOWED.set((threads, working_clock() + seconds))
     try:
         yield
     finally:
@@ -92,7 +92,7 @@ def allowing(threads: int, seconds: float = math.inf) -> Iterator[None]:
 
 def out_of_time() -> bool:
     """Whether the seconds given to `allowing` have passed."""
-    return time.monotonic() > _ALLOWED.get()[1]
+    return working_clock() > _ALLOWED.get()[1]
 
 
 def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:

@@ -247,7 +247,9 @@ class NetworkFamily(Family):
     def indicator_columns(self, indicators: NDArray, probability: NDArray) -> dict[str, NDArray]:
         """The sign of each edge; and for independent rows, the probability of either direction."""
         draws = indicators.reshape(-1, *probability.shape)
-        signs = {"sign": edge_signs(self.coding.nodes, list(draws[:: max(1, len(draws) // SIGN_DRAWS)]))}
+        ordered = np.array([len(self.data.categories.get(name, ())) <= 2 for name in self.names])
+        some = list(draws[:: max(1, len(draws) // SIGN_DRAWS)])
+        signs = {"sign": edge_signs(self.coding.nodes, some) * np.outer(ordered, ordered)}
         return signs if self.lagged else {**signs, "link": np.minimum(probability + probability.T, 1.0)}
 
     def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:

@@ -1,6 +1,5 @@
 """Run the chains of one target on threads, until they reach a precision."""
 
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ import numpy as np
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.check import DEFAULT_PRECISION, Verdict, judge
+from bayesieve.logic.clock import working_clock
 from bayesieve.samplers.chain import Chain, Draws
 
 USUAL_DRAWS = 1000  # a chain
@@ -39,13 +39,13 @@ class Budget:
     chains: int
     cores: int
     report: Callable[[Progress], None] = lambda progress: None
-    started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=working_clock)
     interrupted: bool = False
     frugal: bool = False  # one of many runs, which spends nothing on a finer precision
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self.started
+        return working_clock() - self.started
 
     @property
     def spent(self) -> bool:

@@ -196,7 +196,7 @@ def _summary(family: NetworkFamily, max_parents: int, odds: float) -> str:
     parts = [f"{family.noise.capitalize()} noise"]
     parts[0] += "" if np.isnan(odds) else f" (the data favour it over {other} noise by {abs(odds):.1f} nats)"
     if family.noise == "cell" and not _is_two_state(family):
-        parts[0] += " (the data are not two-state)"
+        parts[0] += " (a rate for each state of a node's parents, since the values aren't clearly on or off)"
     parts.append(f"up to {max_parents} parents a node")
     parts += ["nodes may differ between series"] * family.offsets
     parts += [] if family.cuts is None else [f"{len(family.cuts)} cuts pooled"]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.check import DEFAULT_PRECISION, ConvergenceWarning, check
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.inclusion import probabilities
+from bayesieve.logic.clock import working_clock
 from bayesieve.samplers.blocks import Block, find_blocks, likelihood_of, other_terms
 from bayesieve.samplers.conditional import Conditional
 from bayesieve.workflows.chains import Budget, Progress
@@ -52,7 +52,7 @@ def sample(
     precision
         The Monte Carlo standard error that each probability must be under.
     max_seconds
-        When to stop anyway.
+        When to stop anyway. Compiling doesn't count.
     random_seed
         Recorded in the trace, as is the one that is drawn if this is None.
     chains, cores
@@ -169,7 +169,7 @@ def _add_priors(
 
 def _fresh(budget: Budget) -> Budget:
     """The budget of a run on the prior, which is cheap but must not be starved by the posterior's."""
-    return dataclasses.replace(budget, max_seconds=budget.max_seconds / 4, started=time.monotonic())
+    return dataclasses.replace(budget, max_seconds=budget.max_seconds / 4, started=working_clock())
 
 
 def _set_prior(trace: xr.DataTree, name: str, prior: NDArray[np.float64]) -> None:

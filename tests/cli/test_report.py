@@ -19,6 +19,7 @@ import bayesieve as bs
 from bayesieve.cli.report import write_report
 from bayesieve.cli.report_answers import Answers
 from bayesieve.cli.report_finding import finding as finding_of
+from bayesieve.cli.report_trust import trust
 from bayesieve.cli.report_words import Names, percent
 from bayesieve.logic.formula import quote
 
@@ -294,3 +295,22 @@ def test_every_page_draws_and_fits_a_phone_and_a_desktop_in_chromium(pages, tmp_
         assert (page["overflow"], page["scripts"], page["loaded"]) == (0, 0, 0), page
         assert page["drawn"] and all(page["drawn"]), page
         assert "serif" in page["font"], page
+
+
+def test_a_variable_that_shifts_the_rate_without_tipping_it_is_explained():
+    X, rng = bits(1500, ["a", "b", "c"]), np.random.default_rng(1)
+    tipped, shifted = (
+        " ".join(finding(fit(bs.boolean_model(X, rng.random(1500) < rate))).paragraphs)
+        for rate in (0.05 + 0.6 * X["a"] + 0.3 * X["b"], 0.03 + 0.3 * X["b"])
+    )
+    assert "It leaves out b, which can shift" in tipped
+    assert "no rule to give" in shifted and "likeliest rule" not in shifted
+
+
+def test_series_that_seldom_change_are_not_plainly_trusted():
+    steady = bits(20, ["a", "b", "c"]).loc[np.repeat(range(20), 10)]
+    answers = Answers(bs.infer_network(steady.reset_index(drop=True), steady.index, random_seed=0))
+    verdict = trust(answers, finding_of(answers), None)
+    assert verdict.status == "warn" and "The variables seldom change." in [
+        each.title for each in verdict.checks
+    ]

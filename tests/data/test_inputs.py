@@ -143,3 +143,9 @@ def test_an_outcome_without_classes_is_refused(y, message):
 
 def test_many_numbered_classes_are_classes():
     assert check_classes(np.arange(100) % 10).classes == list(range(10))
+
+
+def test_an_outcome_left_among_the_predictors_is_named():
+    table = pd.DataFrame({"a": [0, 1, 1, 0], "ill": [1, 1, 0, 0]})
+    with pytest.warns(DataWarning, match="'ill' is among the predictors"):
+        check_rows(table, table["ill"])

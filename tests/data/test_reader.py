@@ -230,3 +230,11 @@ def test_a_table_too_large_for_the_memory_is_refused_with_the_estimate(read, mon
     monkeypatch.setattr("bayesieve.data.numbers.physical_memory", lambda: 10)
     with pytest.raises(InputError, match=r"need about .* GB.* Save a part"):
         read(CLEAN)
+
+
+def test_labels_in_a_clinical_table_are_variables_unless_named_like_bookkeeping(read, study):
+    clinical = study[[f"g{number}" for number in range(14)] + ["type"]].assign(
+        oedema=["none", "mild", "severe"] * 8, sex=["f", "m"] * 12, batch=["a"] * 12 + ["b"] * 12
+    )
+    table = read(clinical.assign(oedema=clinical["oedema"].replace("none", "absent")), target="type")
+    assert list(table)[-2:] == ["oedema", "sex"] and "batch" in table.samples

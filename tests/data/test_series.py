@@ -73,3 +73,9 @@ def test_interventions_may_come_in_any_form(intervened):
 def test_what_is_wrong_is_named(table, settings, message):
     with pytest.raises(InputError, match=message):
         check_network(table, "run", "t", **settings)
+
+
+def test_dates_written_as_text_order_the_rows():
+    dates = ["2024-03-15", "2024-03-01", "2024-03-08"]
+    design = check_network(pd.DataFrame({"a": [0, 1, 0], "b": [1, 1, 0]}), time=dates)[1]
+    assert (design.before.tolist(), design.after.tolist()) == ([1, 2], [2, 0])
