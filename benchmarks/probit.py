@@ -1,6 +1,6 @@
 """The multinomial probit on whole arrays: how soon runs agree, how well it predicts, and beside whom.
 
-    python benchmarks/probit.py                     # everything, in about a quarter of an hour
+    python benchmarks/probit.py                     # everything, in about half an hour
     python benchmarks/probit.py peers --millipede /path/to/python
 
 millipede needs torch, so it runs in a Python of its own, which has `millipede-regression` installed.
@@ -148,7 +148,7 @@ def efficiency(options):
     for name, X, y in arrays(options):
         model, row = bs.probit_model(X, y), {"data": name}
         for moves in ("published", "default"):
-            runs = [our_run(model, 1.0, seed, moves) for seed in range(10)]
+            runs = [our_run(model, 1.0, seed, moves) for seed in range(16)]
             variance = np.var([estimates[-1] for _, estimates in runs], axis=0, ddof=1)
             cost = variance * np.mean([times[-1] for times, _ in runs])
             row |= {f"{moves}, sum": cost.sum(), f"{moves}, worst gene": cost.max()}
@@ -159,23 +159,24 @@ def efficiency(options):
                 for kind in ("sum", "worst gene")
             }
         )
-    show("Variance between 10 chains of a second, times seconds", rows)
+    show("Variance between 16 chains of a second, times seconds", rows)
 
 
 def peers(options):
-    rows = []
-    for variables in (1000, 10_000):
-        X, y = simulated(100, variables)
-        started, model = time.process_time(), bs.probit_model(X, y)
-        building, limit = time.process_time() - started, options.peer_seconds
-        row = {"variables": variables, "building the model": building}
-        row["ours"] = time_to_agree([our_run(model, 4.0, seed) for seed in range(4)])
+    rows, limit = [], options.peer_seconds
+    for variables, table in itertools.product((1000, 10_000), range(3)):
+        X, y = simulated(100, variables, table)
+        model, row = bs.probit_model(X, y), {"variables": variables, "table": table}
+        row["ours"] = time_to_agree([our_run(model, limit / 5, seed) for seed in range(3)])
         if options.millipede:
             row["millipede"] = time_to_agree(
-                [millipede_run(options.millipede, X, y, limit, seed) for seed in range(3)]
+                [millipede_run(options.millipede, X, y, limit, seed) for seed in range(2)]
             )
-        rows.append(row | {"stock PyMC": time_to_agree([stock_run(X, y, limit, seed) for seed in range(2)])})
-    show(f"Seconds until two runs agree within 0.05, 100 rows (inf: not in {options.peer_seconds:g})", rows)
+        if table == 0:
+            row["stock PyMC"] = time_to_agree([stock_run(X, y, limit, seed) for seed in range(2)])
+        rows.append(row)
+    within = f"inf: not in {limit:g}, or {limit / 5:g} for ours"
+    show(f"Seconds until two runs agree within 0.05, 100 rows ({within})", rows)
 
 
 def scaling(options):

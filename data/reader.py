@@ -93,8 +93,10 @@ def read_table(
         raise InputError("--floor goes with --log.")
     path, dialect = Path(path).expanduser(), _dialect(encoding, decimal, missing)
     predictors, aside = _listed(predictors), _listed(aside)
+    roles = aside if target is None else [target, *aside]
     with reading(path):
         contents = open_sheet(path, dialect, sheet, genes_in_rows)
+        _respell(contents, roles)
         if not contents.sorted_out:
             find_ids(contents, spared={*_in_full(predictors), target or ""})
     if contents.could_be_turned and target is None and labels is None:
@@ -102,13 +104,13 @@ def read_table(
     if labels is not None:
         with reading(labels := Path(labels).expanduser()):
             _add_labels(contents, read_labels(labels, dialect, contents))
+            _respell(contents, roles)
     if annotation is not None:
         with reading(annotation := Path(annotation).expanduser()):
             add_annotation(annotation, dialect, contents)
     with reading(path):
         used = [keep_where(contents, condition) for condition in _listed(where)]
         outcome, recipe = _outcome(contents, target, _listed(classes), positive, target_cut)
-        roles = aside if target is None else [target, *aside]
         _choose_variables(contents, predictors, _listed(drop), roles, used, target is not None)
         contents.cells = tidy_columns(contents, contents.cells)
         if log:
@@ -135,6 +137,17 @@ def _dialect(encoding: str, decimal: str | None, missing: Any) -> Dialect:
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
     return Dialect(encoding, decimal, tuple(map(str, _listed(missing))))
+
+
+def _respell(sheet: Sheet, typed: list[str]) -> None:
+    """Give the user's spelling to the one column that differs from a typed name by its case alone."""
+    for name in set(typed) - set(sheet.names):
+        alike = [other for other in sheet.names if other.casefold() == str(name).casefold()]
+        if len(alike) == 1:
+            sheet.cells, sheet.samples = (
+                part.rename(columns={alike[0]: name}) for part in (sheet.cells, sheet.samples)
+            )
+            sheet.notes.append(f"{name!r} is the file's {alike[0]!r}.")
 
 
 def _add_labels(sheet: Sheet, labels: pd.DataFrame) -> None:

@@ -106,7 +106,7 @@ def test_compressed_files_and_other_encodings_are_read(tmp_path):
         (CLEAN.replace("41.5,1,tumour", "41.5,1,tumour,early"), "Row 6 has 6 cells"),
         (CLEAN.replace("s5", '"s5'), "Row 6 .* stray quote"),
         (CLEAN.replace("normal", "None"), "'None' .* could be a class or a gap"),
-        (CLEAN.replace("class", "Class"), "no column 'class'. Did you mean 'Class'"),
+        (CLEAN.replace("class", "Clas"), "no column 'class'. Did you mean 'Clas'"),
         (CLEAN.splitlines()[0], "no data under it"),
         ("0,1,0\n1,1,0\n", "Add a row of names"),
         ("a,class\n0,1\n1,0\n1,unknown\n", "'unknown' in row 4"),
@@ -238,3 +238,7 @@ def test_labels_in_a_clinical_table_are_variables_unless_named_like_bookkeeping(
     )
     table = read(clinical.assign(oedema=clinical["oedema"].replace("none", "absent")), target="type")
     assert list(table)[-2:] == ["oedema", "sex"] and "batch" in table.samples
+
+
+def test_the_target_may_be_typed_in_another_case(read):
+    assert_clean(read(CLEAN.replace("class", "CLASS"), target="class"))
