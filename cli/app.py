@@ -154,6 +154,9 @@ def predict(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The results of boolean or probit.")],
     table: TablePath,
     source: Source,
+    floor: Annotated[
+        float | None, option(RUN, "Raise lower values to this before the fit's --log.", "X")
+    ] = None,
     out: Annotated[Path | None, option(RUN, "Write the CSV here, not to stdout.", "FILE")] = None,
     overwrite: Annotated[bool, option(RUN, "Replace that file.", FLAG, "--overwrite")] = False,
 ) -> None:
@@ -165,7 +168,7 @@ def predict(
     """
     from bayesieve.cli.predict import predict_file
 
-    predict_file(folder, table, source, out, overwrite)
+    predict_file(folder, table, source, floor, out, overwrite)
 
 
 @app.command()

@@ -35,7 +35,8 @@ def prepare(path: Path, keywords: dict[str, Any], course: Course, wiring: Wiring
     """Everything that can be checked before the slow imports."""
     resumed = run.out is not None and (run.out / CHECKPOINT).is_file() and not run.overwrite
     out = choose_folder(run.out, path, "network", run.overwrite or resumed)
-    table = read_aloud(path, **keywords, aside=list(dict.fromkeys(given(course).values())))
+    aside = list(dict.fromkeys(given(course).values()))
+    table = read_aloud(path, **keywords, aside=aside, groups=[name for name in aside if name != course.time])
     rows = _rows(table, course, keywords.get("drop", []))
     data = check_table(table.drop(columns=[column.name for column in rows.values()], errors="ignore"))
     design = {role: column.to_numpy() for role, column in rows.items()}

@@ -28,12 +28,13 @@ class Recipe:
     outcomes: list[str]  # The fit's classes, in its order.
     variables: list[str]
     covariates: list[str]
-    categories: dict[str, list[str]]
+    categories: dict[str, list]
     positive: list[str] | None = None
     classes: list[str] | None = None
     target_cut: float | None = None
     log_offset: float | None = None
     floor: float | None = None
+    missing: list[str] | None = None
 
     def save(self, folder: Path, command: str) -> None:
         record = {"version": version("bayesieve"), "command": command, "recipe": asdict(self)}
@@ -50,11 +51,16 @@ class Recipe:
             raise InputError(f"{folder} doesn't hold the results of `boolean` or `probit`.") from None
 
 
-def predict_file(folder: Path, path: Path, source: Source, out: Path | None, overwrite: bool) -> None:
+def predict_file(
+    folder: Path, path: Path, source: Source, floor: float | None, out: Path | None, overwrite: bool
+) -> None:
     recipe = Recipe.load(folder)
+    recipe.floor = recipe.floor if floor is None else floor
     if out is not None and (out.is_dir() or (out.exists() and not overwrite)):
         raise InputError(f"{out} exists. Give --out another file name, or add --overwrite.")
-    table = read_aloud(path, **given(source), predictors=recipe.variables, aside=recipe.covariates)
+    reading = given(source) | {"missing": [*(recipe.missing or []), *(source.missing or [])]}
+    labelled = [name for name in recipe.covariates if name in recipe.categories]
+    table = read_aloud(path, **reading, predictors=recipe.variables, aside=recipe.covariates, groups=labelled)
     X = _as_in_training(table, recipe)
     with working("Predicting", disposable=True):
         from bayesieve.diagnostics.predict import predict
@@ -103,7 +109,7 @@ def _as_in_training(table: Table, recipe: Recipe) -> pd.DataFrame:
 
 def _codes(column: pd.Series, labels: list[str]) -> np.ndarray:
     """Each cell's place among the labels, whatever its case and however yes and no are spelled; else -1."""
-    exact = {label: place for place, label in enumerate(labels)}
+    exact = {str(label): place for place, label in enumerate(labels)}
     loose = {_folded(label): place for label, place in exact.items()}
     loose = loose if len(loose) == len(exact) else {}
     return np.array([exact.get(text, loose.get(_folded(text), -1)) for text in map(cell_text, column)], int)
@@ -115,9 +121,11 @@ def _folded(label: str) -> str:
 
 def _observed(table: Table, recipe: Recipe) -> np.ndarray:
     """Each sample's class, or -1 if it has none of the fit's."""
-    if recipe.target not in table.samples:
+    spellings = {name.casefold(): name for name in table.samples}
+    name = recipe.target if recipe.target in table.samples else spellings.get(recipe.target.casefold())
+    if name is None:
         return np.full(len(table), -1)
-    column = table.samples[recipe.target]
+    column = table.samples[name]
     known = (column.notna() & ~column.astype(str).str.casefold().isin(SURELY_MISSING)).to_numpy()
     if recipe.target_cut is not None:
         values = np.array([read_number(str(cell)) for cell in column])

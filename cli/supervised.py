@@ -16,6 +16,7 @@ from bayesieve.cli.inputs import (
 from bayesieve.cli.options import Job, Target, given
 from bayesieve.cli.predict import Recipe
 from bayesieve.cli.terminal import tell
+from bayesieve.data.covariates import names_a_grouping
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns, check_classes, check_rows
 from bayesieve.data.spelling import TRUTH
@@ -43,14 +44,18 @@ def prepare(job: Job) -> Study:
     if job.validation.folds == 1 or (group and not job.validation.folds):
         raise InputError("Cross-validation needs --folds of 2 or more.")
     aside = list(dict.fromkeys([*covariates, *([group] if group else [])]))
-    table = read_aloud(
-        job.path, **given(job.source), **given(job.variables), **given(job.target), aside=aside
-    )
+    groups = [name for name in aside if name == group or names_a_grouping(name)]
+    reading = given(job.source) | given(job.variables) | given(job.target)
+    table = read_aloud(job.path, **reading, aside=aside, groups=groups)
     X, y, fixed = check_rows(table, table.outcome, table.samples[covariates] if covariates else None)
     *others, last = check_classes(y).classes
     if job.model == "boolean" and len(others) == 1 and _is_a_name(last) and _is_undirected(job.target):
         tell(f"Rules will say when a sample is {last!r}. For the other class: --positive {others[0]!r}")
     note_constants(table, X)
+    for name in fixed.names:
+        kind = f"{len(fixed.categories[name])} labels" if name in fixed.categories else "a number"
+        table.notes.append(f"The covariate {name!r} is read as {kind}.")
+        tell(table.notes[-1])
     settings = _settings(job, table) | ({"covariates": fixed} if covariates else {})
     return Study(table, X, y, settings, _recipe(job, table, X, fixed), out)
 
@@ -85,6 +90,7 @@ def _recipe(job: Job, table: Table, X: Columns, fixed: Columns) -> Recipe:
         positive=split_lists([job.target.positive]) if job.target.positive else None,
         classes=split_lists(job.target.classes) or None,
         floor=job.variables.floor,
+        missing=job.source.missing,
         target_cut=table.recipe.get("target_cut"),
         log_offset=table.recipe.get("log_offset"),
     )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesieve.data.covariates import numbered_labels
 from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
 from bayesieve.data.numbers import (
     as_numbers,
@@ -86,7 +87,7 @@ class Columns:
             X = X.to_frame().T.infer_objects()
         elif not hasattr(X, "names") and np.ndim(X) == 1 and len(self.names) > 1:
             X = [X]
-        frame = _as_frame(X)
+        frame = _as_frame(with_annotations(X, self.names))
         if not self.names:
             return frame.iloc[:, :0]
         given = plain_labels(frame.columns)
@@ -135,6 +136,8 @@ def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndar
 
     pandas objects are paired by index. `covariates` is a table, or names of columns to move out of `X`.
     """
+    if _are_names(covariates):
+        X = with_annotations(X, [covariates] if isinstance(covariates, str) else covariates)
     table = X if isinstance(X, Columns) else _as_frame(X)
     n_rows = len(table.rows) if isinstance(table, Columns) else len(table)
     index = next((part.index for part in (X, y) if isinstance(part, pd.DataFrame | pd.Series)), None)
@@ -162,7 +165,25 @@ def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndar
         raise InputError("Every column is a covariate, so none is left to choose from.")
     if moved:
         columns = columns.select(np.delete(np.arange(len(columns.names)), columns.positions(moved)))
-    return columns, outcome, fixed
+    return columns, outcome, _with_numbered_labels(fixed)
+
+
+def _with_numbered_labels(covariates: Columns) -> Columns:
+    values, categories = covariates.values.copy(), dict(covariates.categories)
+    for name, column in zip(covariates.names, values.T, strict=True):
+        if name not in categories and (labels := numbered_labels(name, column)):
+            categories[name], known = labels, ~np.isnan(column)
+            column[known] = np.searchsorted(labels, column[known])
+    return replace(covariates, values=values, categories=categories)
+
+
+def with_annotations(X: Any, names: Iterable[Any]) -> Any:
+    """A table from `read_table`, with those of these columns that it had set aside."""
+    samples = getattr(X, "samples", None)
+    if not isinstance(samples, pd.DataFrame):
+        return X
+    aside = [name for name in names if name in samples.columns and name not in X.columns]
+    return pd.concat([X, samples[aside]], axis=1) if aside else X
 
 
 def check_classes(y: Any) -> Outcome:

@@ -14,6 +14,7 @@ from bayesieve.data.errors import InputError, listing
 from bayesieve.data.formats import add_annotation, open_sheet, read_labels, reading
 from bayesieve.data.joins import with_symbols
 from bayesieve.data.roles import find_annotations, find_ids
+from bayesieve.data.spelling import MISSING_WORDS, label_counts, stray_words
 from bayesieve.data.table import Sheet, Table
 
 type Names = str | Sequence[str]
@@ -34,6 +35,7 @@ def read_table(
     predictors: Names = (),
     drop: Names = (),
     aside: Names = (),
+    groups: Names = (),
     log: bool = False,
     floor: float | None = None,
     missing: str | Sequence[Any] = (),
@@ -71,7 +73,9 @@ def read_table(
         Columns to keep or to leave out, by name or with the wildcards ``*`` and ``?``. A column that
         would be set aside is kept if `predictors` names it in full.
     aside : str or list of str
-        Columns to move to ``samples``, checked as variables are: covariates, groups, series and time.
+        Columns to move to ``samples``, checked as variables are: covariates and time.
+    groups : str or list of str
+        The same for labels, such as patients or series, which may mix numbers and words.
     log : bool
         Take log2 of the variables, after adding 1 if any is zero.
     floor : float, optional
@@ -92,7 +96,8 @@ def read_table(
     if floor is not None and not log:
         raise InputError("--floor goes with --log.")
     path, dialect = Path(path).expanduser(), _dialect(encoding, decimal, missing)
-    predictors, aside = _listed(predictors), _listed(aside)
+    predictors, groups = _listed(predictors), _listed(groups)
+    aside = list(dict.fromkeys(_listed(aside) + groups))
     roles = aside if target is None else [target, *aside]
     with reading(path):
         contents = open_sheet(path, dialect, sheet, genes_in_rows)
@@ -116,9 +121,16 @@ def read_table(
         if log:
             contents.cells, recipe["log_offset"] = take_logs(contents.cells, floor, None)
             contents.notes.append(f"Took log2(x{' + 1' if recipe['log_offset'] else ''}) of the variables.")
-        for name, column in tidy_columns(contents, contents.samples[aside]).items():
-            contents.samples[name] = column
+        for name in aside:
+            contents.samples[name] = _tidy_aside(contents, name, name in groups)
     return _finished(contents, outcome, recipe)
+
+
+def _tidy_aside(sheet: Sheet, name: str, is_group: bool) -> pd.Series:
+    column = sheet.samples[name]
+    if is_group and column.dtype == object and stray_words(label_counts(column)):
+        return column.mask(column.astype(str).str.casefold().isin(MISSING_WORDS)).astype("category")
+    return tidy_columns(sheet, column.to_frame())[name]
 
 
 def _listed(items: Any) -> list[Any]:

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
-from bayesieve.data.inputs import Columns, _as_frame, _paired, check_table
+from bayesieve.data.inputs import Columns, _as_frame, _paired, check_table, with_annotations
 from bayesieve.data.numbers import plain_labels, sorted_codes
 
 GAP = 1.5  # in an evenly spaced series, a step this many times the usual one has skipped a time
@@ -50,7 +50,7 @@ def check_network(
     """
     annotations = {"series": series, "time": time, "intervened": intervened}
     if named := [name for name in annotations.values() if isinstance(name, str)]:
-        frame = _as_frame(data)
+        frame = _as_frame(with_annotations(data, named))
         for name in named:
             if name not in frame.columns:
                 raise unknown_name(name, frame.columns)
@@ -59,6 +59,12 @@ def check_network(
         }
         data = frame.drop(columns=named)
     columns, index = check_table(data), data.index if isinstance(data, pd.DataFrame) else None
+    for role in ("series", "time"):
+        if annotations[role] is None and (found := [n for n in columns.names if n in (role, role.title())]):
+            message = (
+                f"Column {found[0]!r} is taken as a node. If it is the {role}, give {role}={found[0]!r}."
+            )
+            warnings.warn(message, DataWarning, stacklevel=3)
     series, time, intervened = (
         given
         if given is None or isinstance(given, Mapping)
@@ -96,11 +102,14 @@ def _times(given: Any, columns: Columns) -> NDArray[np.float64]:
     if values.dtype.kind == "O" and np.isnan(times).all():
         dates = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True)
         values = values if dates.isna().any() else dates
+        parts = values.astype(str).str.extract(r"^(\D*?)(-?\d+(?:\.\d+)?)(\D*)$")
+        if parts[0].nunique() == parts[2].nunique() == 1:  # one unit, as in "15 min" or "day 3"
+            times = parts[1].to_numpy(float)
     if values.dtype.kind in "mM":
         return ((values - values.min()) / pd.Timedelta(days=1)).to_numpy()
     if not np.isfinite(times).all():
         row = int(np.isfinite(times).argmin())
-        wanted = "it must be a number, or all times dates like 2024-03-31"
+        wanted = "it must be a number, all in one unit, or a date like 2024-03-31"
         raise InputError(f"The time in row {columns.rows[row]!r} is {values[row]!r}; {wanted}.")
     return times
 

@@ -11,6 +11,7 @@ from bayesieve.data.errors import InputError
 from bayesieve.data.network import Network
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.inclusion import edges
+from bayesieve.diagnostics.target_fits import TargetFits
 from bayesieve.models.graph_prior import on_cycles
 from bayesieve.models.network_draws import RuleDraws
 from bayesieve.models.network_family import NetworkFamily
@@ -78,7 +79,9 @@ def noise_rates(trace: xr.DataTree, *, var_name: str | None = None) -> pd.DataFr
     return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
 
 
-def to_networkx(trace: xr.DataTree, least: float = 0.5, *, var_name: str | None = None) -> "nx.DiGraph":
+def to_networkx(
+    trace: xr.DataTree | TargetFits, least: float = 0.5, *, var_name: str | None = None
+) -> "nx.DiGraph":
     """All nodes, and the edges with at least this probability, which carry the columns of `edges`.
 
     ``networkx.write_graphml`` saves it for Cytoscape or Gephi.
@@ -86,7 +89,7 @@ def to_networkx(trace: xr.DataTree, least: float = 0.5, *, var_name: str | None 
     import networkx as nx
 
     table, graph = edges(trace, var_name), nx.DiGraph()
-    graph.add_nodes_from(Fit(trace, var_name).names)
+    graph.add_nodes_from(trace.targets.index if isinstance(trace, TargetFits) else Fit(trace, var_name).names)
     for row in table[table["probability"] >= least].to_dict("records"):
         graph.add_edge(row.pop("source"), row.pop("target"), **row)
     return graph

@@ -13,17 +13,20 @@ from bayesieve.data.rule import Rule, WideRule
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.inclusion import probabilities
 from bayesieve.diagnostics.network import best_network, network_family_of
+from bayesieve.diagnostics.target_fits import TargetFits
 from bayesieve.logic.formula import Literal, substitute
 from bayesieve.models.graph import edge_mask
 
 
-def score_network(fit: xr.DataTree | Network, reference: Any, *, var_name: str | None = None) -> pd.Series:
+def score_network(
+    fit: xr.DataTree | Network | TargetFits, reference: Any, *, var_name: str | None = None
+) -> pd.Series:
     """Compare a fit, or one network, with a known network.
 
     Parameters
     ----------
     fit
-        A trace or a `Network`.
+        A trace, a `Network`, or the result of `fit_targets`.
     reference
         A `Network`, a networkx graph, a table with ``source`` and ``target``, or a list of such pairs.
 
@@ -50,6 +53,12 @@ def score_network(fit: xr.DataTree | Network, reference: Any, *, var_name: str |
         names, boolean = fit.names, True
         probability = edge_mask(fit.edges, names).astype(float)
         linked = probability + probability.T > 0
+    elif isinstance(fit, TargetFits):
+        index = pd.Index([*fit.targets.index, *fit.edges["source"]]).unique()
+        names, boolean, probability = index.tolist(), False, np.zeros((len(index), len(index)))
+        ends = tuple(index.get_indexer(fit.edges[end]) for end in ("source", "target"))
+        probability[ends] = fit.edges["probability"]
+        linked = np.maximum(probability, probability.T) > 0.5
     else:
         view = Fit(fit, var_name)
         names, boolean = view.names, network_family_of(view).levels.counts.max() <= 2
@@ -66,7 +75,7 @@ def score_network(fit: xr.DataTree | Network, reference: Any, *, var_name: str |
         "aupr_by_chance": true[between].sum() / max(between.sum(), 1),
         **_link_scores(linked, true | true.T),
     }
-    if isinstance(reference, Network) and boolean:
+    if isinstance(reference, Network) and boolean and not isinstance(fit, TargetFits):
         scores |= rule_scores(
             fit if isinstance(fit, Network) else best_network(fit, var_name=var_name), reference
         )

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import Constant
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from bayesieve.data.errors import DataWarning, InputError, listing
 from bayesieve.data.inputs import Columns, Outcome, check_classes, check_rows
@@ -24,6 +25,13 @@ from bayesieve.models.record import Record, add_data, write_record
 from bayesieve.models.subset_prior import Prior
 
 MOST_SETTABLE_CELLS = 2_000_000  # a larger table gets no float copy for `pm.set_data`
+
+
+class _TableData(TensorSharedVariable):
+    """`pm.set_data` masks missing cells, and compiled functions take no masked array."""
+
+    def set_value(self, new_value: Any, borrow: bool = False) -> None:
+        super().set_value(np.ma.filled(np.ma.asarray(new_value, np.float64), np.nan), borrow)
 
 
 class Likelihood(Law):
@@ -115,6 +123,7 @@ def add_likelihood(
         random["X"] = X
     elif isinstance(family, Supervised) and family.X.values.size <= MOST_SETTABLE_CELLS:
         random["X"] = add_data(f"{name}_X", family.X.values.astype(np.float64))
+        random["X"].__class__ = _TableData
     plain = getattr(indicators, "values", indicators)  # those of pymc.dims carry labels
     law = Likelihood(family, observed is not None)
     if observed is not None and not _holds_codes(observed, family):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
 from bayesieve.data.discretize import Levels, fit_levels
+from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.logic.packed import MISSING, Packed, pack
 from bayesieve.models.family import Supervised
@@ -75,8 +76,8 @@ class TableFamily(Supervised):
             return self.levels.encode(values), self.covariate_levels.encode(covariates)
         if not self.covariates.names:
             return self.levels.encode(values), np.empty((len(values), 0), np.uint8)
-        if len(values) != len(self.X.rows):
-            raise ValueError("New rows need covariates of their own: use bs.predict(trace, X).")
+        if not np.array_equal(values, self.X.values, equal_nan=True):
+            raise InputError("New rows need their covariates too. Use bs.predict(trace, X).")
         return self.levels.encode(values), self.covariate_codes
 
     def new_rows(self, X: Any, covariates: Any = None) -> tuple[NDArray, NDArray]:

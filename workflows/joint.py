@@ -32,7 +32,7 @@ class Joint:
             raise InputError(
                 f"The Bayes factor takes one discrete variable, {name!r}, not {discrete[0]!r} too."
             )
-        point = model.initial_point() if self.others else {}
+        point = model.initial_point() if self.others or len(blocks) > 1 else {}
         self.conditionals = [Conditional(model, block, point) for block in blocks]
         self.limits = [each._fixed_prior for each in self.conditionals]
         self.start, values = self.limits[0].start(), [self.prior.rvs_to_values[each] for each in self.others]

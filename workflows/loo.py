@@ -175,7 +175,7 @@ def _weighted(fit: Fit) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     A weight is one over the unit's probability given the draw and the other units. With rates and
     coefficients summed out these vary far less than the usual ones, so they aren't smoothed.
     """
-    if fit.family.has_factors and fit.constant("exact") is not None:
+    if fit.constant("exact") is not None and fit.family.has_factors:
         return _weighted_by_factor(fit)
     states = list(some_states(fit, MOST_DRAWS))
     counts = np.array([len(state.draws) for state in states])

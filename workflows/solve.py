@@ -58,7 +58,10 @@ def solve(
 
 def _refusal(count: float, cost: float) -> str:
     if count == np.inf:
-        return "This posterior has too many states to enumerate, or no closed-form score. Use bs.sample."
+        return (
+            "This posterior can't be enumerated: a probit has no closed-form score, and acyclicity or a "
+            "Potential ties a network's nodes together. Use bs.sample."
+        )
     time = f", which would take about {cost / 6e10:,.3g} minutes" if cost < np.inf else ""
     return f"There are {count:,.4g} subsets to score{time}. Use bs.sample, or allow fewer variables in a set."
 

@@ -202,3 +202,41 @@ def test_the_demo_recovers_what_it_planted(tmp_path, monkeypatch):
     edges = pd.read_csv(out / "network" / "edges.csv").query("probability > 0.5")
     assert set(edges["source"] + edges["target"]) == {"DA", "AB", "AC", "BC", "BD", "ED", "CE", "DE"}
     assert pd.read_csv(out / "probit" / "cross_validation.csv")["accuracy"][0] > 0.95
+
+
+@pytest.mark.parametrize("model", ["boolean", "probit"])
+@pytest.mark.parametrize("third", [3, "3b"])
+def test_a_numbered_batch_is_adjusted_for_and_predicted_from(model, third, tmp_path, capsys):
+    rng, batch = np.random.default_rng(0), np.arange(400) % 8 + 1
+    rate = np.where(batch % 2, 0.85, 0.15)
+    columns = {"snp": rng.binomial(2, rate), "noise": rng.integers(2, size=400), "Y": rng.binomial(1, rate)}
+    pd.DataFrame(columns | {"batch": [third if each == 3 else each for each in batch]}).to_csv(
+        path := tmp_path / "table.csv", index=False
+    )
+    assert (
+        run(
+            model,
+            path,
+            *["--target", "y", "--covariates", "batch", "--folds", "2", "--out"],
+            tmp_path / "fit",
+        )
+        == 0
+    )
+    assert "'batch' is read as 8 labels" in capsys.readouterr().err
+    assert pd.read_csv(tmp_path / "fit/inclusion.csv", index_col=0)["probability"]["snp"] < 0.5
+    assert run("predict", tmp_path / "fit", path) == 0
+    predicted = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert (predicted["predicted"] == batch % 2).all() and "observed" in predicted
+
+
+def test_predict_reads_missing_cells_as_the_fit_did_and_takes_a_floor(tmp_path, capsys):
+    table = study(60, 1).drop(columns=["ward", "family"])
+    table.loc[0, "<script>"] = -999
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    options = ["--target", "class", "--missing", "-999", "--log", "--folds", "0", "--out"]
+    assert run("probit", path, *options, tmp_path / "fit") == 0
+    table.assign(**{"=1+1": 0.0}).to_csv(path, index=False)
+    capsys.readouterr()
+    assert run("predict", tmp_path / "fit", path) == 2
+    assert run("predict", tmp_path / "fit", path, "--floor", 1) == 0
+    assert "missing cells: 1 " in capsys.readouterr().err

@@ -149,3 +149,11 @@ def test_an_outcome_left_among_the_predictors_is_named():
     table = pd.DataFrame({"a": [0, 1, 1, 0], "ill": [1, 1, 0, 0]})
     with pytest.warns(DataWarning, match="'ill' is among the predictors"):
         check_rows(table, table["ill"])
+
+
+def test_covariates_that_number_groups_become_labels_and_measurements_stay():
+    cycle = np.arange(60) % 6
+    covariates = pd.DataFrame({"ward": cycle + 1, "plate": 100 * cycle, "age": 40 + cycle, "dose": cycle / 2})
+    fixed = check_rows(np.eye(60), np.arange(60) % 2, covariates)[2]
+    assert list(fixed.categories) == ["ward", "plate"]
+    assert fixed.to_frame().astype(float).equals(covariates.astype(float))
