@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -120,6 +121,7 @@ def genome(options):
         return print(f"Skipped: there is no {path}")
     import bayesieve as bs
 
+    warnings.simplefilter("ignore", bs.DataWarning)  # of the uneven steps
     table = bs.read_table(path, aside=["series", "time"])
     course = {role: table.samples[role].to_numpy() for role in ("series", "time")}
     chosen = np.random.default_rng(0).permutation(table.columns)

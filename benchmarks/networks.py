@@ -133,9 +133,9 @@ def table2(rng):
                 trace = infer(table)
                 rates["best"].append(rule_scores(bs.best_network(trace), truth)["correct_rate"])
                 rates["over draws"].append(rate_over_draws(trace, truth))
-                paper = bs.sample(
-                    bs.papers.han2014(table, "series", time="time"), precision=0.1, chains=1, random_seed=1
-                )
+                with warnings.catch_warnings(action="ignore"):  # a few of these don't converge in the time
+                    model = bs.papers.han2014(table, "series", time="time")
+                    paper = bs.sample(model, precision=0.1, chains=1, max_seconds=2, random_seed=1)
                 rates["published prior"].append(rule_scores(bs.best_network(paper), truth)["correct_rate"])
                 rates["empty"].append(np.mean([not rule.parents for rule in truth.rules]))
             found = [boolnet_network(own) for _, own in run_peer("BoolNet", 2, tables)]
