@@ -18,7 +18,8 @@ from bayesieve.cli.predict import Recipe
 from bayesieve.cli.terminal import tell
 from bayesieve.data.covariates import names_a_grouping
 from bayesieve.data.errors import InputError
-from bayesieve.data.inputs import Columns, check_classes, check_rows
+from bayesieve.data.inputs import Columns, check_rows
+from bayesieve.data.outcome import check_classes
 from bayesieve.data.spelling import TRUTH
 from bayesieve.data.table import Table
 

@@ -12,7 +12,7 @@ import pandas as pd
 from bayesieve.data.cuts import CUTS
 from bayesieve.data.errors import InputError, listing, unknown_name
 from bayesieve.data.grid import cell_text
-from bayesieve.data.inputs import MAX_DISCRETE
+from bayesieve.data.outcome import MAX_DISCRETE
 from bayesieve.data.roles import text_columns
 from bayesieve.data.spelling import (
     MISSING_WORDS,

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesieve.data.cuts import CUTS
 from bayesieve.data.errors import InputError, unknown_name
-from bayesieve.data.inputs import MAX_DISCRETE, MAX_LEVELS
 from bayesieve.data.numbers import blocks, compact, equal_but_for_rounding
+from bayesieve.data.outcome import MAX_DISCRETE, MAX_LEVELS
 
 MISSING = 255
 

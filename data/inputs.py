@@ -19,10 +19,7 @@ from bayesieve.data.numbers import (
     plain_labels,
     sorted_codes,
 )
-
-MAX_DISCRETE = 5  # A numeric column with more distinct values is continuous.
-MAX_LEVELS = 64
-MAX_NUMBERED_CLASSES = 20
+from bayesieve.data.outcome import MAX_LEVELS, Outcome, like_ids, outcome_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,18 +97,6 @@ class Columns:
         return frame.set_axis(self.names, axis=1)
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """Each row's class, as a place in the sorted list `classes`."""
-
-    codes: np.ndarray
-    classes: list[Any]
-
-    def take(self, rows: Any) -> "Outcome":
-        """The rows at these positions or under this mask, coded as before."""
-        return Outcome(self.codes[rows], self.classes)
-
-
 def check_table(X: Any) -> Columns:
     """Check a DataFrame, Series, array or sparse matrix whose rows are samples."""
     if isinstance(X, Columns):
@@ -141,7 +126,7 @@ def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndar
     table = X if isinstance(X, Columns) else _as_frame(X)
     n_rows = len(table.rows) if isinstance(table, Columns) else len(table)
     index = next((part.index for part in (X, y) if isinstance(part, pd.DataFrame | pd.Series)), None)
-    outcome = _outcome_values(_paired(y, index, n_rows, "outcome"))
+    outcome = outcome_values(_paired(y, index, n_rows, "outcome"))
     if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and y.equals(X.get(y.name)):
         message = (
             f"The outcome {y.name!r} is among the predictors too, and will explain itself. Drop it there."
@@ -153,7 +138,7 @@ def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndar
             raise InputError("The outcome is missing in every row.")
         message = f"{(~known).sum():,} of {n_rows:,} rows have no outcome and are left out."
         warnings.warn(message, DataWarning, stacklevel=2)
-        outcome = _outcome_values(outcome[known])
+        outcome = outcome_values(outcome[known])
     columns = _known_rows(table, known)
     if covariates is None or _are_names(covariates):
         fixed = columns.select(np.unique(columns.positions([] if covariates is None else covariates)))
@@ -184,42 +169,6 @@ def with_annotations(X: Any, names: Iterable[Any]) -> Any:
         return X
     aside = [name for name in names if name in samples.columns and name not in X.columns]
     return pd.concat([X, samples[aside]], axis=1) if aside else X
-
-
-def check_classes(y: Any) -> Outcome:
-    """Check that an outcome is a set of two or more classes, and code it."""
-    if isinstance(y, Outcome):
-        return y
-    values = _outcome_values(y)
-    codes, classes = sorted_codes(values)
-    if (codes < 0).any():
-        raise InputError(f"The outcome is missing in row {int(codes.argmin())}.")
-    if values.dtype.kind == "f" and np.isinf(values).any():
-        raise InputError(f"The outcome is infinite in row {int(np.isinf(values).argmax())}.")
-    if len(classes) < 2:
-        raise InputError(f"The outcome has only one class ({listing(classes)}); it needs at least two.")
-    if values.dtype.kind in "iuf" and _continuous(np.array(classes), len(codes)):
-        raise InputError(
-            f"The outcome is continuous: {len(classes):,} values from {classes[0]:g} to {classes[-1]:g}. "
-            f"Give its cut, as in `y > {np.median(values):g}`, or --target-cut on the command line."
-        )
-    if like_ids(len(classes), len(codes)):
-        raise InputError(
-            f"The outcome has {len(classes):,} classes in {len(codes):,} rows ({listing(classes, 3)}), "
-            f"like an id. Choose another outcome, or group its labels (at most {MAX_LEVELS})."
-        )
-    return Outcome(codes, classes)
-
-
-def _continuous(distinct: np.ndarray, n_rows: int) -> bool:
-    """Whole numbers that each recur may be class numbers even when there are many."""
-    numbered = len(distinct) <= min(MAX_NUMBERED_CLASSES, n_rows / 3) and (distinct % 1 == 0).all()
-    return len(distinct) > MAX_DISCRETE and not numbered
-
-
-def like_ids(n_labels: int, n_rows: int) -> bool:
-    """Whether there are too many labels for them to be groups."""
-    return n_labels > MAX_LEVELS or n_labels > max(MAX_DISCRETE, 0.9 * n_rows)
 
 
 def _as_frame(X: Any) -> pd.DataFrame:
@@ -320,7 +269,7 @@ def _are_names(covariates: Any) -> bool:
 def _paired(part: Any, index: pd.Index | None, n_rows: int, role: str) -> Any:
     """The outcome or covariates, in the order of the table's rows."""
     if isinstance(part, Outcome):
-        part = _outcome_values(part)
+        part = outcome_values(part)
     shape = np.shape(part.values if isinstance(part, Columns) else part)
     if not shape:
         raise InputError(f"The {role} must hold one value a row, not {part!r}.")
@@ -338,21 +287,6 @@ def _paired(part: Any, index: pd.Index | None, n_rows: int, role: str) -> Any:
             "Give both the same index, or pass an array to pair the rows by position."
         )
     return part.loc[index]
-
-
-def _outcome_values(y: Any) -> np.ndarray:
-    if isinstance(y, Outcome):
-        return np.array(y.classes, dtype=object)[y.codes]
-    if np.ma.isMaskedArray(y):
-        y = pd.DataFrame(y)
-    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
-    if values.ndim != 1 and values.shape[1:] != (1,):
-        raise InputError(f"The outcome must be one column, but its shape is {values.shape}.")
-    values = values.ravel()
-    if values.dtype == object:
-        inferred = pd.Series(values, dtype=object).infer_objects()
-        return inferred.to_numpy() if inferred.dtype.kind in "biuf" else values
-    return values
 
 
 def _known_rows(table: Any, known: np.ndarray) -> Columns:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayesieve.data.errors import listing
 from bayesieve.data.grid import cell_text
-from bayesieve.data.inputs import MAX_DISCRETE, like_ids
 from bayesieve.data.numbers import blocks
+from bayesieve.data.outcome import MAX_DISCRETE, like_ids
 from bayesieve.data.spelling import MISSING_WORDS, TRUTH, TRUTH_LETTERS, label_counts, stray_words
 from bayesieve.data.table import Sheet
 

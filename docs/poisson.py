@@ -8,7 +8,8 @@ import pytensor.tensor as pt
 from scipy.stats import nbinom
 
 from bayesieve.data.errors import InputError
-from bayesieve.data.inputs import Outcome, check_rows
+from bayesieve.data.inputs import check_rows
+from bayesieve.data.outcome import Outcome
 from bayesieve.logic.cells import assign_cells, new_cells
 from bayesieve.logic.compiled import kernel
 from bayesieve.logic.scorer import Scorer

@@ -102,8 +102,3 @@ def pasted_kernel[F: Callable](function: F) -> F:
 def inlined_kernel[F: Callable](function: F) -> F:
     """An `inner_kernel` that is copied into each caller, where constant arguments unroll its loops."""
     return numba.njit(**_OPTIONS, **_INNER, forceinline=True)(function)
-
-
-def allocating_kernel[F: Callable](function: F) -> F:
-    """Compile a function that may create and return arrays. Keep it out of inner loops."""
-    return _compile(function)

@@ -7,7 +7,8 @@ import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
-from bayesieve.data.inputs import Columns, check_classes, check_rows
+from bayesieve.data.inputs import Columns, check_rows
+from bayesieve.data.outcome import check_classes
 from bayesieve.models.boolean import NoisyBoolean
 from bayesieve.models.indicators import by_name
 from bayesieve.models.probit import MultinomialProbit

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError
-from bayesieve.data.inputs import Columns, Outcome
+from bayesieve.data.inputs import Columns
+from bayesieve.data.outcome import Outcome
 from bayesieve.logic.scorer import Scorer
 from bayesieve.models.subset_prior import Prior, SubsetPrior
 

@@ -15,7 +15,8 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from bayesieve.data.errors import DataWarning, InputError, listing
-from bayesieve.data.inputs import Columns, Outcome, check_classes, check_rows
+from bayesieve.data.inputs import Columns, check_rows
+from bayesieve.data.outcome import Outcome, check_classes
 from bayesieve.models.family import Family, Supervised
 from bayesieve.models.indicators import indicator_labels, indicator_shape
 from bayesieve.models.law import Law, law_of, random_variable, register, tensors_of

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from bayesieve.data.discretize import fit_levels
 from bayesieve.data.errors import InputError, unknown_name
-from bayesieve.data.inputs import Columns, Outcome, check_classes, check_rows
+from bayesieve.data.inputs import Columns, check_rows
+from bayesieve.data.outcome import Outcome, check_classes
 from bayesieve.logic.full_logic import left_out_predictions, search_all
 from bayesieve.logic.packed import MISSING, Packed, pack
 from bayesieve.logic.screen import MOST_MASK_WORDS

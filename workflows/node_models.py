@@ -11,7 +11,8 @@ from scipy.special import comb
 
 from bayesieve.data.design import Design as LinearDesign
 from bayesieve.data.errors import InputError
-from bayesieve.data.inputs import Columns, Outcome
+from bayesieve.data.inputs import Columns
+from bayesieve.data.outcome import Outcome
 from bayesieve.diagnostics.inclusion import frequencies
 from bayesieve.logic.flip_score import MOST_INPUTS
 from bayesieve.logic.packed import MISSING

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.data.inputs import Columns, Outcome
+from bayesieve.data.inputs import Columns
+from bayesieve.data.outcome import Outcome
 from bayesieve.models.probit_family import ProbitFamily
 from bayesieve.models.subset_prior import SubsetPrior
 from bayesieve.samplers.chain import Target

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from bayesieve.data.errors import DataWarning, InputError
-from bayesieve.data.inputs import check_classes, check_rows, check_table
+from bayesieve.data.inputs import check_rows, check_table
+from bayesieve.data.outcome import check_classes
 
 nan = np.nan
 
