@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.data.errors import InputError, listing
-from bayesieve.data.numbers import (
-    sorted_codes,
-)
+from bayesieve.data.numbers import sorted_codes
 
 MAX_DISCRETE = 5  # A numeric column with more distinct values is continuous.
 MAX_LEVELS = 64
