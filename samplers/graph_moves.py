@@ -194,7 +194,9 @@ def run(
     """
     count = len(net.parents)
     for draw in range(len(indicators)):
-        for _ in range(rounds):
+        for done in range(rounds):
+            if done:  # or thinning would do nothing for the flip rate's autocorrelation
+                redraw_rate(net, scoring, plan.joint, rng)
             turn = uniform_below(count, rng.random())
             for move in range(plan.edits + plan.redraws + plan.blocks + plan.flips):
                 if move < plan.edits:

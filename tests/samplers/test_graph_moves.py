@@ -177,3 +177,18 @@ def test_five_parents_are_found_by_the_sampler():
     assert edge_matrix(bs.sample(model, exact=False, precision=0.05, random_seed=0))[
         :, 0
     ].round().tolist() == [0, 1, 1, 1, 1, 1, 0, 0]
+
+
+def test_thinning_also_decorrelates_the_flip_rate():
+    data = bs.simulate.network(12, random_seed=4).simulate(8, 1, random_seed=4)
+    model = bs.papers.han2014(data.loc[:, data.nunique() > 1], time="time")
+
+    def autocorrelation(thin):
+        step, point = bs.MixtureProposalStep(model=model, thin=thin, rng=0), model.initial_point()
+        scores = []
+        for _ in range(300):
+            point, (statistics,) = step.step(point)
+            scores.append(statistics["edges_lp"])
+        return np.corrcoef(scores[20:-1], scores[21:])[0, 1]
+
+    assert autocorrelation(1) > 4 / np.sqrt(280) > abs(autocorrelation(100))
