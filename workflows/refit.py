@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -46,6 +47,12 @@ class Refit:
             check_model(fit, model)
         elif self.prior is None:
             raise InputError(NEEDS_MODEL)
+
+    def __getstate__(self) -> bytes:
+        return cloudpickle.dumps(vars(self))  # joblib's own pickler fails on a PyMC model
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
 
     def on(self, units: NDArray[np.int64]) -> pm.Model:
         """The model of these units alone. All that the likelihood learns from data is learned from them."""
