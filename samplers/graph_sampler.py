@@ -112,7 +112,7 @@ class GraphChain(_Chain):
         self.advance(self.plan, 1, 0)  # this scores the nodes, and draws a flip rate
 
     def tune(self, count: int, progress: float) -> Draws:
-        searches = self.plan.blocks and progress <= SEARCH_SHARE
+        searches = self.plan.redraws and progress <= SEARCH_SHARE
         start = max(1.0, ALLOWANCE_PER_ROW * self.problem.nodes.packed.codes.shape[1])
         draws = self.advance(self.plan, count, 1, start ** (1 - progress / SEARCH_SHARE) if searches else 0.0)
         self.seen += draws.indicators.sum(axis=0, dtype=np.int32)

@@ -192,3 +192,12 @@ def test_thinning_also_decorrelates_the_flip_rate():
         return np.corrcoef(scores[20:-1], scores[21:])[0, 1]
 
     assert autocorrelation(1) > 4 / np.sqrt(280) > abs(autocorrelation(100))
+
+
+def test_no_chain_of_a_time_series_stays_at_an_unlisted_start():
+    truth = bs.Network.from_rules({"A": "!C", "B": "A", "C": "A & !B", "D": "B ^ D"})
+    data = truth.simulate(10, series=30, random_seed=0)
+    model = bs.network_model(data, "series", time="time", noise="flip", max_parents=2)
+    trace = bs.sample(model, exact=False, chains=60, precision=0.1, max_seconds=20, random_seed=0)
+    of_b = trace["posterior"]["edges"].sel(target="B").mean("draw")
+    assert (of_b.round() == [1, 0, 0, 0]).all()
