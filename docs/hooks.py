@@ -13,6 +13,10 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 SOURCE = CHECKOUT / "build" / "reference"
 
 
+def on_startup(**_):
+    SOURCE.mkdir(parents=True, exist_ok=True)  # the handler drops a search path that doesn't exist yet
+
+
 def on_pre_build(config):
     """The reference is read from files, and can't follow the mapping from folders to packages."""
     shutil.rmtree(SOURCE, ignore_errors=True)
