@@ -164,9 +164,8 @@ def table3(rng):
                 predicted = bs.predict(infer(table[:split]), before).to_numpy() > 0.5
                 for node, rule in enumerate(truth.rules):
                     if rule.parents:
-                        cells = before[:, rule.parents] @ 2 ** np.arange(len(rule.parents))[::-1]
                         ours.append(np.mean(predicted[:, node] == after[:, node]))
-                        ceiling.append(np.mean(np.array(rule.truth)[cells] == after[:, node]))
+                        ceiling.append(np.mean(rule.values(before[:, rule.parents]) == after[:, node]))
             rows.append(
                 {"noise": noise, "m": length, "ours": np.mean(ours), "true network": np.mean(ceiling)}
             )

@@ -25,10 +25,15 @@ def read_aloud(path: Path, **keywords: Any) -> Table:
     return table
 
 
+def note_aloud(table: Table, note: str) -> None:
+    """Say something now, and keep it for the report."""
+    table.notes.append(note)
+    tell(note)
+
+
 def note_constants(table: Table, columns: Columns) -> None:
     if constant := [columns.names[place] for place in np.flatnonzero(columns.constant)]:
-        table.notes.append(f"Constant, and so never selected: {listing(constant)}.")
-        tell(table.notes[-1])
+        note_aloud(table, f"Constant, and so never selected: {listing(constant)}.")
 
 
 def split_lists(entries: list[str] | None) -> list[str]:

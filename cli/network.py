@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from bayesieve.cli.folder import CHECKPOINT, choose_folder
-from bayesieve.cli.inputs import chosen_variables, listed_rows, parse_cut, read_aloud
+from bayesieve.cli.inputs import chosen_variables, listed_rows, note_aloud, parse_cut, read_aloud
 from bayesieve.cli.options import Course, Run, Wiring, given
 from bayesieve.cli.terminal import tell
 from bayesieve.data.choices import matching
@@ -69,17 +69,15 @@ def _rows(table: Table, course: Course, drop: list[str]) -> dict[str, pd.Series]
             column = table[name] if name in table else table.samples[name]
             if role == "series" or column.dtype.kind in "iuf":
                 rows[role] = column
-                table.notes.append(
-                    f"Column {name!r} is each row's {role}, not a gene. To ignore it: --drop {name}"
+                note_aloud(
+                    table, f"Column {name!r} is each row's {role}, not a gene. To ignore it: --drop {name}"
                 )
-                tell(table.notes[-1])
     if not rows.keys() & {"series", "time"}:
         tell("The rows are taken as independent samples. For time series, give --series or --time.")
     elif "time" not in rows:
-        table.notes.append(
-            "Each series is in the file's order. If a column holds the time, name it with --time."
+        note_aloud(
+            table, "Each series is in the file's order. If a column holds the time, name it with --time."
         )
-        tell(table.notes[-1])
     return rows
 
 

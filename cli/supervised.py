@@ -8,6 +8,7 @@ from bayesieve.cli.folder import choose_folder
 from bayesieve.cli.inputs import (
     chosen_variables,
     listed_rows,
+    note_aloud,
     note_constants,
     parse_cut,
     read_aloud,
@@ -55,8 +56,7 @@ def prepare(job: Job) -> Study:
     note_constants(table, X)
     for name in fixed.names:
         kind = f"{len(fixed.categories[name])} labels" if name in fixed.categories else "a number"
-        table.notes.append(f"The covariate {name!r} is read as {kind}.")
-        tell(table.notes[-1])
+        note_aloud(table, f"The covariate {name!r} is read as {kind}.")
     settings = _settings(job, table) | ({"covariates": fixed} if covariates else {})
     return Study(table, X, y, settings, _recipe(job, table, X, fixed), out)
 

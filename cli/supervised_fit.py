@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 
 from bayesieve.cli.folder import results_folder, write_csv
-from bayesieve.cli.inputs import symbols
+from bayesieve.cli.inputs import note_aloud, symbols
 from bayesieve.cli.options import Job
 from bayesieve.cli.report import write_report
 from bayesieve.cli.report_answers import Answers
 from bayesieve.cli.report_finding import finding
 from bayesieve.cli.supervised import Study
-from bayesieve.cli.terminal import show, show_table, show_verdict, tell, typed_command, working
+from bayesieve.cli.terminal import show, show_table, show_verdict, typed_command, working
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.data.table import Table
@@ -96,6 +96,5 @@ def _cross_validate(job: Job, trace: Any, table: Table) -> Any:
                 scheduler=run.scheduler,
             )
     except InputError as error:
-        table.notes.append(f"There is no cross-validation. {error}")
-        tell(table.notes[-1])
+        note_aloud(table, f"There is no cross-validation. {error}")
         return None

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-MOST_NUMBERED, MOST_NAMED = 20, 64
-ROWS_A_LABEL = 3  # on average, at least
+from bayesieve.data.outcome import MAX_LEVELS, may_number_classes
+
 _GROUPING = re.compile(
     r"(batch|plate|chip|run|lane|site|cent(re|er)|cohort|study|group|cluster|population)([ _.]?(id|no|nr))?",
     re.I,
@@ -26,7 +26,7 @@ def numbered_labels(name: Any, values: NDArray) -> list[int] | None:
     distinct = np.unique(values[~np.isnan(values)]).astype(float)
     if len(distinct) < 3 or (distinct % 1).any():
         return None
-    few = len(distinct) <= min(MOST_NUMBERED, len(values) / ROWS_A_LABEL)
+    few = may_number_classes(distinct, len(values))
     counted_off = few and distinct[0] in (0, 1) and distinct[-1] <= 1.5 * len(distinct)
-    named = names_a_grouping(name) and len(distinct) <= MOST_NAMED
+    named = names_a_grouping(name) and len(distinct) <= MAX_LEVELS
     return distinct.astype(int).tolist() if counted_off or named else None

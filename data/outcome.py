@@ -67,9 +67,12 @@ def outcome_values(y: Any) -> np.ndarray:
 
 
 def _continuous(distinct: np.ndarray, n_rows: int) -> bool:
+    return len(distinct) > MAX_DISCRETE and not may_number_classes(distinct, n_rows)
+
+
+def may_number_classes(distinct: np.ndarray, n_rows: int) -> bool:
     """Whole numbers that each recur may be class numbers even when there are many."""
-    numbered = len(distinct) <= min(MAX_NUMBERED_CLASSES, n_rows / 3) and (distinct % 1 == 0).all()
-    return len(distinct) > MAX_DISCRETE and not numbered
+    return len(distinct) <= min(MAX_NUMBERED_CLASSES, n_rows / 3) and bool((distinct % 1 == 0).all())
 
 
 def like_ids(n_labels: int, n_rows: int) -> bool:

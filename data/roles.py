@@ -20,10 +20,12 @@ _ID = re.compile(
     re.I,
 )
 # Gene symbols are upper case, and some are words (SET), so these match only in lower or title case.
-_BOOKKEEPING = (
+_BOOKKEEPING_WORDS = (
     "batch|plate|set|split|fold|replicate|series|group|class|label|target|outcome|status|event|response"
 )
-_CLINICAL = "age|sex|gender|site|time|day|stage|grade|survival|bmi|weight|dose|treatment"
+_CLINICAL_WORDS = "age|sex|gender|site|time|day|stage|grade|survival|bmi|weight|dose|treatment"
+_BOOKKEEPING = re.compile(rf"({_BOOKKEEPING_WORDS})([ _.].*|\d*)")
+_ANNOTATION = re.compile(rf"({_BOOKKEEPING_WORDS}|{_CLINICAL_WORDS})([ _.].*|\d*)")
 WIDE = 50
 # The fewest measurements, in all and for each odd column, at which the odd ones are set aside.
 TEXT_ODDS, NUMBER_ODDS = (8, 4), (20, 10)
@@ -76,7 +78,7 @@ def find_annotations(sheet: Sheet, decided: set[str], has_target: bool) -> None:
             if not ((others > body[0]) & (others < body[-1])).any():  # Else genes that barely vary.
                 odd.update(others.tolist())
     if len(names) >= WIDE:
-        named = [j for j, name in enumerate(names) if _is_named(name, f"{_BOOKKEEPING}|{_CLINICAL}")]
+        named = [j for j, name in enumerate(names) if _is_named(name, _ANNOTATION)]
         odd.update(named if _outnumber(len(names), len(named), NUMBER_ODDS) else [])
     if aside := [names[j] for j in sorted(odd) if names[j] not in decided]:
         sheet.set_aside(aside)
@@ -86,8 +88,8 @@ def find_annotations(sheet: Sheet, decided: set[str], has_target: bool) -> None:
         )
 
 
-def _is_named(name: str, words: str) -> bool:
-    return re.fullmatch(rf"({words})([ _.].*|\d*)", name[:1].lower() + name[1:]) is not None
+def _is_named(name: str, pattern: re.Pattern) -> bool:
+    return pattern.fullmatch(name[:1].lower() + name[1:]) is not None
 
 
 def _outnumber(many: int, few: int, odds: tuple[int, int]) -> bool:

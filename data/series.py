@@ -98,20 +98,25 @@ def _complete(given: Any, columns: Columns, role: str) -> pd.Series:
 
 def _times(given: Any, columns: Columns) -> NDArray[np.float64]:
     values = _complete(given, columns, "time")
+    if values.dtype.kind in "mM":
+        return _days(values)
     times = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(float)
     if values.dtype.kind == "O" and np.isnan(times).all():
         dates = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True)
-        values = values if dates.isna().any() else dates
+        if dates.notna().all():
+            return _days(dates)
         parts = values.astype(str).str.extract(r"^(\D*?)(-?\d+(?:\.\d+)?)(\D*)$")
         if parts[0].nunique() == parts[2].nunique() == 1:  # one unit, as in "15 min" or "day 3"
             times = parts[1].to_numpy(float)
-    if values.dtype.kind in "mM":
-        return ((values - values.min()) / pd.Timedelta(days=1)).to_numpy()
     if not np.isfinite(times).all():
         row = int(np.isfinite(times).argmin())
         wanted = "it must be a number, all in one unit, or a date like 2024-03-31"
         raise InputError(f"The time in row {columns.rows[row]!r} is {values[row]!r}; {wanted}.")
     return times
+
+
+def _days(dates: pd.Series) -> NDArray[np.float64]:
+    return ((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy()
 
 
 def _transitions(labels: pd.Series, times: NDArray | None) -> tuple[NDArray, NDArray, NDArray]:

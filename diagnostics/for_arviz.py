@@ -11,7 +11,7 @@ import xarray as xr
 from bayesieve.diagnostics.answers import check_count
 from bayesieve.diagnostics.fit import Fit
 
-TIE_BREAK = 5e-7  # far above the rounding of a log posterior, and below anything that is printed
+TIE_BREAK = 5e-7  # far above the rounding of a log posterior, and far below a real difference
 
 
 def monitored(trace: xr.DataTree, count: int = 6, *, var_name: str | None = None) -> xr.DataTree:

@@ -49,8 +49,9 @@ class Executor:
         """Each task's position with its result, or with what it raised. Closing this cancels the rest."""
         attempt = partial(_attempt, work)
         if self.scheduler is not None:
-            cluster = from_extra("dask", "bayesieve.workflows.cluster")
-            return cluster.on_cluster(self.scheduler, attempt, list(enumerate(tasks)))
+            from bayesieve.workflows.cluster import on_cluster
+
+            return on_cluster(self.scheduler, attempt, list(enumerate(tasks)))
         parallel = joblib.Parallel(
             self.n_jobs, prefer="threads" if self.threads else None, return_as="generator_unordered"
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-import cloudpickle
+import joblib
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -48,11 +48,9 @@ class Refit:
         elif self.prior is None:
             raise InputError(NEEDS_MODEL)
 
-    def __getstate__(self) -> bytes:
-        return cloudpickle.dumps(vars(self))  # joblib's own pickler fails on a PyMC model
-
-    def __setstate__(self, state: bytes) -> None:
-        vars(self).update(cloudpickle.loads(state))
+    def __getstate__(self) -> dict[str, Any]:
+        """joblib's own pickler fails on a PyMC model. It keeps the rest, whose large arrays it shares."""
+        return vars(self) | {"model": joblib.wrap_non_picklable_objects(self.model, keep_wrapper=False)}
 
     def on(self, units: NDArray[np.int64]) -> pm.Model:
         """The model of these units alone. All that the likelihood learns from data is learned from them."""
