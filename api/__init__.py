@@ -19,8 +19,8 @@ _MODULES = {"papers": "bayesieve.models.papers", "simulate": "bayesieve.data.sim
 def _register_steps() -> None:
     """Any model of ours needs PyMC, so the steps can wait until it is imported."""
     if "pymc" in sys.modules:
-        importlib.import_module("bayesieve.samplers.steps")
-        importlib.import_module("bayesieve.diagnostics.for_arviz")
+        importlib.import_module("bayesieve.samplers.pymc.steps")
+        importlib.import_module("bayesieve.diagnostics.convergence.monitored")
 
 
 def __getattr__(name: str) -> Any:

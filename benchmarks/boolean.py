@@ -23,11 +23,11 @@ import pymc as pm
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import bayesieve as bs
-from bayesieve.logic import screen, sweep
-from bayesieve.logic.compiled import kernel
-from bayesieve.logic.packed import pack, pack_response, popcount
-from bayesieve.logic.table_score import dirichlet_terms
-from bayesieve.samplers.subset_sampler import MOVES_PER_DRAW
+from bayesieve.kernels.counts.packed import pack, pack_response, popcount
+from bayesieve.kernels.counts.table_score import dirichlet_terms
+from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.screens import screen, sweep
+from bayesieve.samplers.subsets.sampler import MOVES_PER_DRAW
 
 FORMULAS = {"M1": "M1", "M2": "M2", "M3": "M3", "parity": "A ^ B ^ C"}
 LOGICREG = """

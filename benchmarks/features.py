@@ -98,8 +98,8 @@ def network(timed, model, folder):
 def common(timed, built, trace, X, folder):
     import pymc as pm
 
-    from bayesieve.cli.report import write_report
-    from bayesieve.cli.report_answers import Answers
+    from bayesieve.cli.report.answers import Answers
+    from bayesieve.cli.report.page import write_report
 
     for answer in (bs.check, bs.credible_sets):
         timed(answer, trace)

@@ -18,16 +18,16 @@ import numpy as np
 import pandas as pd
 
 import bayesieve as bs
-from bayesieve.data.rule import Rule
-from bayesieve.diagnostics.network_scores import rule_scores
-from bayesieve.logic.node_score import pack_nodes
-from bayesieve.models.subset import log_binomials
-from bayesieve.models.subset_prior import SubsetPrior
-from bayesieve.samplers.blocks import find_blocks
+from bayesieve.data.networks.rule import Rule
+from bayesieve.diagnostics.answers.network_scores import rule_scores
+from bayesieve.kernels.parents.node_score import pack_nodes
+from bayesieve.models.priors.subset import log_binomials
+from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.samplers.chain import Target
-from bayesieve.samplers.conditional import Conditional
-from bayesieve.samplers.graph_sampler import GraphSampler
-from bayesieve.samplers.parent_posterior import parent_posterior
+from bayesieve.samplers.graphs.parent_posterior import parent_posterior
+from bayesieve.samplers.graphs.sampler import GraphSampler
+from bayesieve.samplers.pymc.blocks import find_blocks
+from bayesieve.samplers.pymc.conditional import Conditional
 
 PUBLISHED = {0.1: [0.18, 0.86, 0.96, 0.99, 1.0], 0.2: [0.08, 0.69, 0.89, 0.94, 0.99]}
 RSCRIPTS = ["Rscript"]

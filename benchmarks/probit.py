@@ -29,11 +29,11 @@ from sklearn.preprocessing import StandardScaler
 
 import bayesieve as bs
 from bayesieve.data.preselect import largest_t
-from bayesieve.models.law import law_of
-from bayesieve.models.prior_law import fixed_prior
+from bayesieve.models.core.distribution import distribution_of
+from bayesieve.models.priors.prior_distribution import fixed_prior
 from bayesieve.samplers.chain import Target
-from bayesieve.samplers.probit_sampler import ProbitSampler
-from bayesieve.workflows.chains import TUNING_SLICES
+from bayesieve.samplers.probit.sampler import ProbitSampler
+from bayesieve.workflows.fitting.chains import TUNING_SLICES
 
 ARRAYS = {
     "colon": ("alon_colon/colon.csv.gz", "class"),
@@ -68,7 +68,10 @@ def largest_gap(estimates):
 
 def our_run(model, seconds, seed, moves="default"):
     """One chain's running estimates, and the times at which it had them."""
-    started, target = time.process_time(), Target.of(law_of(model["y"]).family, fixed_prior(model["gamma"]))
+    started, target = (
+        time.process_time(),
+        Target.of(distribution_of(model["y"]).family, fixed_prior(model["gamma"])),
+    )
     sampler = ProbitSampler(target, moves)
     chain = sampler.chain(target, np.random.default_rng(seed), target.prior.start(), seed)
     for done in range(1, TUNING_SLICES + 1):

@@ -19,11 +19,11 @@ from bayesieve.cli.options import (
     Course,
     Cut,
     Job,
-    Prior,
+    PriorOptions,
     Run,
     Source,
     TablePath,
-    Target,
+    TargetOptions,
     Validation,
     Variables,
     Wiring,
@@ -71,10 +71,10 @@ def about(
 @with_groups
 def boolean(
     table: TablePath,
-    target: Target,
+    target: TargetOptions,
     source: Source,
     variables: Variables,
-    prior: Prior,
+    prior: PriorOptions,
     *,
     cut: Cut = None,
     alpha: Annotated[
@@ -98,10 +98,10 @@ def boolean(
 @with_groups
 def probit(
     table: TablePath,
-    target: Target,
+    target: TargetOptions,
     source: Source,
     variables: Variables,
-    prior: Prior,
+    prior: PriorOptions,
     *,
     c: Annotated[float | None, option(MODEL, "Scale of the g-prior (default: the sample size).", "X")] = None,
     preselect: Annotated[
@@ -134,16 +134,16 @@ def network(
       bayesieve network cells.h5ad --knock-outs guide --regulators tfs.txt
       bayesieve network genome.csv --scheduler tcp://head:8786 --out results
     """
-    from bayesieve.cli.network import prepare
+    from bayesieve.cli.commands.network import prepare
 
     experiment = prepare(table, given(source) | given(variables), course, wiring, run)
     if experiment.per_target:
         with importing():
-            from bayesieve.cli.network_targets import infer_targets
+            from bayesieve.cli.commands.network_targets import infer_targets
 
         return _finish(infer_targets(experiment, wiring, run))
     with importing():
-        from bayesieve.cli.network_fit import infer
+        from bayesieve.cli.commands.network_fit import infer
 
     _finish(infer(experiment, wiring, run))
 
@@ -166,7 +166,7 @@ def predict(
       bayesieve predict results new.csv --out predictions.csv
       bayesieve predict results table.csv --where set=test
     """
-    from bayesieve.cli.predict import predict_file
+    from bayesieve.cli.commands.predict import predict_file
 
     predict_file(folder, table, source, floor, out, overwrite)
 
@@ -179,17 +179,17 @@ def demo(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier demo in it.")] = False,
 ) -> None:
     """Run all three models on example data, with no network and no files of yours."""
-    from bayesieve.cli.demo import demonstrate
+    from bayesieve.cli.commands.demo import demonstrate
 
     _finish(demonstrate(out, overwrite, run_command))
 
 
 def _explain(job: Job) -> None:
-    from bayesieve.cli.supervised import prepare
+    from bayesieve.cli.commands.supervised import prepare
 
     study = prepare(job)
     with importing():
-        from bayesieve.cli.supervised_fit import explain
+        from bayesieve.cli.commands.supervised_fit import explain
 
     _finish(explain(job, study))
 

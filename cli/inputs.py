@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.cli.terminal import tell
-from bayesieve.data.cells import Dialect
-from bayesieve.data.choices import matching
 from bayesieve.data.cuts import CUTS
 from bayesieve.data.errors import InputError, listing, unknown_name
-from bayesieve.data.formats import reading, small_table
 from bayesieve.data.inputs import Columns
-from bayesieve.data.reader import read_table
-from bayesieve.data.spelling import read_number
-from bayesieve.data.table import Table
+from bayesieve.data.readers.cells import Dialect
+from bayesieve.data.readers.choices import matching
+from bayesieve.data.readers.formats import reading, small_table
+from bayesieve.data.readers.reader import read_table
+from bayesieve.data.readers.spelling import read_number
+from bayesieve.data.readers.table import Table
 
 
 def read_aloud(path: Path, **keywords: Any) -> Table:

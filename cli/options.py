@@ -92,7 +92,7 @@ class Variables:
 
 
 @dataclass
-class Target:
+class TargetOptions:
     target: Annotated[str, option(OUTCOME, "The column to explain.", "COLUMN")]
     classes: Annotated[list[str] | None, option(OUTCOME, "Keep only these classes: A,B.", "LIST")] = None
     positive: Annotated[str | None, option(OUTCOME, "Set this class against all others.", "CLASS")] = None
@@ -102,7 +102,7 @@ class Target:
 
 
 @dataclass
-class Prior:
+class PriorOptions:
     expected_size: Annotated[
         float | None, option(MODEL, "How many variables you expect (boolean 2, probit 4).", "N")
     ] = None
@@ -113,7 +113,8 @@ class Prior:
         option(MODEL, "Columns to adjust for: batch,sex.", "LIST", "--covariates", "--covariate"),
     ] = None
     weights: Annotated[
-        Path | None, option(MODEL, "Prior weights, in the columns variable and weight. Others get 1.", "FILE")
+        Path | None,
+        option(MODEL, "PriorOptions weights, in the columns variable and weight. Others get 1.", "FILE"),
     ] = None
     paper: Paper = False
 
@@ -157,8 +158,8 @@ class Job:
     path: Path
     source: Source
     variables: Variables
-    target: Target
-    prior: Prior
+    target: TargetOptions
+    prior: PriorOptions
     settings: dict[str, Any]  # Those of this model alone.
     validation: Validation
     run: Run
@@ -208,5 +209,5 @@ class Wiring:
     require: Annotated[list[str] | None, option(EDGES, "An edge 'A->B', or a file of edges.", "EDGE")] = None
     forbid: Annotated[list[str] | None, option(EDGES, "An edge 'A->B', or a file of edges.", "EDGE")] = None
     weights: Annotated[
-        Path | None, option(EDGES, "Prior weights, in the columns source, target and weight.", "FILE")
+        Path | None, option(EDGES, "PriorOptions weights, in the columns source, target and weight.", "FILE")
     ] = None

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
 from bayesieve.data.inputs import Columns
-from bayesieve.logic.aligned import aligned_zeros, padded
+from bayesieve.kernels.vectors.aligned import aligned_zeros, padded
 
 SINGULAR = 1e-10  # a column depends on others if they leave less than this share of its sum of squares
 _BLOCK_CELLS = 1 << 20  # columns are prepared in blocks, so that no temporary is as large as the table

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing, unknown_name
 from bayesieve.models import kinds as _kinds  # noqa: F401  (a trace may hold any of the built-in families)
-from bayesieve.models.family import Family
-from bayesieve.models.record import Record, read_record, recorded_names
+from bayesieve.models.core.family import Family
+from bayesieve.models.core.record import Record, read_record, recorded_names
 
 
 class State(NamedTuple):

@@ -10,11 +10,11 @@ from scipy.stats import nbinom
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import check_rows
 from bayesieve.data.outcome import Outcome
-from bayesieve.logic.cells import assign_cells, new_cells
-from bayesieve.logic.compiled import kernel
-from bayesieve.logic.scorer import Scorer
-from bayesieve.models.likelihood import add_likelihood, in_indicator_order
-from bayesieve.models.table import TableFamily
+from bayesieve.kernels.counts.cells import assign_cells, new_cells
+from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.runtime.scorer import Scorer
+from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order
+from bayesieve.models.tables.table import TableFamily
 
 
 def PoissonCells(name, X, gamma, observed, shape=1.0, rate=0.2):

@@ -9,10 +9,10 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.inputs import Columns, check_rows
 from bayesieve.data.outcome import check_classes
-from bayesieve.models.boolean import NoisyBoolean
-from bayesieve.models.indicators import by_name
-from bayesieve.models.probit import MultinomialProbit
-from bayesieve.models.subset import Subset
+from bayesieve.models.core.indicators import by_name
+from bayesieve.models.priors.subset import Subset
+from bayesieve.models.regression.probit import MultinomialProbit
+from bayesieve.models.tables.boolean import NoisyBoolean
 
 
 def boolean_model(
@@ -42,7 +42,7 @@ def boolean_model(
     Returns
     -------
     pm.Model
-        With the indicators ``gamma`` along the dimension ``variable``, and the likelihood ``y``.
+        With the indicators ``gamma`` along the dimension ``predictor``, and the likelihood ``y``.
 
     Examples
     --------
@@ -84,7 +84,7 @@ def probit_model(
     Returns
     -------
     pm.Model
-        With the indicators ``gamma`` along the dimension ``variable``, the utilities ``y_utility`` and
+        With the indicators ``gamma`` along the dimension ``predictor``, the utilities ``y_utility`` and
         the likelihood ``y``.
 
     Examples
@@ -104,7 +104,7 @@ def subset_of_candidates(
     def prior(columns: Columns) -> TensorVariable:
         given = np.ones(len(columns.names)) if weights is None else by_name(weights, columns.names, 1.0)
         kept = np.where(columns.constant, 0.0, given)
-        return Subset("gamma", expected_size, max_size, kept, forced, dims="variable")
+        return Subset("gamma", expected_size, max_size, kept, forced, dims="predictor")
 
     return prior
 
@@ -119,7 +119,7 @@ def supervised_model(
 ) -> pm.Model:
     """Check the data, then join a prior over its columns to a likelihood."""
     columns, labels, fixed = check_rows(X, y, covariates)
-    with pm.Model(coords={"variable": columns.names}, model=None) as model:
+    with pm.Model(coords={"predictor": columns.names}, model=None) as model:
         covariates = fixed if fixed.names else None
         likelihood(
             "y", columns, prior(columns), covariates=covariates, observed=check_classes(labels), **settings

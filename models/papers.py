@@ -7,11 +7,11 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from bayesieve.data.inputs import Columns
-from bayesieve.models.boolean import NoisyBoolean
 from bayesieve.models.builders import supervised_model
-from bayesieve.models.network import network_model
-from bayesieve.models.probit import MultinomialProbit
-from bayesieve.models.subset import LARGEST_MAX_SIZE, ThresholdSubset, check_positive
+from bayesieve.models.networks.network import network_model
+from bayesieve.models.priors.subset import LARGEST_MAX_SIZE, ThresholdSubset, check_positive
+from bayesieve.models.regression.probit import MultinomialProbit
+from bayesieve.models.tables.boolean import NoisyBoolean
 
 
 def mukherjee2009(
@@ -34,7 +34,7 @@ def mukherjee2009(
 
     def prior(columns: Columns) -> TensorVariable:
         largest = int(np.log2(len(columns.rows))) if max_size is None else max_size
-        return ThresholdSubset("gamma", k0, largest, strength, forced, dims="variable")
+        return ThresholdSubset("gamma", k0, largest, strength, forced, dims="predictor")
 
     return supervised_model(X, y, covariates, prior, NoisyBoolean, alpha=alpha, cut=cut)
 
@@ -78,7 +78,7 @@ def zhou2004(
         odds_against = max(genes / check_positive("expected_size", expected_size) - 1, 1.0)
         # Independent indicators, but for sizes that the rows would make singular anyway
         largest = min(max(len(columns.rows), 50), LARGEST_MAX_SIZE)
-        return ThresholdSubset("gamma", 0, largest, np.log(odds_against), forced, dims="variable")
+        return ThresholdSubset("gamma", 0, largest, np.log(odds_against), forced, dims="predictor")
 
     settings = {"c": c, "intercept": False, "symmetric": False, "preselect": preselect, "min_t": min_t}
     return supervised_model(X, y, covariates, prior, MultinomialProbit, **settings)

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
-from bayesieve.logic.packed import MISSING
-from bayesieve.models.family import Family, Supervised
-from bayesieve.models.network_family import NetworkFamily
-from bayesieve.models.table import TableFamily
+from bayesieve.kernels.counts.packed import MISSING
+from bayesieve.models.core.family import Family, Supervised
+from bayesieve.models.networks.family import NetworkFamily
+from bayesieve.models.tables.table import TableFamily
 
 
 class Units(NamedTuple):

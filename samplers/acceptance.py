@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import kernel
-from bayesieve.logic.scorer import total_score
+from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.runtime.scorer import total_score
 
 FIRST_STAGE_BOUND = 3.0  # at least exp(-3) of all proposals reach the beliefs
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
-from bayesieve.models.family import Family
-from bayesieve.models.subset_prior import Prior
+from bayesieve.models.core.family import Family
+from bayesieve.models.priors.subset_prior import Prior
 from bayesieve.samplers.acceptance import Beliefs, no_beliefs
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.logic.compiled import kernel
+from bayesieve.kernels.runtime.compiled import kernel
 
 
 class Weighted(NamedTuple):

@@ -10,8 +10,8 @@ from scipy import stats
 from scipy.special import betaln, logsumexp
 
 import bayesieve as bs
-from bayesieve.samplers.blocks import find_blocks
-from bayesieve.samplers.conditional import Conditional
+from bayesieve.samplers.pymc.blocks import find_blocks
+from bayesieve.samplers.pymc.conditional import Conditional
 
 
 def target_of(model):

@@ -16,13 +16,13 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.numbers import plain_labels
-from bayesieve.diagnostics.check import DEFAULT_PRECISION
-from bayesieve.diagnostics.credible import credible_sets
+from bayesieve.diagnostics.answers.credible import credible_sets
+from bayesieve.diagnostics.answers.inclusion import probabilities
+from bayesieve.diagnostics.answers.predict import predict
+from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.diagnostics.inclusion import probabilities
-from bayesieve.diagnostics.predict import predict
 from bayesieve.models.builders import boolean_model, probit_model
-from bayesieve.workflows.sample import DEFAULT_MAX_SECONDS, available_cores, sample
+from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, available_cores, sample
 
 
 class _Sieve(ClassifierMixin, SelectorMixin, BaseEstimator):

@@ -15,8 +15,13 @@ import pytest
 import bayesieve as bs
 
 ROOT = Path(__file__).resolve().parents[2]
-LAYERS = ["api", "cli", "workflows", "diagnostics", "samplers", "models", "data", "logic"]
-SOURCES = [path for layer in LAYERS for path in sorted((ROOT / layer).iterdir()) if path.is_file()]
+LAYERS = ["api", "cli", "workflows", "diagnostics", "samplers", "models", "data", "formulas", "kernels"]
+SOURCES = [
+    path
+    for layer in LAYERS
+    for path in sorted((ROOT / layer).rglob("*.*"))
+    if "__pycache__" not in path.parts
+]
 
 
 def imports(path):
@@ -30,7 +35,7 @@ def imports(path):
 def test_imports_point_down_the_layers():
     upward = []
     for path in (path for path in SOURCES if path.suffix == ".py"):
-        level = LAYERS.index(path.parent.name)
+        level = LAYERS.index(path.relative_to(ROOT).parts[0])
         for package, layer, *_ in ([*name, ""] for name in imports(path)):
             ours = package == "bayesieve" and layer != "__version__" and layer not in LAYERS[level:]
             if ours or (package in ("pymc", "pytensor") and level >= LAYERS.index("data")):

@@ -1,0 +1,1 @@
+"""Boolean networks, their files, and the rows that they are learned from."""

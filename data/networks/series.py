@@ -1,0 +1,213 @@
+"""How the rows of a network's table hang together: series, times and interventions."""
+
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
+from bayesieve.data.inputs import Columns, _as_frame, _paired, check_table, with_annotations
+from bayesieve.data.numbers import plain_labels, sorted_codes
+
+GAP = 1.5  # in an evenly spaced series, a step this many times the usual one has skipped a time
+
+
+@dataclass(frozen=True, eq=False)
+class Transitions:
+    """The units of a network's likelihood. In each, the nodes of one row follow from those of another.
+
+    The two rows are consecutive in a time series, and the same for independent rows.
+    """
+
+    before: np.ndarray  # [unit]: the row that parents are read from
+    after: np.ndarray
+    series: np.ndarray | None  # [unit]: a number for its series; None for independent rows
+    held: np.ndarray | None  # [row, node]: set by intervention
+
+    def take(self, units: NDArray) -> "Transitions":
+        """Some of the units."""
+        series = None if self.series is None else self.series[units]
+        return replace(self, before=self.before[units], after=self.after[units], series=series)
+
+    def split(self, codes: NDArray, missing: int) -> tuple[NDArray, NDArray]:
+        """Turn ``[row, node]`` levels into those before and after, where a held node counts as missing."""
+        followers = codes if self.held is None else np.where(self.held, missing, codes).astype(codes.dtype)
+        return codes[self.before], followers[self.after]
+
+
+def check_network(
+    data: Any, series: Any = None, time: Any = None, intervened: Any = None
+) -> tuple[Columns, Transitions]:
+    """Check a table of nodes with its annotations, each of which is one value a row or a column's name.
+
+    With ``time`` and no ``series``, all rows are one series. ``intervened`` may also be a table of
+    booleans, or a mapping from series labels to nodes.
+    """
+    annotations = {"series": series, "time": time, "intervened": intervened}
+    if named := [name for name in annotations.values() if isinstance(name, str)]:
+        frame = _as_frame(with_annotations(data, named))
+        for name in named:
+            if name not in frame.columns:
+                raise unknown_name(name, frame.columns)
+        annotations = {
+            role: frame[given] if isinstance(given, str) else given for role, given in annotations.items()
+        }
+        data = frame.drop(columns=named)
+    columns, index = check_table(data), data.index if isinstance(data, pd.DataFrame) else None
+    for role in ("series", "time"):
+        if annotations[role] is None and (found := [n for n in columns.names if n in (role, role.title())]):
+            message = (
+                f"Column {found[0]!r} is taken as a node. If it is the {role}, give {role}={found[0]!r}."
+            )
+            warnings.warn(message, DataWarning, stacklevel=3)
+    series, time, intervened = (
+        given
+        if given is None or isinstance(given, Mapping)
+        else _paired(_rowwise(given), index, len(columns.rows), role)
+        for role, given in annotations.items()
+    )
+    if series is None and time is None:
+        rows = np.arange(len(columns.rows))
+        return columns, Transitions(rows, rows, None, _held(intervened, columns, None))
+    labels = _complete(np.zeros(len(columns.rows), int) if series is None else series, columns, "series")
+    before, after, numbers = _transitions(labels, None if time is None else _times(time, columns))
+    return columns, Transitions(before, after, numbers, _held(intervened, columns, labels))
+
+
+def _rowwise(given: Any) -> Any:
+    ragged = isinstance(given, list | tuple) and any(isinstance(item, str) or item is None for item in given)
+    ragged |= isinstance(given, list | tuple) and any(
+        isinstance(name, str) for item in given for name in _names(item)
+    )
+    return pd.Series(given, dtype=object).to_numpy() if ragged else given
+
+
+def _complete(given: Any, columns: Columns, role: str) -> pd.Series:
+    if np.ndim(given) != 1:
+        raise InputError(f"The {role} must hold one value a row, but its shape is {np.shape(given)}.")
+    values = pd.Series(given).reset_index(drop=True)
+    if values.isna().any():
+        raise InputError(f"The {role} is missing in row {columns.rows[int(values.isna().argmax())]!r}.")
+    return values
+
+
+def _times(given: Any, columns: Columns) -> NDArray[np.float64]:
+    values = _complete(given, columns, "time")
+    if values.dtype.kind in "mM":
+        return _days(values)
+    times = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(float)
+    if values.dtype.kind == "O" and np.isnan(times).all():
+        dates = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True)
+        if dates.notna().all():
+            return _days(dates)
+        parts = values.astype(str).str.extract(r"^(\D*?)(-?\d+(?:\.\d+)?)(\D*)$")
+        if parts[0].nunique() == parts[2].nunique() == 1:  # one unit, as in "15 min" or "day 3"
+            times = parts[1].to_numpy(float)
+    if not np.isfinite(times).all():
+        row = int(np.isfinite(times).argmin())
+        wanted = "it must be a number, all in one unit, or a date like 2024-03-31"
+        raise InputError(f"The time in row {columns.rows[row]!r} is {values[row]!r}; {wanted}.")
+    return times
+
+
+def _days(dates: pd.Series) -> NDArray[np.float64]:
+    return ((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy()
+
+
+def _transitions(labels: pd.Series, times: NDArray | None) -> tuple[NDArray, NDArray, NDArray]:
+    numbers, names = sorted_codes(labels.to_numpy())
+    order = np.argsort(numbers, kind="stable") if times is None else np.lexsort((times, numbers))
+    same = numbers[order[1:]] == numbers[order[:-1]]
+    before, after = order[:-1][same], order[1:][same]
+    if times is not None and len(before):
+        kept = _unbroken(times[before], times[after], numbers[after], names)
+        before, after = before[kept], after[kept]
+    if not len(before):
+        raise InputError(
+            "No series has two consecutive rows, so there is no transition to learn from. "
+            "For independent rows, give no series."
+        )
+    return before, after, np.unique(numbers[after], return_inverse=True)[1]
+
+
+def _unbroken(start: NDArray, end: NDArray, numbers: NDArray, names: list) -> NDArray[np.bool_]:
+    """Which steps skip no time. A series too short to show its own spacing takes that of the rest."""
+    steps = end - start
+    if (steps == 0).any():
+        twice = int((steps == 0).argmax())
+        raise InputError(
+            f"Time {start[twice]:g} occurs twice in series {names[numbers[twice]]!r}. "
+            "Give each replicate a series label of its own."
+        )
+    overall, (_, firsts, counts) = _usual(steps), np.unique(numbers, return_index=True, return_counts=True)
+    usual = np.repeat(
+        [_usual(own) if len(own) > 1 else overall for own in np.split(steps, firsts[1:])], counts
+    )
+    gaps = steps > GAP * usual
+    if gaps.any():
+        places = [
+            f"{names[numbers[step]]}: {start[step]:g} to {end[step]:g}" for step in np.flatnonzero(gaps)
+        ]
+        message = f"Uneven steps that skip a time are gaps, not transitions: {listing(places)}."
+        warnings.warn(message, DataWarning, stacklevel=5)
+    if np.ptp(steps[~gaps]) > 0.01 * steps.min():
+        message = (
+            f"The time steps are uneven, from {steps[~gaps].min():g} to {steps[~gaps].max():g}. "
+            "Each counts as one transition."
+        )
+        warnings.warn(message, DataWarning, stacklevel=5)
+    return ~gaps
+
+
+def _usual(steps: NDArray) -> float:
+    """The step that at least half of these are close to; infinite if there is none."""
+    middle = np.quantile(steps, 0.5, method="lower")
+    return float(middle) if np.mean(np.abs(steps - middle) <= middle / 4) >= 0.5 else np.inf
+
+
+def _held(intervened: Any, columns: Columns, labels: pd.Series | None) -> NDArray[np.bool_] | None:
+    if intervened is None:
+        return None
+    held = np.zeros(columns.values.shape, bool)
+    if isinstance(intervened, Mapping):
+        if labels is None:
+            raise InputError(
+                "`intervened` maps series to nodes, but no series is given. Name the nodes row by row."
+            )
+        for label, nodes in intervened.items():
+            if not (labels == label).any():
+                raise unknown_name(label, plain_labels(labels.unique()), "series")
+            held[np.ix_((labels == label).to_numpy(), _nodes(nodes, columns))] = True
+    elif np.ndim(intervened) == 2:
+        named = isinstance(intervened, pd.DataFrame)
+        places, marks = (
+            columns.positions(intervened.columns) if named else slice(None),
+            np.asarray(intervened),
+        )
+        if marks.shape != held[:, places].shape or not pd.DataFrame(marks).isin([0, 1]).all(axis=None):
+            raise InputError("A table of interventions holds True or False for each row and node.")
+        held[:, places] = marks
+    else:
+        if np.asarray(intervened).dtype == bool:
+            raise InputError("`intervened` must say which nodes were set: give their names row by row.")
+        for row, nodes in enumerate(intervened):
+            held[row, _nodes(nodes, columns)] = True
+    return held
+
+
+def _names(nodes: Any) -> list:
+    if isinstance(nodes, Iterable) and not isinstance(nodes, str):
+        return list(nodes)
+    return [] if pd.isna(nodes) or nodes == "" else [nodes]
+
+
+def _nodes(nodes: Any, columns: Columns) -> NDArray[np.int64]:
+    """The positions of one node, of several in a list or in one text, or of none."""
+    if isinstance(nodes, str) and nodes not in columns.names:
+        nodes = [name.strip() for name in re.split("[;,]", nodes) if name.strip()]
+    return columns.positions(_names(nodes))

@@ -1,0 +1,82 @@
+"""Binary formats, read by their own libraries: AnnData, Parquet and PLINK's .bed."""
+
+import warnings
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayesieve.data.errors import InputError, from_extra, listing, unknown_name
+from bayesieve.data.numbers import check_memory, compact
+from bayesieve.data.readers.cells import Dialect
+from bayesieve.data.readers.grid import cell_text, find_table
+from bayesieve.data.readers.layouts import PEDIGREE, pedigree_sheet, read_grid
+from bayesieve.data.readers.table import Sheet, distinct_names
+
+
+def read_anndata(path: Path, layer: str | None) -> Sheet:
+    """Cells by genes from `X` or a layer, dense or sparse, with `obs` and `var`."""
+    io = from_extra("formats", "anndata.io")
+    notes: list[str] = []
+    with from_extra("formats", "h5py").File(path, "r") as store, warnings.catch_warnings(action="ignore"):
+        layers = list(store.get("layers", []))
+        if layer is not None and layer not in layers:
+            raise unknown_name(layer, layers, "layer")
+        if "obs" not in store or (layer is None and "X" not in store):
+            raise InputError(f"There is no matrix X. --sheet chooses a layer ({listing(layers) or 'none'}).")
+        obs, var = io.read_elem(store["obs"]), io.read_elem(store["var"])
+        check_memory(len(obs), len(var), 4)
+        matrix = io.read_elem(store["X" if layer is None else f"layers/{layer}"])
+    names = distinct_names([str(name) for name in var.index], notes)
+    cells = pd.DataFrame(
+        matrix.toarray() if hasattr(matrix, "toarray") else matrix, columns=names, copy=False
+    )
+    if len(obs.columns):
+        notes.append(f"Annotations of the samples: {listing(list(obs.columns), 12)}.")
+    return Sheet(cells, _untyped(obs), pd.Index(obs.index), var.set_axis(names), notes)
+
+
+def read_parquet(path: Path, dialect: Dialect, genes_in_rows: bool) -> Sheet:
+    metadata = from_extra("formats", "pyarrow.parquet").read_metadata(path)
+    check_memory(metadata.num_rows, metadata.num_columns, 8)
+    frame = pd.read_parquet(path)
+    if not isinstance(frame.index, pd.RangeIndex):
+        frame = frame.reset_index(names=[name or "row name" for name in frame.index.names])
+    if genes_in_rows:
+        rows = (["" if pd.isna(cell) else cell_text(cell) for cell in row] for row in frame.to_numpy(object))
+        grid = find_table(enumerate(chain([list(map(str, frame.columns))], rows)), [])
+        return read_grid(grid, dialect, genes_in_rows)
+    notes: list[str] = []
+    frame = _untyped(frame.set_axis(distinct_names(list(map(str, frame.columns)), notes), axis=1))
+    return Sheet(frame, frame[[]], notes=notes, sorted_out=False)
+
+
+def read_bed(path: Path) -> Sheet:
+    """Counts of the first allele, with the .fam and .bim files beside the .bed."""
+    for suffix in (".fam", ".bim"):
+        if not path.with_suffix(suffix).exists():
+            raise InputError(f"A .bed file needs {path.with_suffix(suffix).name} beside it.")
+    notes: list[str] = []
+    with from_extra("formats", "bed_reader").open_bed(path) as bed:
+        check_memory(bed.iid_count, bed.sid_count, 4)
+        counts = compact(bed.read(dtype="float32"))
+        names = distinct_names(bed.sid.tolist(), notes)
+        family = (bed.fid, bed.iid, bed.father, bed.mother, bed.sex, bed.pheno)
+        facts = {"chromosome": bed.chromosome, "position": bed.bp_position, "allele": bed.allele_1}
+    pedigree = pd.DataFrame(dict(zip(PEDIGREE, family, strict=True)))
+    sheet = pedigree_sheet(pd.DataFrame(counts, columns=names, copy=False), pedigree, notes)
+    sheet.variables = pd.DataFrame(facts, index=names)
+    return sheet
+
+
+def _untyped(frame: pd.DataFrame) -> pd.DataFrame:
+    """Only the two kinds of column that a text file has: numbers and strings."""
+    frame = frame.reset_index(drop=True)
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind not in "iuf":
+            text = frame[name].astype(object).map(lambda cell: cell_text(cell).strip(), na_action="ignore")
+            frame[name] = text.astype(object).mask(text == "")
+        elif not isinstance(dtype, np.dtype):
+            frame[name] = frame[name].to_numpy(dtype=float, na_value=np.nan)
+    return frame

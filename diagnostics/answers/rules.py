@@ -1,0 +1,90 @@
+"""The probable rules of a fit, as formulas."""
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from bayesieve.data.errors import InputError, unknown_name
+from bayesieve.diagnostics.answers.truth_table import boolean_family
+from bayesieve.diagnostics.fit import Fit
+
+
+def rules(
+    trace: xr.DataTree,
+    most: int | None = 10,
+    *,
+    outcome: Any = None,
+    by: str = "rule",
+    threshold: float = 0.5,
+    var_name: str | None = None,
+) -> pd.DataFrame:
+    """List the probable rules as short formulas in the user's names.
+
+    A rule holds where the outcome's rate exceeds the threshold. States with no rows, or too few to tell,
+    are don't-cares. ``&``, ``|``, ``^`` and ``~`` are AND, OR, XOR and NOT; awkward names are in backticks.
+
+    Parameters
+    ----------
+    trace
+        A fit of a Boolean function or network.
+    most
+        How many to list for each class or node. None lists all.
+    outcome
+        The class to explain; by default the second of two in sorted order, or each of more.
+    by
+        "rule", or "term" for the alternatives that the rules join by OR. Where many rules are about equally
+        probable, the terms show what they agree on.
+    threshold
+        Lower it for a rare outcome, whose rate may stay under 1/2 in every cell.
+    var_name
+        The likelihood, where the model has several.
+
+    Returns
+    -------
+    DataFrame
+        ``outcome`` is the class for which the rule holds; a network has ``target`` instead. ``rule`` and
+        ``probability`` follow. For a Boolean function, ``accuracy`` is on the training rows, and ``support``
+        gives for each term its rows of that class and all its rows; by term these are ``hits`` and ``rows``.
+
+    Examples
+    --------
+    >>> X, y, _ = bs.simulate.boolean("M2", variables=10, random_seed=1)
+    >>> bs.rules(bs.sample(bs.boolean_model(X, y), random_seed=1)).rule[0]
+    'C ^ (A & ~B)'
+    """
+    if by not in ("rule", "term"):
+        raise unknown_name(by, ["rule", "term"], "way to list rules")
+    if not 0 < threshold < 1 or (most is not None and most < 1):
+        raise InputError("threshold must be between 0 and 1, and most at least 1.")
+    fit = Fit(trace, var_name)
+    explain = fit.family.rules if outcome is None else partial(boolean_family(fit).rules, outcome=outcome)
+    table = pd.DataFrame(explain(list(fit.states()), threshold))
+    if by == "term":
+        table = _by_term(table)
+    elif "terms" in table:
+        table["support"] = [
+            "; ".join(f"{term}: {hits}/{rows}" for term, rows, hits in terms) for terms in table.pop("terms")
+        ]
+    table["probability"] = table["probability"].clip(upper=1.0)
+    group = pd.Series(pd.factorize(table.iloc[:, 0])[0], name="group")
+    ranked = pd.concat([group, -table["probability"]], axis=1).sort_values(["group", "probability"])
+    kept = ranked if most is None else ranked.groupby("group").head(most)
+    return table.loc[kept.index].reset_index(drop=True)
+
+
+def _by_term(table: pd.DataFrame) -> pd.DataFrame:
+    if "terms" not in table:
+        raise InputError("This likelihood's rules can't be listed by term.")
+    key = table.columns[0]
+    rows = [
+        (explained, term, probability, hits, rows)
+        for explained, probability, terms in zip(
+            table[key], table["probability"], table["terms"], strict=True
+        )
+        for term, rows, hits in terms
+    ]
+    terms = pd.DataFrame(rows, columns=[key, "term", "probability", "hits", "rows"])
+    summary = {"probability": "sum", "hits": "first", "rows": "first"}
+    return terms.groupby([key, "term"], sort=False, as_index=False).agg(summary)

@@ -1,0 +1,1 @@
+"""Logical formulas: reading, evaluating, shortening and printing them."""

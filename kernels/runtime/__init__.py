@@ -1,0 +1,1 @@
+"""How kernels are compiled, cached, timed and called by address."""

@@ -1,0 +1,1 @@
+"""Exhaustive searches over small subsets."""

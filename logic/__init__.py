@@ -1,1 +1,0 @@
-"""Bit-packed columns, cell counts, truth tables and formulas. Nothing here imports PyMC."""

@@ -1,0 +1,1 @@
+"""The protocol behind every likelihood, and its place in a PyMC model."""

@@ -1,0 +1,203 @@
+"""The one protocol behind every likelihood. The layers above go through it alone."""
+
+import copy
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pytensor.tensor import TensorVariable
+
+from bayesieve.data.errors import InputError
+from bayesieve.data.inputs import Columns
+from bayesieve.data.outcome import Outcome
+from bayesieve.kernels.runtime.scorer import Scorer
+from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
+
+
+class Screened(NamedTuple):
+    """The best subsets that a search found."""
+
+    sets: NDArray[np.int64]  # [set, position], padded with -1, without the forced variables
+    order: int  # every subset up to this size was scored
+
+
+class Family(ABC):
+    """A likelihood with its training data, as a function of the indicators.
+
+    A subclass is a dataclass (``eq=False``). Its fields are what a trace stores, and may be arrays,
+    JSON values, or dataclasses of those; anything derived from the data alone is a ``cached_property``.
+    A parameter that is random in the model, or a latent variable, is a field too: the trace holds its
+    draws, and `given` fills one in.
+
+    ``indicators`` is always one draw, of zeros and ones.
+    """
+
+    kind: ClassVar[str]  # names the family in stored traces
+    title: ClassVar[str]  # the name of its distribution
+    moves: ClassVar[str] = "subset"  # the sampler that updates its indicators
+    latent: ClassVar[tuple[str, ...]] = ()  # free variables that this sampler updates with them
+    dtype: ClassVar[str] = "int64"  # of the observed values
+    kinds: ClassVar[dict[str, type["Family"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            Family.kinds[cls.kind] = cls
+
+    def given(self, values: Mapping[str, Any]) -> Self:
+        """Set random parameters and latent variables. All copies share the cached properties."""
+        for name in _cached_properties(type(self)):
+            getattr(self, name)
+        twin = copy.copy(self)
+        vars(twin).update(values)
+        return twin
+
+    @property
+    @abstractmethod
+    def names(self) -> list:
+        """The labels along each axis of the indicators."""
+
+    @property
+    @abstractmethod
+    def observed(self) -> NDArray:
+        """The value of the PyMC variable."""
+
+    @abstractmethod
+    def with_observed(self, observed: NDArray) -> Self:
+        """The same family for another value of the PyMC variable, as ``pm.observe`` sets."""
+
+    @abstractmethod
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        """The same family on some of the units that `pointwise` scores, for a refit."""
+
+    @property
+    def screens_by_outcome(self) -> bool:
+        """Whether the outcome helped to choose the candidates, so that only a refit can leave a row out."""
+        return False
+
+    @abstractmethod
+    def admit(self, prior: Prior) -> Prior:
+        """Restrict a prior to the indicators that this likelihood allows."""
+
+    def prior_defaults(self) -> dict[str, Any]:
+        """Values for the settings that a prior on this family's indicators left open."""
+        return {}
+
+    @abstractmethod
+    def logp(self, value: TensorVariable, indicators: TensorVariable, **random: TensorVariable) -> Any:
+        """Declare the log likelihood in PyTensor, as a scalar, apart from the compiled score."""
+
+    @abstractmethod
+    def simulate(
+        self, indicators: NDArray, X: NDArray | None, rng: np.random.Generator, fitted: bool
+    ) -> NDArray:
+        """Draw the PyMC variable for the rows ``X``: given the training rows if ``fitted``, else a priori."""
+
+    def scorer(self) -> Scorer:
+        """A new compiled log marginal likelihood of a subset. Families with ``moves = "subset"`` need it."""
+        raise NotImplementedError(f"{self.title} has no closed-form score of a subset.")
+
+    def screen(self, prior: SubsetPrior) -> Screened | None:
+        """Find good subsets to propose whole, if there is a faster way than to call `scorer` on each."""
+        return None
+
+    def indicator_columns(self, indicators: NDArray, probability: NDArray) -> dict[str, NDArray]:
+        """More columns for the table of probabilities, given all draws. Each has the shape of one draw."""
+        return {}
+
+    def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
+        """The rows of `bs.rules`, from the `State` of each distinct draw.
+
+        A row has the keys ``rule`` and ``probability``, and first ``outcome`` or ``target``: what the rule
+        explains. It may have more, and ``terms``, a list of each term's text, rows and hits.
+        """
+        raise InputError(f"{self.title} has no rules.")
+
+    @abstractmethod
+    def draw_parameters(self, indicators: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
+        """Draw the parameters that were summed out, from their posterior."""
+
+    @abstractmethod
+    def predict(self, indicators: NDArray, rows: Any) -> NDArray[np.float64]:
+        """Predict new rows, as `new_rows` gives them, with one column for each of `predicted`."""
+
+    def log_density(self, indicators: NDArray, rows: Any, outcomes: NDArray) -> NDArray[np.float64] | None:
+        """The log probability of each new row's outcome. None says to read it from `predict`'s classes."""
+        return None
+
+    @abstractmethod
+    def new_rows(self, X: Any, covariates: Any = None) -> Any:
+        """Match a table's columns by name and code them like the training rows."""
+
+    @property
+    @abstractmethod
+    def predicted(self) -> list:
+        """The labels of the columns of `predict`."""
+
+    @abstractmethod
+    def pointwise(self, indicators: NDArray) -> NDArray[np.float64]:
+        """Each unit's log probability given this draw and the other units, for leave-one-out."""
+
+    @property
+    def has_factors(self) -> bool:
+        """Whether an enumerated posterior is a product, whose factors `pointwise_factors` scores."""
+        return False
+
+    def pointwise_factors(self, indicators: NDArray) -> NDArray[np.float64]:
+        """``[factor, unit]``: terms that add up to `pointwise`."""
+        return self.pointwise(indicators)[None]
+
+
+@dataclass(eq=False)
+class Supervised(Family):
+    """A family in which some columns of ``X``, and all covariates, explain one outcome. A unit is a row."""
+
+    X: Columns
+    outcome: Outcome
+    covariates: Columns
+
+    @property
+    def names(self) -> list:
+        return self.X.names
+
+    @property
+    def predicted(self) -> list:
+        return self.outcome.classes
+
+    @property
+    def observed(self) -> NDArray:
+        return self.outcome.codes
+
+    def with_observed(self, observed: NDArray) -> Self:
+        return dataclasses.replace(
+            self, outcome=Outcome(np.asarray(observed, np.int64), self.outcome.classes)
+        )
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        return dataclasses.replace(
+            self, X=self.X.take(rows), outcome=self.outcome.take(rows), covariates=self.covariates.take(rows)
+        )
+
+    @property
+    def candidates(self) -> NDArray[np.bool_]:
+        """Which columns may be selected."""
+        return ~self.X.constant
+
+    def admit(self, prior: Prior) -> Prior:
+        return prior.among(self.candidates, self.names)
+
+    def new_rows(self, X: Any, covariates: Any = None) -> Any:
+        """Return the values of the variables and of the covariates, which by default are columns of ``X``."""
+        values = self.X.match(X)
+        if not self.covariates.names:
+            return values, np.empty((len(values), 0))
+        return values, self.covariates.match(X if covariates is None else covariates)
+
+
+@cache
+def _cached_properties(cls: type) -> list[str]:
+    return [name for name in dir(cls) if isinstance(getattr(cls, name), cached_property)]

@@ -1,0 +1,109 @@
+"""Write a likelihood into a model as data, so that it reaches every trace, and read it back."""
+
+import dataclasses
+import importlib
+import json
+import typing
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor
+import xarray as xr
+from numpy.typing import NDArray
+from pytensor.tensor import TensorVariable
+
+from bayesieve.data.errors import InputError
+from bayesieve.models.core.family import Family
+
+_SUFFIX = "_record"
+_PRIORS = {
+    "SubsetPrior": "bayesieve.models.priors.subset_prior",
+    "GraphPrior": "bayesieve.models.priors.graph_prior",
+}
+
+
+class Record(NamedTuple):
+    """What a trace knows of one likelihood."""
+
+    family: Family
+    indicators: str  # the name of their variable
+    random: dict[str, str]  # for each of the family's fields that differs by draw, the name of its variable
+    observed_may_change: bool  # it was given as pm.Data, so `observed_data` may hold other rows by now
+    prior: Any = None  # the arrays of the indicators' own prior, if we know it and nothing in it is random
+
+
+def add_data(name: str, values: NDArray, dims: Any = None) -> TensorVariable:
+    """Like ``pm.Data``, but it keeps NaN and narrow dtypes, and makes no copy."""
+    model = pm.modelcontext(None)
+    shared = pytensor.shared(values, model.name_for(name), borrow=True)
+    model.register_data_var(shared, dims=dims)
+    return shared
+
+
+def write_record(name: str, record: Record) -> None:
+    """Add a record to the model in context: arrays as data, and the rest as JSON in one coordinate."""
+    model = pm.modelcontext(None)
+    fields = _encode(record.family, f"{name}_training")
+    stored = {"family": fields, "kind": record.family.kind, "prior": _encode(record.prior, f"{name}_prior")}
+    text = json.dumps(record._asdict() | stored, default=_plain)
+    dimension = f"{model.name_for(name)}_settings"
+    model.add_coord(dimension, [text])
+    add_data(name + _SUFFIX, np.zeros(1, np.int8), dims=(dimension,))
+
+
+def recorded_names(constant_data: xr.Dataset) -> list[str]:
+    """The names of our likelihoods in a trace."""
+    names = [
+        str(name).removesuffix(_SUFFIX) for name in constant_data.data_vars if str(name).endswith(_SUFFIX)
+    ]
+    return [name for name in names if f"{name}_settings" in constant_data.coords]
+
+
+def read_record(constant_data: xr.Dataset, name: str) -> Record:
+    """Read back what `write_record` added."""
+    stored = json.loads(constant_data[f"{name}_settings"].values.item())
+    kind = stored.pop("kind")
+    if kind not in Family.kinds:
+        raise InputError(
+            f"{name!r} has a likelihood of kind {kind!r}. Import the code that defines it first."
+        )
+    family = _decode(stored.pop("family"), Family.kinds[kind], constant_data)
+    return Record(family, prior=_decode(stored.pop("prior"), None, constant_data), **stored)
+
+
+def _plain(value: np.generic) -> Any:
+    return value.item()
+
+
+def _encode(value: Any, name: str) -> Any:
+    if isinstance(value, np.ndarray):
+        return {"array": add_data(name, value).name}
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value)]
+        return {"fields": {field: _encode(getattr(value, field), f"{name}_{field}") for field in names}}
+    if type(value).__name__ in _PRIORS:
+        parts = {field: _encode(part, f"{name}_{field}") for field, part in value._asdict().items()}
+        return {"prior": type(value).__name__, "parts": parts}
+    if isinstance(value, Mapping):
+        return {"pairs": list(value.items())}  # JSON would turn integer keys into text
+    return value
+
+
+def _decode(value: Any, annotation: Any, constant_data: xr.Dataset) -> Any:
+    match value:
+        case {"array": name}:
+            return constant_data[name].values
+        case {"prior": kind, "parts": parts}:
+            prior = getattr(importlib.import_module(_PRIORS[kind]), kind)
+            return prior(**{key: _decode(part, None, constant_data) for key, part in parts.items()})
+        case {"pairs": pairs}:
+            return dict(pairs)
+        case {"fields": fields}:
+            cls: Any = next(filter(dataclasses.is_dataclass, (annotation, *typing.get_args(annotation))))
+            annotations = typing.get_type_hints(cls)
+            return cls(
+                **{key: _decode(item, annotations[key], constant_data) for key, item in fields.items()}
+            )
+    return value

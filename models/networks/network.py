@@ -1,0 +1,212 @@
+"""The Boolean network of Han et al. (2014), with feedback, missing values and interventions."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from pytensor.tensor import TensorVariable
+
+from bayesieve.data.discretize import fit_levels
+from bayesieve.data.errors import DataWarning, InputError, listing
+from bayesieve.data.inputs import Columns
+from bayesieve.data.networks.series import Transitions, check_network
+from bayesieve.models.core.distribution import only_tensors
+from bayesieve.models.core.indicators import indicator_labels, indicator_shape
+from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order, tensor_value
+from bayesieve.models.networks.family import NetworkFamily
+from bayesieve.models.priors.graph import Graph, check_node_count, edge_weights
+
+MOST_LEVELS = 10
+MOST_OFFSETS = 50
+
+
+class BooleanNetwork:
+    r"""Nodes that each follow from their parents, with rules and rates summed out.
+
+    In a time series a node depends on its parents one step earlier, and each series' first row is
+    conditioned on. Independent rows need an acyclic graph. With ``noise="flip"``, as published,
+
+    .. math:: x_t = f_t(x_{\text{parents}}) \oplus \epsilon, \qquad \epsilon \sim \text{Bernoulli}(q),
+
+    where :math:`f_t` is uniform over the rules that depend on all the parents, all nodes share :math:`q`,
+    and a node without parents is Bernoulli. With ``noise="cell"`` each node is a `NoisyBoolean` of its
+    parents with ``alpha=0.9``, and may have more than two levels.
+
+    A missing or intervened value drops that node's own term. Where a parent is missing, the node is
+    scored as if it had none, given the other rows. A constant column has no edges, and no node has more
+    than 6 parents.
+
+    Parameters
+    ----------
+    name
+        The variable's name.
+    edges
+        The indicators ``[source, target]``: a `Graph`, or any other distribution of zeros and ones.
+    series
+        Each row's series label, or the name of that column. None means independent rows.
+    noise
+        "flip" or "cell".
+    flip_rate
+        A number, the two shapes of a Beta prior, or a random variable.
+    root_rate
+        A number or a Beta prior, for the nodes without parents under flip noise.
+    intervened
+        The nodes that were knocked out or over-expressed: for each row a name, several or None (or the name
+        of such a column); a mapping from series labels to names; or a table of booleans.
+    time
+        Each row's time, or the name of that column. Rows may then come in any order, and a skipped time
+        breaks the series. Without it, each series' rows are consecutive and in order.
+    offsets
+        Under cell noise, let each node have at even odds a table for each series, so that differences
+        between experiments need no edge to explain them.
+    cut
+        How to cut continuous columns, as in `NoisyBoolean`.
+    observed
+        A DataFrame or array, rows by nodes. The PyMC variable holds levels, and -1 where one is missing.
+    rows
+        The number of independent rows of a variable that isn't observed.
+    dims
+        The model's dimensions for the rows and nodes.
+
+    Examples
+    --------
+    >>> data = np.random.default_rng(0).integers(2, size=(30, 4))
+    >>> with pm.Model():
+    ...     network = bs.BooleanNetwork("data", bs.Graph("edges", shape=4), series=[0] * 30, observed=data)
+    """
+
+    def __new__(
+        cls,
+        name: str,
+        edges: TensorVariable,
+        series: Any = None,
+        noise: str = "flip",
+        flip_rate: Any = (1.0, 9.0),
+        root_rate: Any = (1.0, 1.0),
+        intervened: Any = None,
+        *,
+        time: Any = None,
+        offsets: bool = False,
+        cut: Any = "default",
+        observed: Any = None,
+        rows: int | None = None,
+        dims: Any = None,
+    ) -> TensorVariable:
+        if edges.ndim != 2 or len(set(indicator_shape(edges))) != 1:
+            raise InputError(f"{edges.name!r} must be a square matrix of indicators, such as a bs.Graph.")
+        table = _placeholder(edges, rows, series, time) if observed is None else tensor_value(observed)
+        columns, design = check_network(table, series, time, intervened)
+        check_node_count(len(columns.names))
+        ordered = in_indicator_order(columns, edges, isinstance(table, pd.DataFrame | Columns))
+        if design.held is not None and set(ordered.names) == set(columns.names):
+            design = Transitions(
+                design.before, design.after, design.series, design.held[:, columns.positions(ordered.names)]
+            )
+        random = only_tensors(flip_rate=flip_rate)
+        if random and noise != "flip":
+            raise InputError("A random flip rate needs noise='flip'.")
+        family = network_family(
+            ordered, design, noise, None if random else flip_rate, root_rate, offsets, cut
+        )
+        return add_likelihood(name, family, edges, observed=observed, dims=dims, **random)
+
+
+def network_model(
+    data: Any,
+    series: Any = None,
+    *,
+    time: Any = None,
+    intervened: Any = None,
+    noise: str = "cell",
+    flip_rate: Any = (1.0, 9.0),
+    root_rate: Any = (1.0, 1.0),
+    offsets: bool = False,
+    cut: Any = "default",
+    **prior: Any,
+) -> pm.Model:
+    """Build the model in which each column of ``data`` follows from a few of the others.
+
+    Parameters
+    ----------
+    data
+        A table with a row for each sample or time, and a column for each node.
+    series, time, intervened, noise, flip_rate, root_rate, offsets, cut
+        See `BooleanNetwork`.
+    **prior
+        ``expected_parents``, ``max_parents``, ``acyclic``, ``self_loops``, ``weights``, ``required``,
+        ``forbidden`` and ``regulators``: see `Graph`.
+
+    Returns
+    -------
+    pm.Model
+        With the indicators ``edges`` along ``source`` and ``target``, and the likelihood ``data``.
+
+    Examples
+    --------
+    >>> data = np.random.default_rng(0).integers(2, size=(30, 4))
+    >>> model = bs.network_model(data, series=[0] * 15 + [1] * 15, max_parents=2)
+    """
+    columns, design = check_network(data, series, time, intervened)
+    return model_of(network_family(columns, design, noise, flip_rate, root_rate, offsets, cut), **prior)
+
+
+def model_of(family: NetworkFamily, weights: Any = None, **prior: Any) -> pm.Model:
+    """Join a family to a `Graph` that leaves constant nodes out, so that they change no other probability."""
+    check_node_count(len(family.names))
+    weights = edge_weights(weights, family.names) * np.outer(family.candidates, family.candidates)
+    with pm.Model(coords={"source": family.names, "target": family.names}, model=None) as model:
+        edges = Graph("edges", weights=weights, dims=("source", "target"), **prior)
+        add_likelihood("data", family, edges, observed=family.observed)
+    return model
+
+
+def network_family(
+    columns: Columns, design: Transitions, noise: str, flip_rate: Any, root_rate: Any, offsets: bool, cut: Any
+) -> NetworkFamily:
+    """Check the settings against the data."""
+    if noise not in ("flip", "cell"):
+        raise InputError(f"noise must be 'flip' or 'cell', not {noise!r}.")
+    if offsets and (noise != "cell" or design.series is None or design.series.max() >= MOST_OFFSETS):
+        raise InputError(f"Offsets need noise='cell' and from 1 to {MOST_OFFSETS} series.")
+    levels = fit_levels(columns.values, cut, columns.categorical)
+    for node in np.flatnonzero(levels.counts > (2 if noise == "flip" else MOST_LEVELS)):
+        remedy = (
+            "Flip noise needs two: use noise='cell'."
+            if noise == "flip"
+            else f"A node has at most {MOST_LEVELS}."
+        )
+        raise InputError(f"Column {columns.names[node]!r} has {levels.counts[node]} levels. {remedy}")
+    flip_rate = None if flip_rate is None else _check_rate("flip_rate", flip_rate)
+    family = NetworkFamily(
+        columns, design, levels, noise, flip_rate, _check_rate("root_rate", root_rate), bool(offsets)
+    )
+    if constant := [columns.names[node] for node in np.flatnonzero(~family.candidates)]:
+        message = (
+            f"Constant columns are no candidates, and their edges get probability 0: {listing(constant)}."
+        )
+        warnings.warn(message, DataWarning, stacklevel=3)
+    return family
+
+
+def _check_rate(name: str, rate: Any) -> Any:
+    if not isinstance(rate, TensorVariable | str):
+        if np.shape(rate) == () and 0 < rate < 1:
+            return float(rate)
+        if np.shape(rate) == (2,) and all(0 < shape <= 1e4 for shape in rate):
+            return [float(shape) for shape in rate]
+    raise InputError(
+        f"{name} must be a number between 0 and 1, or the two shapes of a Beta prior (up to 10,000), "
+        f"not {rate!r}."
+    )
+
+
+def _placeholder(edges: TensorVariable, rows: int | None, series: Any, time: Any) -> pd.DataFrame:
+    """Arbitrary two-level data, which give a variable that isn't observed its shape and its first rows."""
+    rows = rows or next((len(given) for given in (series, time) if given is not None), 0)
+    if rows < 2:
+        raise InputError("Give `observed`; or, to simulate, the `series` or at least 2 `rows`.")
+    values = np.random.default_rng(0).integers(2, size=(rows, indicator_shape(edges)[0]))
+    values[-1] = 1 - values[0]
+    return pd.DataFrame(values, columns=indicator_labels(edges))

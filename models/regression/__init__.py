@@ -1,0 +1,1 @@
+"""Linear predictors: the selected columns' effects add up."""

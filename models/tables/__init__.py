@@ -1,0 +1,1 @@
+"""Truth tables: a cell for each state of the selected inputs."""

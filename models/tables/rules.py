@@ -1,0 +1,138 @@
+"""The probable rules of a noisy Boolean function.
+
+A draw's rule is true where the cell's rate exceeds a threshold (equation 1 in Mukherjee et al. 2009). For a
+small table we list the probable truth tables, each with its exact probability given the inputs. In a large
+one no single truth table is probable, so its inputs get one formula: the one that best trades the cells'
+evidence against its length.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.data.errors import unknown_name
+from bayesieve.formulas.formula import Formula, Input, evaluate, terms, write
+from bayesieve.formulas.minimise import simplest
+from bayesieve.models.tables.cell_posterior import CellPosterior
+
+MOST_CELLS_TO_LIST = 16
+THIN_ROWS, THIN_ODDS = 2, 19.0  # a cell with no more rows than this, and no better odds, is a don't-care
+LEAST_PROBABILITY = 1e-3  # of a truth table that is listed beside its inputs' most probable one
+BUDGET_IN_CELLS = 30_000  # that are simplified, over all sets of inputs; each takes some 50 microseconds
+FEWEST_SETS = 50
+_SURE = 1e3  # log odds that no saving in length outweighs
+
+
+class Tabulated(NamedTuple):
+    """The cells of one set of inputs that hold rows."""
+
+    inputs: list[Input]  # the covariates first
+    states: NDArray[np.uint8]  # [cell, input]
+    counts: NDArray[np.int64]  # [cell, class]
+    alphas: NDArray[np.float64]
+    weights: NDArray[np.float64]
+
+    @property
+    def levels(self) -> list[int]:
+        return [len(each.labels) for each in self.inputs]
+
+    def posterior(self, label: int) -> CellPosterior:
+        """That of one class's rates."""
+        rows, classes = self.counts.sum(axis=1), self.counts.shape[1]
+        return CellPosterior(self.counts[:, label], rows, classes, self.alphas, self.weights)
+
+
+def explained(classes: Sequence, outcome: Any = None) -> Sequence[int]:
+    """The classes that get rules: the one asked for; else the second of two, or each of more."""
+    if outcome is None:
+        return range(int(len(classes) == 2), len(classes))
+    if outcome not in classes:
+        raise unknown_name(outcome, classes, "class")
+    return [classes.index(outcome)]
+
+
+def tabulate(states: Sequence[Any]) -> Tabulated:
+    """The table of draws that have equal indicators. If alpha is random, they differ in it."""
+    table = states[0].family.tabulated(states[0].indicators)
+    if len(states) == 1:
+        return table
+    alphas = np.quantile([state.family.alpha for state in states], (np.arange(16) + 0.5) / 16)
+    return table._replace(alphas=alphas, weights=np.full(len(alphas), 1 / len(alphas)))
+
+
+def by_indicators(states: Sequence[Any]) -> list[list[Any]]:
+    """Group draws with equal indicators, the most probable group first."""
+    groups = defaultdict(list)
+    for state in states:
+        groups[np.flatnonzero(state.indicators).tobytes()].append(state)
+    return sorted(groups.values(), key=lambda group: -sum(state.share for state in group))
+
+
+def probable_rules(states: Sequence[Any], threshold: float, outcome: Any = None) -> list[dict[str, Any]]:
+    """See `Family.rules` and `explained`."""
+    classes, found = states[0].family.predicted, {}
+    labels = explained(classes, outcome)
+    for share, group in _affordable(by_indicators(states), len(labels)):
+        table = tabulate(group)
+        for label in labels:
+            for formula, probability in _formulas(table, label, threshold, LEAST_PROBABILITY / share):
+                text = write(formula, table.inputs)
+                if (label, text) not in found:
+                    described = {"outcome": classes[label], "rule": text, "probability": 0.0}
+                    found[label, text] = described | _support(formula, table, label)
+                found[label, text]["probability"] += share * probability
+    return [found[key] for key in sorted(found, key=lambda key: key[0])]
+
+
+def _affordable(groups: list[list[Any]], classes: int) -> Iterator[tuple[float, list[Any]]]:
+    """The groups with their shares; or, if there are too many, a systematic sample of them."""
+    family = groups[0][0].family
+    shares = np.array([sum(state.share for state in group) for group in groups])
+    cells = np.array([family.packed.levels[group[0].indicators != 0].prod(dtype=float) for group in groups])
+    costs = 40 + np.minimum(cells * (family.strata.max() + 1), len(family.strata) / 2)
+    costs, bounds, count = costs * classes, np.cumsum(shares), 2**14
+    while costs[shares > 0].sum() > BUDGET_IN_CELLS and count // 2 >= FEWEST_SETS:
+        count //= 2
+        shares = np.diff(np.round(bounds * count), prepend=0) / count
+    return ((share, group) for share, group in zip(shares.tolist(), groups, strict=True) if share > 0)
+
+
+def _formulas(
+    table: Tabulated, label: int, threshold: float, least: float
+) -> Iterator[tuple[Formula, float]]:
+    """Formulas for one class, with their probabilities given the inputs."""
+    posterior = table.posterior(label)
+    sides = posterior.sides(threshold)
+    below, above = np.maximum(posterior.weights @ sides, 1e-100)
+    log_odds = np.log(above) - np.log(below)
+    if len(log_odds) > MOST_CELLS_TO_LIST:
+        yield simplest(table.states, log_odds, table.levels), 1.0
+        return
+    decided = (posterior.rows > THIN_ROWS) | (np.abs(log_odds) > np.log(THIN_ODDS))
+    for truth, probability in _probable_tables(sides[..., decided], posterior.weights, least):
+        log_odds[decided] = np.where(truth, _SURE, -_SURE)
+        yield simplest(table.states, log_odds, table.levels), probability
+
+
+def _probable_tables(sides: NDArray, weights: NDArray, least: float) -> Iterator[tuple[NDArray, float]]:
+    """The truth tables with at least this probability, and the likeliest in any case."""
+    tables, joint = np.empty((1, 0), bool), weights[None]
+    for cell in range(sides.shape[2]):
+        tables = np.column_stack([np.tile(tables, (2, 1)), np.repeat([False, True], len(tables))])
+        joint = (sides[:, None, :, cell] * joint).reshape(len(tables), -1)
+        probabilities = joint.sum(axis=1)
+        kept = probabilities >= min(least, probabilities.max())
+        tables, joint = tables[kept], joint[kept]
+    return zip(tables, joint.sum(axis=1).tolist(), strict=True)
+
+
+def _support(formula: Formula, table: Tabulated, label: int) -> dict[str, Any]:
+    """How the training rows that are complete for the table bear out a formula and each of its terms."""
+    hits, rows = table.counts[:, label], table.counts.sum(axis=1)
+    right = np.where(evaluate(formula, table.states), hits, rows - hits).sum()
+    covered = [(term, evaluate(term, table.states)) for term in terms(formula) if term is not False]
+    support = [(write(term, table.inputs), int(rows[at].sum()), int(hits[at].sum())) for term, at in covered]
+    return {"accuracy": right / max(rows.sum(), 1), "terms": sorted(support, key=lambda term: -term[1])}

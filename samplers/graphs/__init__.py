@@ -1,0 +1,1 @@
+"""Moves and enumeration over graphs."""

@@ -1,0 +1,82 @@
+"""Pool the posteriors under several cuts of continuous data with equal weights, as in multiple imputation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.samplers.chain import Chain, Draws, Exact, Sampler, Target
+from bayesieve.samplers.graphs.enumeration import enumerate_graphs, enumeration_cost, state_count
+from bayesieve.samplers.graphs.sampler import GraphSampler
+
+
+class NetworkSampler(Sampler):
+    """A `GraphSampler` for each cut that the family holds. Most hold one."""
+
+    least_cost = 2e10
+
+    def __init__(self, target: Target, moves: str = "default") -> None:
+        super().__init__(target, moves)
+        self.parts = [GraphSampler(part, moves) for part in by_cut(target)]
+
+    def chain(
+        self, target: Target, rng: np.random.Generator, start: NDArray[np.int8], index: int | None
+    ) -> Chain:
+        chains = [
+            sampler.chain(part, rng, start, index)
+            for sampler, part in zip(self.parts, by_cut(target), strict=True)
+        ]
+        return chains[0] if len(chains) == 1 else PooledChain(chains, rng, start.size)
+
+    @staticmethod
+    def enumeration_cost(target: Target) -> float:
+        return len(by_cut(target)) * enumeration_cost(target)
+
+    @staticmethod
+    def state_count(target: Target) -> float:
+        return len(by_cut(target)) * state_count(target)
+
+    @staticmethod
+    def enumerate(target: Target, draws: int, rng: np.random.Generator) -> Exact:
+        parts = by_cut(target)
+        if len(parts) == 1:
+            return enumerate_graphs(target, draws, rng)
+        pooled, cuts = _room(draws, target.prior.start().shape), rng.permutation(draws) % len(parts)
+        inclusion, log_evidence = np.zeros(pooled.indicators.shape[1:]), 0.0
+        for cut, part in enumerate(parts):
+            solved = enumerate_graphs(part, int((cuts == cut).sum()), rng)
+            pooled.indicators[cuts == cut], pooled.log_posterior[cuts == cut] = solved.draws[:2]
+            inclusion, log_evidence = inclusion + solved.inclusion, log_evidence + solved.log_evidence
+        return Exact(inclusion / len(parts), pooled, log_evidence / len(parts))
+
+
+class PooledChain(Chain):
+    """It holds a chain for every cut, and each draw comes from one of them at random."""
+
+    def __init__(self, chains: Sequence[Chain], rng: np.random.Generator, edges: int) -> None:
+        self.chains, self.rng, self.shape = chains, rng, (round(edges**0.5),) * 2
+
+    def tune(self, count: int, progress: float) -> Draws:
+        return [chain.tune(-(-count // 2), progress) for chain in self.chains][-1]
+
+    def draw(self, count: int, thin: int = 1) -> Draws:
+        pooled, cuts = _room(count, self.shape), self.rng.integers(len(self.chains), size=count)
+        for cut in np.unique(cuts):
+            drawn = self.chains[cut].draw(int((cuts == cut).sum()), thin)
+            pooled.indicators[cuts == cut], pooled.log_posterior[cuts == cut] = drawn[:2]
+        return pooled
+
+    def retarget(self, target: Target, indicators: NDArray[np.int8]) -> None:
+        raise NotImplementedError("Pooled cuts are no one posterior, so no other step can join them.")
+
+
+def by_cut(target: Target) -> list[Target]:
+    """The target under each of its family's cuts."""
+    for family in target.families:
+        if (cuts := getattr(family, "cuts", None)) is not None:
+            return [target._replace(families=(family.given({"cut": cut}),)) for cut in range(len(cuts))]
+    return [target]
+
+
+def _room(count: int, shape: tuple[int, ...]) -> Draws:
+    return Draws(np.empty((count, *shape), np.int8), np.empty(count), {})

@@ -1,0 +1,1 @@
+"""Moves and enumeration for any likelihood that can score a subset."""

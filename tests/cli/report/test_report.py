@@ -1,0 +1,316 @@
+import base64
+import json
+import os
+import re
+import shutil
+import subprocess
+from html import unescape
+from html.parser import HTMLParser
+from itertools import pairwise
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bayesieve as bs
+from bayesieve.cli.report.answers import Answers
+from bayesieve.cli.report.finding import finding as finding_of
+from bayesieve.cli.report.page import write_report
+from bayesieve.cli.report.trust import trust
+from bayesieve.cli.report.words import Names, percent
+from bayesieve.formulas.formula import quote
+
+AWKWARD = ["<script>", 'a"b', "$x$", "TGF-β", "=1+1"]
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+class Page(HTMLParser):
+    """A report's tags, and the text of each of its parts."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.path, self.tags, self.parts, self._part = path, [], {"head": ""}, "head"
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+        self._part = dict(attrs).get("id", self._part)
+        if tag in ("td", "dt", "dd"):
+            self.handle_data(" ")
+
+    def handle_data(self, data):
+        self.parts[self._part] = re.sub(r"\s+", " ", self.parts.get(self._part, "") + data)
+
+    @property
+    def plotted(self):
+        """The texts in its plots."""
+        images = [base64.b64decode(attrs["src"].split(",")[1]) for tag, attrs in self.tags if tag == "img"]
+        return [text.strip() for image in images for text in ElementTree.fromstring(image).itertext()]
+
+
+def fit(model, **settings):
+    return bs.sample(model, random_seed=1, **settings)
+
+
+def finding(trace, target=None):
+    return finding_of(Answers(trace, target))
+
+
+def bits(rows, names, seed=0):
+    return pd.DataFrame(np.random.default_rng(seed).integers(2, size=(rows, len(names))), columns=names)
+
+
+def planted(rows=120):
+    X = bits(rows, [*AWKWARD, *"abc"])
+    return X, (X["<script>"] & (X['a"b'] ^ X["$x$"])).map({0: "<b>off", 1: "on & <i>"})
+
+
+def circuit():
+    """Each of the first three genes copies the one before it."""
+    states = bits(80, AWKWARD)
+    for source, target in pairwise(AWKWARD[:3]):
+        states[target] = states[source].shift(fill_value=0)
+    return states
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    def write(trace, target=None, symbols=None, **details):
+        write_report(
+            path := tmp_path_factory.mktemp("report") / "report.html",
+            Answers(trace, target, symbols),
+            **details,
+        )
+        return Page(path)
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def pages(report):
+    X, y = planted()
+    rng = np.random.default_rng(0)
+    numbers = pd.DataFrame(rng.normal(size=X.shape), columns=X.columns)
+    boolean = fit(bs.boolean_model(X, y))
+    wide = bits(100, [*AWKWARD, *(f"gene{number}" for number in range(9995))])
+    wide = wide.rename(columns={"gene0": "long" * 40}) + rng.normal(0, 0.01, wide.shape)
+    details = {
+        "target": "</title><script>",
+        "source": "<u>.csv",
+        "reading": "Read <s>.",
+        "command": "b '<q>'",
+    }
+    return {
+        "boolean": report(boolean, validation=bs.cross_validate(boolean, random_seed=1), **details),
+        "probit": report(fit(bs.probit_model(numbers, numbers["<script>"] > numbers["TGF-β"])), **details),
+        "network": report(fit(bs.network_model(circuit(), np.zeros(80))), **details),
+        "wide": report(fit(bs.boolean_model(wide, (wide.iloc[:, [0, 5]] > 0.5).all(axis=1))), **details),
+        "noise": report(fit(bs.boolean_model(X, rng.integers(2, size=len(X))))),
+    }
+
+
+def test_the_finding_comes_first_and_states_the_rule(pages):
+    parts = pages["boolean"].parts
+    assert list(parts)[:4] == ["head", "finding", "trust", "inclusion"]
+    assert '<script>, a"b and $x$ together predict “</title><script>”.' in parts["finding"]
+    assert 'is usually on & <i> when <script> AND (a"b XOR $x$)' in parts["finding"]
+    assert "Yes" in parts["trust"]
+
+
+def test_the_truth_table_has_the_counts_of_the_data(pages):
+    X, y = planted()
+    for _, cell in y.groupby([X[name] for name in AWKWARD[:3]]):
+        assert f"{(cell != '<b>off').sum()} of {len(cell)}" in pages["boolean"].parts["truth-table"]
+
+
+def test_held_out_accuracy_stands_beside_the_baseline(pages):
+    commonest = planted()[1].value_counts(normalize=True).max()
+    assert f"100% of predictions were right, against {commonest:.0%}" in pages["boolean"].parts["trust"]
+    assert f"100%{commonest:.0%}" in pages["boolean"].parts["validation"].replace(" ", "")
+
+
+def test_the_probit_says_which_way_each_variable_points(pages):
+    parts = pages["probit"].parts
+    assert "higher value of <script>" in parts["finding"]
+    assert "lower value of TGF-β" in parts["finding"]
+    assert "<script> True >99% +" in parts["coefficients"]
+    assert "TGF-β True >99% -" in parts["coefficients"]
+
+
+def test_the_network_lists_its_links_and_rules(pages):
+    parts = pages["network"].parts
+    assert "2 clear links" in parts["finding"]
+    assert '<script> → a"b' in parts["finding"]
+    assert 'a"b <script>' in parts["rules"]
+
+
+def test_a_wide_table_gives_a_short_page_with_its_cuts_and_the_reach_of_the_search(pages):
+    page = pages["wide"]
+    assert page.path.stat().st_size < 300_000
+    assert "exhaustive up to 2 at a time" in page.parts["trust"]
+    assert 0.4 < float(re.search(r"<script> ([\d.]+)", page.parts["cuts"]).group(1)) < 0.6
+
+
+@pytest.mark.parametrize(
+    ("kind", "author"), [("boolean", "Mukherjee"), ("probit", "Zhou"), ("network", "Han")]
+)
+def test_the_methods_give_the_citation_seed_and_command(pages, kind, author):
+    assert re.search(f"{author} et al.*Seed 1 .*Command b '<q>'", pages[kind].parts["methods"])
+
+
+@pytest.mark.parametrize("kind", ["boolean", "probit", "network", "wide"])
+def test_names_stay_text_and_nothing_is_loaded(pages, kind):
+    page = pages[kind]
+    assert not {tag for tag, _ in page.tags} & {"script", "link", "a", "iframe", "s", "q"}
+    assert all(attrs["src"].startswith("data:") for _, attrs in page.tags if "src" in attrs)
+    assert not re.search(r"url\(|@import", page.parts["head"])
+    assert set(AWKWARD[:3] if kind != "wide" else AWKWARD[:1]) <= set(page.plotted)
+
+
+def test_symbols_stand_beside_probes_and_control_characters_break_no_plot(report):
+    X = bits(60, ["1007_s_at", "bell\x07", "日本"])
+    page = report(fit(bs.boolean_model(X, 1 - X["1007_s_at"])), symbols={"1007_s_at": "DDR1"})
+    assert "when NOT DDR1 (1007_s_at)" in page.parts["finding"]
+    assert {"DDR1 (1007_s_at)", "bell", "日本"} <= set(page.plotted)
+
+
+def test_noise_shows_nothing_and_gets_no_rule(pages):
+    assert "The data show nothing" in pages["noise"].parts["finding"]
+    assert not {"rules", "truth-table"} & set(pages["noise"].parts)
+
+
+def test_noise_shows_nothing_under_the_published_prior_which_selects_it():
+    X = bits(200, range(61))
+    trace = fit(bs.papers.mukherjee2009(X.iloc[:, 1:], X[0]), precision=0.05)
+    assert bs.inclusion(trace).probability.sum() > 2
+    assert finding(trace).kind == "nothing"
+
+
+def test_many_variables_that_would_each_do_are_not_nothing():
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=60)
+    trace = fit(
+        bs.probit_model(0.6 * hidden[:, None] + rng.normal(size=(60, 200)), hidden > 0), precision=0.05
+    )
+    assert bs.inclusion(trace).probability.max() < 0.9
+    assert finding(trace).kind == "many"
+
+
+def test_copies_are_named_as_one_needed_group():
+    X = bits(64, list("abc"))
+    found = finding(fit(bs.boolean_model(X.assign(a2=X.a, na=1 - X.a), X.a & X.b)), target="y")
+    assert found.headline == "b and one of 3 interchangeable variables together predict “y”."
+
+
+@pytest.mark.parametrize("setting", ["forced", "covariates"])
+def test_a_variable_that_the_user_put_in_is_no_finding(report, setting):
+    X = bits(80, list("abcd"))
+    text = report(fit(bs.boolean_model(X, X.a, **{setting: ["a"]}))).parts["finding"]
+    assert "nothing more" in text
+    assert "a was put in every model" in text
+
+
+def test_an_unconverged_fit_is_called_provisional(report):
+    with pytest.warns(bs.ConvergenceWarning):
+        trace = fit(bs.probit_model(*planted()), max_seconds=1e-6, precision=0.005)
+    parts = report(trace).parts
+    assert "Provisional" in parts["finding"]
+    assert "Not yet" in parts["trust"]
+    assert "had not converged" in parts["methods"]
+
+
+def test_a_network_of_noise_has_no_links_and_a_required_edge_is_no_finding():
+    trace = fit(bs.network_model(bits(80, list("abcd")), np.zeros(80), required=[("a", "b")]))
+    assert finding(trace).kind == "nothing"
+
+
+def test_chance_edges_among_many_nodes_are_no_finding_but_one_real_edge_is():
+    X = bits(60, range(50))
+    noise, planted = (
+        fit(bs.network_model(data, np.zeros(60), max_parents=2))
+        for data in (X, pd.concat([X, X[0].shift(fill_value=0).rename(50)], axis=1))
+    )
+    assert bs.edges(noise).query("source != target").probability.max() > 0.5
+    assert finding(noise).kind in ("nothing", "hint")
+    assert "0 → 50" in finding(planted).paragraphs[0]
+    assert finding(planted).kind == "clear"
+
+
+def test_a_link_without_time_has_no_direction():
+    X = bits(60, list("ac"))
+    assert re.search("a — b|b — a", finding(fit(bs.network_model(X.assign(b=X.a)))).paragraphs[0])
+
+
+@given(st.text(min_size=1), st.text())
+def test_no_name_or_label_is_taken_for_an_operator(name, label):
+    tokens = Names({}).tokens(f"~{quote(name)} & (x == {label!r})")
+    assert [text for kind, text in tokens if kind == "gate"] == ["NOT ", "AND"]
+    assert [text for kind, text in tokens if kind == "name"] == [name, "x"]
+
+
+def test_a_spoken_rule_can_be_read_in_one_way_only():
+    assert Names({}).spoken("~a & (b <= 0.123456)") == "(NOT a) AND (b ≤ 0.1235)"
+
+
+def test_a_probability_is_never_rounded_to_certainty():
+    assert [percent(share) for share in (0, 0.005, 0.5, 0.995, 1)] == ["<1%", "<1%", "50%", ">99%", ">99%"]
+
+
+MEASURE = """<pre></pre>{frames}<script>
+onload = () => document.querySelector("pre").textContent = JSON.stringify(
+  [...document.querySelectorAll("iframe")].map(frame => {{
+    const page = frame.contentDocument;
+    return {{
+      name: frame.name,
+      overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+      drawn: [...page.images].map(image => image.naturalWidth > 0),
+      scripts: page.scripts.length,
+      loaded: frame.contentWindow.performance.getEntriesByType("resource").length,
+      font: getComputedStyle(page.querySelector("h1")).fontFamily,
+    }};
+  }}));
+</script>"""
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
+def test_every_page_draws_and_fits_a_phone_and_a_desktop_in_chromium(pages, tmp_path):
+    frames = [
+        f'<iframe name="{kind} {width}" width="{width}" src="{page.path.as_uri()}"></iframe>'
+        for kind, page in pages.items()
+        for width in (360, 1280)
+    ]
+    (harness := tmp_path / "frames.html").write_text(MEASURE.format(frames="".join(frames)))
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
+    ) + " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [CHROMIUM, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", harness.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    measured = json.loads(unescape(re.search("<pre>(.*?)</pre>", dom).group(1)))
+    assert len(measured) == len(frames)
+    for page in measured:
+        assert (page["overflow"], page["scripts"], page["loaded"]) == (0, 0, 0), page
+        assert page["drawn"] and all(page["drawn"]), page
+        assert "serif" in page["font"], page
+
+
+def test_a_variable_that_shifts_the_rate_without_tipping_it_is_explained():
+    X, rng = bits(1500, ["a", "b", "c"]), np.random.default_rng(1)
+    tipped, shifted = (
+        " ".join(finding(fit(bs.boolean_model(X, rng.random(1500) < rate))).paragraphs)
+        for rate in (0.05 + 0.6 * X["a"] + 0.3 * X["b"], 0.03 + 0.3 * X["b"])
+    )
+    assert "It leaves out b, which can shift" in tipped
+    assert "no rule to give" in shifted and "likeliest rule" not in shifted
+
+
+def test_series_that_seldom_change_are_not_plainly_trusted():
+    steady = bits(20, ["a", "b", "c"]).loc[np.repeat(range(20), 10)]
+    answers = Answers(bs.infer_network(steady.reset_index(drop=True), steady.index, random_seed=0))
+    verdict = trust(answers, finding_of(answers), None)
+    assert verdict.status == "warn" and "The variables seldom change." in [
+        each.title for each in verdict.checks
+    ]

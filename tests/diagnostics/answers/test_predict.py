@@ -1,0 +1,79 @@
+import fits
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import reference
+
+import bayesieve as bs
+from bayesieve.diagnostics.answers.scores import score_predictions, scores
+
+PYTHON = {"mode": "FAST_COMPILE"}
+
+
+def test_predictions_are_the_ratio_of_evidences_with_and_without_the_new_row():
+    X, y = reference.small_problem(count=4)
+    trace = bs.exact(bs.boolean_model(X, y, alpha=0.9, max_size=4), random_seed=0)
+    prior = reference.subset_prior(4)
+    for row in X[:4]:
+        joint = [reference.boolean_score(np.vstack([X, row]), np.append(y, label)) for label in (0, 1)]
+        evidence = [sum(np.exp(prior(s) + score(s)) for s in reference.subsets(4, 4)) for score in joint]
+        # A probability has a standard deviation under 1/2 over the 4,000 independent draws.
+        assert bs.predict(trace, row)[1][0] == pytest.approx(evidence[1] / sum(evidence), abs=2 / 4000**0.5)
+
+
+@pytest.mark.parametrize("kind", ["boolean", "probit"])
+def test_columns_are_matched_by_name_and_classes_keep_their_labels(kind):
+    X, trace = fits.inputs(kind)[0], fits.fit(kind)
+    predictions = bs.predict(trace, X)
+    assert list(predictions) == ["normal", "tumour"]
+    assert predictions.index.equals(X.index)
+    np.testing.assert_allclose(predictions.sum(axis=1), 1)
+    pd.testing.assert_frame_equal(bs.predict(trace, X.iloc[:, ::-1].assign(extra="text")), predictions)
+    np.testing.assert_allclose(bs.predict(trace, X.iloc[3]), predictions.iloc[[3]])
+    with pytest.raises(bs.InputError, match=f"lack columns.*{X.columns[1]}"):
+        bs.predict(trace, X.drop(columns=X.columns[1]))
+
+
+def test_a_time_series_is_predicted_one_step_ahead():
+    data, _ = fits.time_series()
+    predictions = bs.predict(fits.fit("series"), data)
+    assert list(predictions) == ["u", "v", "w"]
+    assert predictions["v"][data.u == 0].mean() < 0.5 < predictions["v"][data.u == 1].mean()
+
+
+def test_covariates_are_paired_with_the_rows_by_index():
+    X, y = fits.table()
+    trace = bs.exact(bs.boolean_model(X, y, covariates=["b"]))
+    apart = bs.predict(trace, X.drop(columns="b"), X[["b"]][::-1])
+    pd.testing.assert_frame_equal(apart, bs.predict(trace, X))
+
+
+@pytest.mark.parametrize("kind", ["boolean", "probit"])
+def test_pymcs_posterior_predictive_agrees_also_after_set_data(kind):
+    X, trace = fits.inputs(kind)[0], fits.fit(kind).sel(draw=slice(0, 149))
+    new = (fits.table if kind == "boolean" else fits.measurements)(7, seed=5)[0]
+    with fits.model(kind):
+        for rows in (X, new):
+            pm.set_data({"y_X": rows.to_numpy(float)})
+            drawn = pm.sample_posterior_predictive(
+                trace, predictions=True, random_seed=0, progressbar=False, compile_kwargs=PYTHON
+            )
+            outcomes = drawn["predictions"]["y"].values.reshape(-1, len(rows))
+            assert reference.errors_off(outcomes, bs.predict(trace, rows)["tumour"].to_numpy()) < 4.5
+
+
+def test_scores_match_a_hand_calculation_and_ties_share_the_credit():
+    probabilities = np.array([[0.8, 0.2], [0.4, 0.6], [0.5, 0.5], [0.1, 0.9], [0.9, 0.1]])[:, None]
+    assert scores(probabilities, np.array([0, 0, 0, 1, -1])[:, None]) == pytest.approx(
+        {"accuracy": 2.5 / 4, "balanced_accuracy": 0.75, "log_loss": -np.log([0.8, 0.4, 0.5, 0.9]).mean()}
+    )
+
+
+def test_new_rows_are_scored_against_the_training_frequencies():
+    (X, y), trace = fits.table(), fits.fit("boolean")
+    table = score_predictions(trace, bs.predict(trace, X), y[::-1])
+    assert table.loc["baseline", "accuracy"] == y.value_counts(normalize=True).max()
+    assert table.loc["model", "accuracy"] == (bs.predict(trace, X).idxmax(axis=1) == y).mean()
+    with pytest.raises(bs.InputError, match="not 'cyst'"):
+        score_predictions(trace, bs.predict(trace, X), y.replace("normal", "cyst"))

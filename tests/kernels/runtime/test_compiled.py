@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+
+CALLEE = "from bayesieve.kernels.runtime.compiled import kernel\n@kernel\ndef inner():\n    return {}\n"
+CALLER = """
+from callee import inner
+from bayesieve.kernels.runtime.compiled import kernel
+@kernel
+def outer():
+    return inner()
+print(outer(), sum(outer.stats.cache_hits.values()))
+"""
+
+
+def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
+    (tmp_path / "caller.py").write_text(CALLER)
+
+    def run_with(value):
+        (tmp_path / "callee.py").write_text(CALLEE.format(value))
+        command = [sys.executable, "-B", "-c", "import caller"]
+        return subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, check=True
+        ).stdout.split()
+
+    assert [run_with(1), run_with(1), run_with(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+
+
+def test_a_read_only_install_caches_in_the_users_folder_and_runs_without_one(tmp_path):
+    (tmp_path / "caller.py").write_text(CALLER)
+    (tmp_path / "callee.py").write_text(CALLEE.format(1))
+    (tmp_path / "__pycache__").touch()  # a file in its place stops even root
+
+    def run_with(home):
+        environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+        environment |= {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
+        command = [sys.executable, "-B", "-c", "import caller"]
+        run = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
+        )
+        return run.stdout.split()[1], run.stderr.count("Set NUMBA_CACHE_DIR")
+
+    homes = [tmp_path / "home", tmp_path / "home", tmp_path / "__pycache__"]
+    assert [run_with(home) for home in homes] == [("0", 0), ("1", 0), ("0", 1)]

@@ -1,0 +1,104 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from network_reference import (
+    beta_quadrature,
+    cell_score,
+    cyclic_edges,
+    edge_matrix,
+    flip_score,
+    node_tables,
+    small_data,
+    target_of,
+)
+from reference import errors_off, trace_errors_off
+from scipy.special import logsumexp
+
+import bayesieve as bs
+from bayesieve.models.priors.subset_prior import SubsetPrior
+from bayesieve.samplers.graphs.parent_posterior import SKIPPED_MASS, parent_posterior
+
+
+@pytest.mark.parametrize(
+    ("settings", "nodes", "rows", "gaps"),
+    [
+        ({"noise": "flip", "max_parents": 3}, 5, 12, 0.1),
+        ({"noise": "flip", "max_parents": 2}, 11, 20, 0.0),
+        ({"noise": "flip", "max_parents": 2}, 4, 700, 0.01),
+        ({"noise": "cell", "max_parents": 2}, 11, 12, 0.0),
+        ({"noise": "cell", "max_parents": 3, "offsets": True}, 5, 25, 0.1),
+        ({"noise": "cell", "max_parents": 1}, 4, 700, 0.01),
+    ],
+)
+def test_the_sweep_equals_plain_enumeration(settings, nodes, rows, gaps):
+    data, series = small_data(nodes, rows, 3, gaps), np.repeat([0, 1, 2], rows)
+    steps, (rates, log_weight) = np.flatnonzero(np.diff(series) == 0), beta_quadrature()
+    score = partial(flip_score, rates=rates)
+    if settings["noise"] == "cell":
+        score, log_weight = partial(cell_score, series=series[steps] if "offsets" in settings else None), 0.0
+    tables = node_tables(data[steps], data[steps + 1], score, settings["max_parents"], loops=True)
+    expected, trace = (
+        cyclic_edges(tables, log_weight),
+        bs.exact(bs.network_model(data, series, **settings), random_seed=0),
+    )
+    np.testing.assert_allclose(edge_matrix(trace), expected, atol=2 * SKIPPED_MASS)
+    assert trace_errors_off(trace, expected, "edges") < 4.5
+    evidence = logsumexp(log_weight + sum(logsumexp(list(table.values()), axis=0) for table in tables))
+    empty = logsumexp(log_weight + sum(table[()] for table in tables))
+    assert trace["posterior"].attrs["edges_log_evidence"] == pytest.approx(evidence - empty, abs=2e-3)
+
+
+def test_nodes_may_have_three_levels():
+    data = np.random.default_rng(0).integers(3, size=(40, 4)).astype(float)
+    data[1::2, 1], data[5, 2] = data[:-1:2, 0], np.nan
+    tables = node_tables(data[:-1], data[1:], partial(cell_score, classes=3), 2, loops=True)
+    np.testing.assert_allclose(
+        edge_matrix(bs.exact(bs.network_model(data, np.zeros(40), max_parents=2))),
+        cyclic_edges(tables),
+        atol=1e-9,
+    )
+
+
+def test_a_flip_rate_that_the_pilot_misses_is_found():
+    names = "abcdefgh"
+    rules = {name: f"{names[place - 1]} ^ {names[place - 3]}" for place, name in enumerate(names)}
+    data, (rates, log_weight) = (
+        bs.Network.from_rules(rules).simulate(60, 1, 0.03, random_seed=0).to_numpy(float)[:, 2:],
+        beta_quadrature(),
+    )
+    tables = node_tables(data[:-1], data[1:], partial(flip_score, rates=rates), 2)
+    trace = bs.exact(bs.network_model(data, np.zeros(60), noise="flip", max_parents=2, self_loops=False))
+    np.testing.assert_allclose(edge_matrix(trace), cyclic_edges(tables, log_weight), atol=2 * SKIPPED_MASS)
+
+
+@pytest.mark.parametrize("noise", ["flip", "cell"])
+def test_knowledge_changes_the_sweep_as_it_changes_the_chains(noise):
+    knowledge = {
+        "required": [(0, 1), (2, 2)],
+        "forbidden": [(1, 0), (3, 3)],
+        "regulators": [0, 1, 3],
+        "weights": {(3, 4): 9},
+    }
+    model = bs.network_model(small_data(5, 20, 1), np.zeros(20), noise=noise, max_parents=2, **knowledge)
+    expected, trace = edge_matrix(bs.exact(model)), bs.sample(model, exact=False, random_seed=0)
+    assert expected[[0, 2, 1, 3, 4], [1, 2, 0, 3, 0]].tolist() == [1, 1, 0, 0, 0]
+    assert trace_errors_off(trace, expected, "edges") < 4.5
+
+
+def test_a_small_sample_of_the_light_sets_is_unbiased():
+    data, rng = np.random.default_rng(0).integers(2, size=(15, 30)), np.random.default_rng(1)
+    nodes = target_of(bs.network_model(data, np.zeros(15))).families[0].coding.nodes
+    prior = SubsetPrior(np.zeros(30), -np.arange(4.0), np.empty(0, np.int64))
+    found = [parent_posterior(nodes, 0, prior, rng, resolution=200) for _ in range(200)]
+    assert max(len(each.sets) for each in found) <= 204
+    shares = np.array(
+        [each.probability[:, 0] @ (each.sets[:, :, None] == np.arange(30)).any(axis=1) for each in found]
+    )
+    assert errors_off(shares, found[0].inclusion[:, 0]) < 1
+
+
+def test_one_gene_equals_the_hand_calculation():
+    trace = bs.exact(bs.network_model(np.array([0, 1, 0, 1]), [0] * 4, noise="flip", flip_rate=0.1))
+    looped, root = (0.9**3 + 0.1**3) / 2, 1 / 12
+    assert bs.edges(trace)["probability"].tolist() == pytest.approx([looped / (looped + root)])

@@ -1,0 +1,94 @@
+"""Evaluate any model with our likelihoods' latent variables summed out, as a Bayes factor needs."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+from numpy.typing import NDArray
+
+from bayesieve.data.errors import InputError
+from bayesieve.samplers.pymc.blocks import find_blocks
+from bayesieve.samplers.pymc.conditional import Conditional
+from bayesieve.workflows.evidence.bridge import Points
+from bayesieve.workflows.evidence.marginals import log_likelihoods
+from bayesieve.workflows.fitting.chains import Budget
+from bayesieve.workflows.fitting.pymc_rounds import _without, sample_prior
+from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, available_cores
+from bayesieve.workflows.fitting.solve import solve
+
+PRIOR_PRECISION = 0.03
+
+
+class Joint:
+    """A model's density over its indicators and its other free variables, with our likelihoods apart."""
+
+    def __init__(self, model: pm.Model, name: str, rng: np.random.Generator) -> None:
+        self.model, self.name, self.rng, blocks = model, name, rng, find_blocks(model)
+        ours = {variable.name for block in blocks for variable in (*block.likelihoods, *block.latent)}
+        self.prior = _without(model, ours | {variable.name for variable in model.deterministics})
+        self.others = [variable for variable in self.prior.free_RVs if variable.name != name]
+        if discrete := [variable.name for variable in self.others if "float" not in variable.dtype]:
+            raise InputError(
+                f"The Bayes factor takes one discrete variable, {name!r}, not {discrete[0]!r} too."
+            )
+        point = model.initial_point() if self.others or len(blocks) > 1 else {}
+        self.conditionals = [Conditional(model, block, point) for block in blocks]
+        self.limits = [each._fixed_prior for each in self.conditionals]
+        self.start, values = self.limits[0].start(), [self.prior.rvs_to_values[each] for each in self.others]
+        self.shapes = {value.name: point[value.name].shape for value in values}
+        self.logp = self.prior.compile_logp(mode="FAST_COMPILE")
+
+    def points(self, posterior: Any) -> Points:
+        """Draws, with the other variables transformed as PyMC's logp takes them."""
+        points = Points.of(posterior[self.name].values)
+        if not self.others:
+            return points
+        transforms = [self.prior.rvs_to_transforms[each] for each in self.others]
+        outputs = [
+            (each if transform is None else transform.forward(each, *each.owner.inputs)).ravel()
+            for each, transform in zip(self.others, transforms, strict=True)
+        ]
+        inputs = [self.prior[self.name], *self.others]
+        forward = pytensor.function(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+        draws = [posterior[each.name].values.reshape(-1, *posterior[each.name].shape[2:]) for each in inputs]
+        return points._replace(
+            others=np.array([np.concatenate(forward(*at)) for at in zip(*draws, strict=True)])
+        )
+
+    def sample_prior(self) -> Points:
+        budget = Budget(PRIOR_PRECISION, DEFAULT_MAX_SECONDS, 4, available_cores())
+        if self.others or len(self.conditionals) > 1:
+            return self.points(sample_prior(self.model, budget, self.rng)["posterior"])
+        drawn = solve(self.conditionals[0].without_likelihoods(), budget, self.rng).draws.indicators
+        return Points.of(drawn.reshape(*drawn.shape[:2], *self.start.shape))
+
+    def log_prior(self, points: Points) -> NDArray[np.float64]:
+        dtype, scores = self.prior[self.name].dtype, np.full(len(points.others), -np.inf)
+        for place, (indicators, others) in enumerate(zip(*points, strict=True)):
+            if all(limit.log_probability(indicators) > -np.inf for limit in self.limits):
+                scores[place] = self.logp({self.name: indicators.astype(dtype), **self._named(others)})
+        return scores
+
+    def log_likelihood(self, points: Points) -> NDArray[np.float64]:
+        if not any(fields.is_random for each in self.conditionals for fields in each.fields):
+            return self._scores(points.indicators, {})
+        each = zip(*points, strict=True)
+        return np.array(
+            [self._scores(indicators[None], self._named(others))[0] for indicators, others in each]
+        )
+
+    def log_posterior(self, points: Points) -> NDArray[np.float64]:
+        scores = self.log_prior(points)
+        allowed = scores > -np.inf
+        scores[allowed] += self.log_likelihood(points.take(allowed))
+        return scores
+
+    def _scores(self, indicators: NDArray[np.int8], point: dict[str, NDArray]) -> NDArray[np.float64]:
+        families = [family for each in self.conditionals for family in each._families(point)]
+        return np.sum([log_likelihoods(family, indicators, self.rng) for family in families], axis=0)
+
+    def _named(self, others: NDArray[np.float64]) -> dict[str, NDArray]:
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()], dtype=int)
+        parts = zip(self.shapes.items(), np.split(others, ends), strict=False)
+        return {name: part.reshape(shape) for (name, shape), part in parts}

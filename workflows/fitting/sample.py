@@ -1,0 +1,198 @@
+"""From a model to a trace that can be trusted: `sample` and `exact`."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from numpy.typing import NDArray
+from rich.console import Console
+from rich.progress import Progress as ProgressBar
+
+from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.answers.inclusion import probabilities
+from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION, ConvergenceWarning, check
+from bayesieve.diagnostics.fit import Fit
+from bayesieve.kernels.runtime.clock import working_clock
+from bayesieve.samplers.pymc.blocks import Block, find_blocks, likelihood_of, other_terms
+from bayesieve.samplers.pymc.conditional import Conditional
+from bayesieve.workflows.fitting.chains import Budget, Progress
+from bayesieve.workflows.fitting.pymc_rounds import run_pymc, sample_prior
+from bayesieve.workflows.fitting.solve import solve
+from bayesieve.workflows.fitting.traces import as_trace, set_constant
+
+DEFAULT_MAX_SECONDS = 300.0
+
+
+def sample(
+    model: pm.Model | None = None,
+    *,
+    precision: float = DEFAULT_PRECISION,
+    max_seconds: float = DEFAULT_MAX_SECONDS,
+    random_seed: int | np.random.Generator | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    moves: str = "default",
+    exact: bool | None = None,
+    progressbar: bool = False,
+) -> xr.DataTree:
+    """Sample until every inclusion probability is known to a precision, and the chains agree.
+
+    It enumerates when that is cheaper. If the time runs out first, or at Ctrl-C, it returns what was
+    drawn, with a `ConvergenceWarning`; otherwise the seed fixes the result, whatever ``cores`` is.
+
+    Parameters
+    ----------
+    model
+        Any PyMC model with bayesieve indicators; by default, the one in context.
+    precision
+        The Monte Carlo standard error that each probability must be under.
+    max_seconds
+        When to stop anyway. Compiling doesn't count.
+    random_seed
+        Recorded in the trace, as is the one that is drawn if this is None.
+    chains, cores
+        ``cores`` defaults to all that this process may use.
+    moves
+        "default", or "published" for the paper's algorithm alone.
+    exact
+        True always enumerates, as `exact` does; False never does.
+    progressbar
+        Show one on stderr.
+
+    Returns
+    -------
+    DataTree
+        As from `pm.sample`.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).integers(2, size=(60, 8))
+    >>> trace = bs.sample(bs.boolean_model(X, X[:, 0] ^ X[:, 1]), random_seed=1)
+    >>> sorted(bs.inclusion(trace).index[:2])
+    [0, 1]
+    """
+    model = pm.modelcontext(model)
+    if not (0 < precision < 1 and max_seconds > 0 and chains >= 1 and (cores is None or cores >= 1)):
+        raise InputError(
+            "precision must be between 0 and 1, and max_seconds, chains and cores must be positive."
+        )
+    if not (blocks := find_blocks(model)):
+        raise InputError("This model has no bayesieve prior or likelihood. Use pm.sample.")
+    if not isinstance(random_seed, int | np.integer):
+        random_seed = int(np.random.default_rng(random_seed).integers(2**31))
+    rng = np.random.default_rng(random_seed)
+    with _progress(progressbar) as report:
+        budget = Budget(precision, max_seconds, chains, cores or available_cores(), report)
+        if _is_one_block(model, blocks):
+            trace = _sample_block(model, blocks[0], moves, exact, budget, rng)
+        elif exact:
+            raise InputError("Only a model whose one free variable is the indicators can be enumerated.")
+        else:
+            trace = run_pymc(model, blocks, moves, budget, rng)
+            _add_priors(trace, model, blocks, budget, rng)
+    settings = {"random_seed": int(random_seed), "precision": precision, "moves": moves}
+    trace["posterior"].attrs |= {**settings, "sampling_time": budget.seconds}
+    if budget.interrupted:
+        trace["posterior"].attrs["interrupted"] = 1  # so that a loop over fits can stop too
+    if budget.spent:
+        _warn_unless_converged(trace, blocks, budget)
+    return trace
+
+
+def exact(
+    model: pm.Model | None = None, *, random_seed: int | np.random.Generator | None = None
+) -> xr.DataTree:
+    """Compute the posterior by enumeration, or refuse at once if that would take more than a few minutes.
+
+    Returns
+    -------
+    DataTree
+        The usual trace, of independent draws. `bs.inclusion` and `bs.edges` give its exact probabilities.
+    """
+    return sample(model, random_seed=random_seed, exact=True)
+
+
+def available_cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _is_one_block(model: pm.Model, blocks: list[Block]) -> bool:
+    return len(blocks) == 1 and len(model.free_RVs) == len(blocks[0].variables)
+
+
+def _sample_block(
+    model: pm.Model, block: Block, moves: str, exact: bool | None, budget: Budget, rng: np.random.Generator
+) -> xr.DataTree:
+    """Drive the kernels without PyMC."""
+    conditional = Conditional(model, block, {})
+    name, solution = conditional.name, solve(conditional, budget, rng, moves, exact)
+    draws, shape = solution.draws, solution.draws.log_posterior.shape
+    posterior = {name: draws.indicators.reshape(*shape, *conditional.shape)}
+    posterior |= {conditional.latent[field]: values for field, values in draws.latent.items()}
+    trace = as_trace(model, posterior, solution.statistics)
+    if solution.exact is not None:
+        set_constant(trace, name, "exact", solution.exact.inclusion)
+        trace["posterior"].attrs[f"{name}_log_evidence"] = solution.exact.log_evidence
+    prior = conditional.target({}, None).prior.inclusion()
+    if conditional.terms is None and not np.isnan(prior).any():
+        _set_prior(trace, name, prior)
+    elif any(likelihood_of(term) for term in other_terms(model, block)):
+        _add_priors(trace, model, [block], budget, rng)
+    elif not budget.interrupted:
+        alone = solve(conditional.without_likelihoods(), prior_budget := _fresh(budget), rng)
+        if not prior_budget.spent:
+            _set_prior(trace, name, alone.inclusion)
+    if model.deterministics:
+        found = pm.compute_deterministics(trace["posterior"].to_dataset(), model=model, progressbar=False)
+        trace["posterior"].update(found)
+    return trace
+
+
+def _add_priors(
+    trace: xr.DataTree, model: pm.Model, blocks: list[Block], budget: Budget, rng: np.random.Generator
+) -> None:
+    """Where the prior has no closed form, sample the model without its likelihoods."""
+    names = {block.indicators.name for block in blocks}
+    if budget.interrupted or all(probabilities(Fit(trace, name))["prior"].notna().all() for name in names):
+        return
+    prior_budget = _fresh(budget)
+    drawn = sample_prior(model, prior_budget, rng)
+    for name in names if not prior_budget.spent else ():
+        _set_prior(trace, name, drawn["posterior"].dataset[name].values.mean(axis=(0, 1)))
+
+
+def _fresh(budget: Budget) -> Budget:
+    """The budget of a run on the prior, which is cheap but must not be starved by the posterior's."""
+    return dataclasses.replace(budget, max_seconds=budget.max_seconds / 4, started=working_clock())
+
+
+def _set_prior(trace: xr.DataTree, name: str, prior: NDArray[np.float64]) -> None:
+    set_constant(trace, name, "prior", prior)
+    trace["sample_stats"].dataset[f"{name}_prior_is_whole"].values[...] = True
+
+
+def _warn_unless_converged(trace: xr.DataTree, blocks: list[Block], budget: Budget) -> None:
+    cause = (
+        "Sampling was interrupted" if budget.interrupted else f"The {budget.max_seconds:g} seconds ran out"
+    )
+    for name in dict.fromkeys(block.indicators.name for block in blocks):
+        if not (verdict := check(trace, name)):
+            warnings.warn(f"{cause} first. {verdict}", ConvergenceWarning, stacklevel=3)
+
+
+@contextmanager
+def _progress(shown: bool) -> Iterator[Callable[[Progress], None]]:
+    if not shown:
+        yield lambda progress: None
+        return
+    with ProgressBar(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Searching", total=None)
+        yield lambda progress: bar.update(
+            task, description=progress.stage, completed=progress.share, total=1.001
+        )

@@ -1,0 +1,1 @@
+"""Large networks, one target at a time."""

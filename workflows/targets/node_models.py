@@ -1,0 +1,168 @@
+"""The fit of one node given all others: what a worker of `fit_targets` does."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import comb
+
+from bayesieve.data.design import Design
+from bayesieve.data.errors import InputError
+from bayesieve.data.inputs import Columns
+from bayesieve.data.outcome import Outcome
+from bayesieve.diagnostics.answers.inclusion import frequencies
+from bayesieve.kernels.counts.packed import MISSING
+from bayesieve.kernels.parents.flip_score import MOST_INPUTS
+from bayesieve.models.networks.family import NetworkFamily
+from bayesieve.models.priors.subset_prior import SubsetPrior
+from bayesieve.models.priors.target_prior import TargetPriors
+from bayesieve.models.regression.probit_family import ProbitFamily
+from bayesieve.samplers.chain import Target
+from bayesieve.samplers.graphs.enumeration import set_cost
+from bayesieve.samplers.graphs.parent_posterior import parent_posterior
+from bayesieve.samplers.probit.sampler import ProbitSampler
+from bayesieve.workflows.fitting.chains import Budget, run_chains, verdict_of
+from bayesieve.workflows.fitting.solve import MOST_EXACT_OPERATIONS
+
+CHAINS = 4
+
+
+class NodeFit(NamedTuple):
+    """One target's edges that are probable enough to keep, in plain lists."""
+
+    target: int
+    sources: list[int]
+    probability: list[float]
+    mcse: list[float]
+    prior: list[float]
+    parents: float  # the posterior mean of their number, over all other nodes
+    rows: int
+    ran_out: float | None  # the seconds that were too few for it to converge
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What all targets share, apart from the data and the prior."""
+
+    min_probability: float
+    precision: float
+    max_seconds: float
+    seed: int
+
+
+class NodeModel(ABC):
+    """Calling it with a target's position fits that target. It keeps only the data that this takes."""
+
+    usual_max_parents: ClassVar[int]
+
+    def __init__(self, family: NetworkFamily, priors: TargetPriors, settings: Settings) -> None:
+        self.priors, self.settings, self.candidates = priors, settings, family.candidates
+        self.rows = (family.coding.after != MISSING).sum(axis=0)
+
+    def __call__(self, target: int) -> NodeFit:
+        # The seed is the target's own, so neither the workers nor the order change the result.
+        rng = np.random.default_rng([self.settings.seed, target])
+        found = self._fit(target, rng) if self.candidates[target] else None
+        nothing = np.zeros(len(self.rows))
+        probability, mcse, prior, converged = found or (nothing, nothing, nothing, True)
+        kept = np.flatnonzero(probability >= self.settings.min_probability)
+        return NodeFit(
+            target,
+            kept.tolist(),
+            probability[kept].tolist(),
+            mcse[kept].tolist(),
+            prior[kept].tolist(),
+            float(probability.sum() - probability[target]),
+            int(self.rows[target]),
+            None if converged else self.settings.max_seconds,
+        )
+
+    @abstractmethod
+    def _fit(self, target: int, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray, bool] | None:
+        """Each source's probability, error and prior, and whether they converged; None for a flat node."""
+
+
+class BooleanNodes(NodeModel):
+    """A truth table with cell noise. Every parent set is scored, so the result is exact."""
+
+    usual_max_parents = 2
+
+    def __init__(self, family: NetworkFamily, priors: TargetPriors, settings: Settings) -> None:
+        super().__init__(family, priors, settings)
+        self.nodes = family.coding.nodes
+        sets = comb(priors.regulators.sum(), np.arange(min(priors.max_parents, MOST_INPUTS) + 1))
+        inputs = np.arange(len(sets)) + priors.loops / 2
+        if (sets * set_cost(self.nodes, inputs)).sum() * (1 + priors.loops) > MOST_EXACT_OPERATIONS:
+            raise InputError(
+                f"Each target has {sets.sum():,.3g} sets of up to {priors.max_parents} parents, which would "
+                "take over a few minutes to score. Allow fewer parents, name the regulators, or use probit."
+            )
+
+    def _fit(self, target: int, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray, bool]:
+        prior, loop = self.priors.parents(target, MOST_INPUTS)
+        odds = 0.0 if loop else -np.inf
+        probability = parent_posterior(self.nodes, target, prior, rng, loop_odds=odds, resolution=1).inclusion
+        before = _inclusion(prior)
+        before[target] += loop / 2
+        return probability[:, 0], np.zeros(len(before)), before, True
+
+
+class ProbitNodes(NodeModel):
+    """A probit of the target's level on the uncut values. In a series, its own last value is always in."""
+
+    usual_max_parents = 10
+
+    def __init__(self, family: NetworkFamily, priors: TargetPriors, settings: Settings) -> None:
+        super().__init__(family, priors, settings)
+        self.inputs, self.levels = family.data.take(family.design.before), family.coding.after
+        self.covariates = self.inputs.select([])
+        Design(self.inputs.select(self.inputs.categorical), self.covariates, True)  # refuses labels now
+        if family.offsets and (series := family.design.series) is not None:
+            labels = {"series": list(range(series.max() + 1))}
+            self.covariates = Columns(series[:, None].astype(float), ["series"], self.inputs.rows, labels)
+
+    def _fit(self, target: int, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray, bool] | None:
+        if (family := self._family(target)) is None:
+            return None
+        posterior = Target.of(family, self._prior(target, family))
+        sampler, start = ProbitSampler(posterior), posterior.prior.start()
+        begin = [
+            partial(sampler.chain, posterior, own, start, index)
+            for index, own in enumerate(rng.spawn(CHAINS))
+        ]
+        budget = Budget(self.settings.precision, self.settings.max_seconds, CHAINS, cores=1, frugal=True)
+        draws = run_chains(begin, sampler.tuning_draws, budget)
+        if budget.interrupted:
+            raise KeyboardInterrupt
+        converged = not budget.spent or bool(verdict_of(draws, budget.precision))
+        probability, mcse, *_ = frequencies(draws.indicators)
+        return probability, mcse, posterior.prior.inclusion(), converged
+
+    def _family(self, target: int) -> ProbitFamily | None:
+        known = self.levels[:, target] != MISSING
+        classes, codes = np.unique(self.levels[known, target], return_inverse=True)
+        if len(classes) < 2:
+            return None
+        inputs = self.inputs if known.all() else self.inputs.take(known)
+        return ProbitFamily(inputs, Outcome(codes, classes.tolist()), self.covariates.take(known))
+
+    def _prior(self, target: int, family: ProbitFamily) -> SubsetPrior:
+        """Columns that are flat in this target's rows are left out, so that they change nothing."""
+        prior, loop = self.priors.parents(target)
+        forced = np.append(prior.forced, target) if loop and family.candidates[target] else prior.forced
+        largest = min(len(prior.log_size) - 1, family.prior_defaults()["max_size"])
+        log_weight = np.where(family.candidates, prior.log_weight, -np.inf)
+        return SubsetPrior.geometric(log_weight, self.priors.expected_parents, largest, np.sort(forced))
+
+
+def _inclusion(prior: SubsetPrior) -> NDArray[np.float64]:
+    """`SubsetPrior.inclusion`, in time that follows the number of regulators and not of nodes."""
+    inclusion, free = prior.start().astype(float), prior.log_weight > -np.inf
+    inclusion[free] = SubsetPrior(prior.log_weight[free], prior.log_size, prior.forced[:0]).inclusion()
+    return inclusion
+
+
+NODE_MODELS: dict[str, type[NodeModel]] = {"boolean": BooleanNodes, "probit": ProbitNodes}

@@ -1,0 +1,1 @@
+"""Refits: on other rows, or under other settings."""

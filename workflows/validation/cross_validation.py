@@ -1,0 +1,126 @@
+"""Cross-validation in which each fold learns everything anew."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.answers.predict import MOST_STATES
+from bayesieve.diagnostics.answers.scores import baseline, score_table
+from bayesieve.models.units import units_of
+from bayesieve.workflows.executor import Executor
+from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS
+from bayesieve.workflows.validation.held_out import REFIT_PRECISION, deal, forecast_folds, number_groups
+from bayesieve.workflows.validation.refit import Refit
+
+ROUGH_STATES = 300  # a refit at the default precision has about this many effective draws
+
+
+@dataclass(frozen=True, repr=False)
+class CrossValidation:
+    """The result of `cross_validate`.
+
+    Attributes
+    ----------
+    scores
+        ``accuracy``, ``balanced_accuracy`` and ``log_loss`` (nats an outcome), of the ``model`` and the
+        ``baseline``, over all held-out rows together.
+    predictions
+        For each row, the prediction of the fit that didn't see it, as from `bs.predict`.
+    folds
+        Each row's fold, from 0.
+    converged
+        Whether every refit passed `bs.check`.
+    headline
+        What was held out, in words.
+    """
+
+    scores: pd.DataFrame
+    predictions: pd.DataFrame
+    folds: pd.Series
+    converged: bool
+    headline: str
+
+    def __repr__(self) -> str:
+        caution = "" if self.converged else "\nSome refits ran out of time before they converged."
+        return f"{self.headline}\n{self.scores.to_string(float_format='{:.3f}'.format)}{caution}"
+
+
+def cross_validate(
+    trace: xr.DataTree,
+    model: pm.Model | None = None,
+    *,
+    folds: int = 5,
+    groups: Any = None,
+    precision: float = REFIT_PRECISION,
+    max_seconds: float = DEFAULT_MAX_SECONDS,
+    random_seed: int | np.random.Generator | None = None,
+    n_jobs: int | None = None,
+    scheduler: Any = None,
+    var_name: str | None = None,
+) -> CrossValidation:
+    """Refit without each fold in turn, and score the predictions for it beside a trivial baseline.
+
+    Cuts, scaling, filled gaps, preselection and the selection itself are learned from each fold's
+    training rows alone. (A network keeps its cuts, since they define what is predicted.) The baseline
+    predicts the training rows' class frequencies; in a time series, given the node's own last value.
+
+    Parameters
+    ----------
+    trace
+        The fit of all rows.
+    model
+        Its model. Only a fit with Potentials, hyperpriors or several likelihoods needs it.
+    folds
+        How many, or fewer if there are fewer groups. They are stratified by class.
+    groups
+        Rows with one label, such as a patient's, stay in one fold. Give a label for each row (a Series is
+        paired by index), the name of a covariate, or "series" for a network.
+    precision, max_seconds
+        For each refit; see `bs.sample`.
+    random_seed
+        Fixes the folds and the refits.
+    n_jobs
+        Processes for the folds, through joblib. By default they run in turn, each on all cores.
+    scheduler
+        A Dask client or a scheduler's address, to run the folds there instead.
+    var_name
+        The likelihood, where the model has several.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).integers(2, size=(60, 8))
+    >>> trace = bs.sample(bs.boolean_model(X, X[:, 0] ^ X[:, 1]), random_seed=1)
+    >>> float(bs.cross_validate(trace, random_seed=1).scores.loc["model", "accuracy"])
+    1.0
+    """
+    if not (isinstance(folds, int | np.integer) and folds >= 2):
+        raise InputError(f"folds must be a whole number of at least 2, not {folds!r}.")
+    refit, rng = Refit(trace, model, var_name), np.random.default_rng(random_seed)
+    units = units_of(refit.family)
+    numbers, labels = number_groups(groups, units)
+    if (count := min(folds, len(labels))) < 2:
+        raise InputError(f"Cross-validation needs at least two {units.name}s.")
+    fold_of = deal(numbers, units.outcomes[:, 0], count, rng)
+    held = [np.flatnonzero(fold_of == fold) for fold in range(count)]
+    states = MOST_STATES if precision < REFIT_PRECISION else ROUGH_STATES
+    forecasts = forecast_folds(
+        refit, held, rng, Executor(n_jobs, scheduler), states, precision=precision, max_seconds=max_seconds
+    )
+    order = np.argsort(np.concatenate(held))
+    predictions = np.vstack([each.predictions for each in forecasts])[order]
+    trivial = [
+        baseline(units, np.flatnonzero(fold_of != k), units.previous[own]) for k, own in enumerate(held)
+    ]
+    by_group = "" if groups is None else f" in {len(labels):,} groups"
+    return CrossValidation(
+        score_table(units.by_target(predictions), np.vstack(trivial)[order], units.outcomes),
+        pd.DataFrame(predictions, index=units.labels, columns=pd.Index(refit.family.predicted)),
+        pd.Series(fold_of, index=units.labels, name="fold"),
+        all(each.converged for each in forecasts),
+        f"{count}-fold cross-validation of {len(fold_of):,} {units.name}s{by_group}",
+    )
