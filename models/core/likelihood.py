@@ -42,7 +42,7 @@ class _TableData(TensorSharedVariable):
 
 
 class Likelihood(Distribution):
-    """The distribution of a family's observed variable. Its tensors are the indicators, ``X`` and random fields."""
+    """A family's observed variable. Its tensors are the indicators, ``X`` and random fields."""
 
     def __init__(self, family: Family, has_outcome: bool) -> None:
         self.family, self.title, self.dtype = family, family.title, family.dtype
