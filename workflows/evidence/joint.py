@@ -8,12 +8,13 @@ import pytensor
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
+from bayesieve.models.core.pymc_internals import without
 from bayesieve.samplers.pymc.blocks import find_blocks
 from bayesieve.samplers.pymc.conditional import Conditional
 from bayesieve.workflows.evidence.bridge import Points
 from bayesieve.workflows.evidence.marginals import log_likelihoods
 from bayesieve.workflows.fitting.chains import Budget
-from bayesieve.workflows.fitting.pymc_rounds import _without, sample_prior
+from bayesieve.workflows.fitting.pymc_rounds import sample_prior
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, available_cores
 from bayesieve.workflows.fitting.solve import solve
 
@@ -26,7 +27,7 @@ class Joint:
     def __init__(self, model: pm.Model, name: str, rng: np.random.Generator) -> None:
         self.model, self.name, self.rng, blocks = model, name, rng, find_blocks(model)
         ours = {variable.name for block in blocks for variable in (*block.likelihoods, *block.latent)}
-        self.prior = _without(model, ours | {variable.name for variable in model.deterministics})
+        self.prior = without(model, ours | {variable.name for variable in model.deterministics})
         self.others = [variable for variable in self.prior.free_RVs if variable.name != name]
         if discrete := [variable.name for variable in self.others if "float" not in variable.dtype]:
             raise InputError(

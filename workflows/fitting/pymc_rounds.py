@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
-from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.compound import CompoundStep, flatten_steps
-from pytensor.graph import FunctionGraph
 
 from bayesieve.diagnostics.convergence.check import check
 from bayesieve.models.core.family import Family
+from bayesieve.models.core.pymc_internals import without
 from bayesieve.samplers.pymc.blocks import Block, find_blocks, likelihood_of, prior_moves
 from bayesieve.samplers.pymc.steps import SieveStep, steps_for
 from bayesieve.workflows.fitting.chains import Budget, Progress
@@ -70,24 +69,9 @@ def sample_prior(model: pm.Model, budget: Budget, rng: np.random.Generator) -> x
         admitted_by.setdefault(block.indicators.name, []).extend(
             distributions[each].family for each in block.likelihoods
         )
-    prior_model = _without(model, dropped)
+    prior_model = without(model, dropped)
     blocks = [Block(prior_moves(prior_model[name].ndim), prior_model[name]) for name in admitted_by]
     return run_pymc(prior_model, blocks, "default", budget, rng, admitted_by)
-
-
-def _without(model: pm.Model, names: set[str]) -> pm.Model:
-    """A copy of a model that lacks these variables, on which nothing else may depend."""
-    initial_values = dict(model.rvs_to_initial_values)
-    model.rvs_to_initial_values.update(dict.fromkeys(initial_values))  # PyMC can't copy them
-    try:
-        graph, _ = fgraph_from_model(model)
-    finally:
-        model.rvs_to_initial_values.update(initial_values)
-    kept = FunctionGraph(
-        outputs=[output for output in graph.outputs if output.name not in names], clone=False
-    )
-    kept._coords, kept._dim_lengths = graph._coords, graph._dim_lengths
-    return model_from_fgraph(kept, mutate_fgraph=True)
 
 
 def _round(model: pm.Model, step: Any, draws: int, budget: Budget, rng: np.random.Generator) -> xr.DataTree:

@@ -15,11 +15,11 @@ from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.core.distribution import random_variable, register, tensors_of
 from bayesieve.models.core.family import Family
 from bayesieve.models.core.likelihood import add_likelihood, tensor_value
+from bayesieve.models.core.pymc_internals import without
 from bayesieve.models.priors.prior_distribution import PriorDistribution
 from bayesieve.models.priors.subset_prior import Prior
 from bayesieve.models.regression.probit import UtilityDistribution
 from bayesieve.samplers.pymc.blocks import likelihood_of
-from bayesieve.workflows.fitting.pymc_rounds import _without
 
 LATENT_DISTRIBUTIONS: dict[str, Any] = {"utility": UtilityDistribution}
 NEEDS_MODEL = (
@@ -73,7 +73,7 @@ class Refit:
         ours = tuple(f"{self.name}_{part}" for part in ("training_", "prior_", "record"))
         dropped = {data.name for data in self.model.data_vars if data.name.startswith(ours)}
         dropped |= {self.name, f"{self.name}_X", f"{self.indicators_name}_prior", *latent}
-        with _without(self.model, dropped) as model:
+        with without(self.model, dropped) as model:
             for dimension in (f"{self.name}_settings", f"{self.name}_row"):
                 model.coords.pop(dimension, None)
                 model.dim_lengths.pop(dimension, None)
