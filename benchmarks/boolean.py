@@ -25,8 +25,9 @@ from sklearn.metrics import roc_auc_score, roc_curve
 import bayesieve as bs
 from bayesieve.kernels.counts.packed import pack, pack_response, popcount
 from bayesieve.kernels.counts.table_score import dirichlet_terms
+from bayesieve.kernels.runtime.clock import allowing
 from bayesieve.kernels.runtime.compiled import kernel
-from bayesieve.kernels.screens import screen, sweep
+from bayesieve.kernels.screens import screen
 from bayesieve.samplers.subsets.sampler import MOVES_PER_DRAW
 
 FORMULAS = {"M1": "M1", "M2": "M2", "M3": "M3", "parity": "A ^ B ^ C"}
@@ -173,7 +174,7 @@ def triples(options):
     terms, masks = [part[0] for part in dirichlet_terms(0.9, 2, 200)], np.empty((4, 2, 4), np.uint64)
 
     def vectorised(threads):
-        with sweep.allowing(threads):
+        with allowing(threads):
             screen.best_of_size(search, 3)
 
     ones = packed.planes[1::2][:300].copy()

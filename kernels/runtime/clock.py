@@ -1,10 +1,17 @@
-"""The clock behind time limits."""
+"""The clock behind time limits, and the time and threads that the work in hand is allowed."""
 
+import math
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
+import numba
 from numba.core import event
+
+_ALLOWED = ContextVar("allowed", default=(numba.config.NUMBA_NUM_THREADS, math.inf))
 
 
 class _WorkingClock(event.Listener):
@@ -32,3 +39,32 @@ class _WorkingClock(event.Listener):
 
 working_clock = _WorkingClock()
 event.register("numba:compile", working_clock)
+
+
+@contextmanager
+def allowing(threads: int, seconds: float = math.inf) -> Iterator[None]:
+    """Limit the work done in this context. Outside one, it uses every core and runs to its end.
+
+    An inner context can't put off the deadline of an outer one. A new thread starts outside any, unless it
+    runs in a `contextvars.copy_context`.
+    """
+    token = _ALLOWED.set((threads, min(_ALLOWED.get()[1], working_clock() + seconds)))
+    try:
+        yield
+    finally:
+        _ALLOWED.reset(token)
+
+
+def allowed_threads() -> int:
+    """The threads given to `allowing`."""
+    return _ALLOWED.get()[0]
+
+
+def seconds_left() -> float:
+    """What remains of the seconds given to `allowing`."""
+    return _ALLOWED.get()[1] - working_clock()
+
+
+def out_of_time() -> bool:
+    """Whether the seconds given to `allowing` have passed."""
+    return seconds_left() < 0

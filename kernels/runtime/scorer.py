@@ -1,17 +1,16 @@
 """A compiled score of a subset, which one compiled sampler can call whatever data it holds."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import ArrayLike, NDArray
 
 from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.runtime.internals import call_score, score_address, size_in_bytes, store_at
 
 
 class Scorer:
@@ -31,8 +30,10 @@ class Scorer:
 
     def __init__(self, score: Callable, data: tuple) -> None:
         self.data = data
-        self._struct = np.array(list(_as_words(data)), dtype=np.int64)
-        self.addresses = (_address(score, numba.typeof(data)), self._struct.ctypes.data)
+        address, size = _compiled(score, numba.typeof(data))
+        self._memory = np.empty(-(-size // 8), np.int64)
+        self.addresses = (address, self._memory.ctypes.data)
+        _store(self.addresses[1], data)
 
     def __call__(self, members: ArrayLike) -> float:
         return total_score(addresses([self]), np.array(members, dtype=np.int64))
@@ -50,46 +51,22 @@ def addresses(scorers: Sequence[Scorer]) -> NDArray[np.int64]:
 
 
 @functools.cache
-def _address(score: Any, data_type: types.Type) -> int:
-    arguments = (types.CPointer(data_type), types.int64[::1])
-    score.compile(arguments)
-    compiled = score.overloads[arguments]
-    if compiled.signature.return_type != types.float64:
-        raise TypeError(f"{score.__name__} must return a float, not {compiled.signature.return_type}.")
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+def _compiled(score: Any, data: types.Type) -> tuple[int, int]:
+    _require_plain(data)
+    return score_address(score, data), size_in_bytes(score, data)
 
 
-def _as_words(value: Any) -> Iterator[int]:
-    """Lay a value out in 64-bit words, as numba does."""
-    if isinstance(value, np.ndarray):
-        yield from (0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides)
-    elif isinstance(value, tuple):
-        for field in value:
-            yield from _as_words(field)
-    elif isinstance(value, float):
-        yield np.float64(value).view(np.int64).item()
-    elif type(value) in (int, np.int64):
-        yield int(value)
-    else:
-        raise TypeError(f"A scorer's data holds arrays, int64, float64 and tuples, not {type(value)}.")
+def _require_plain(kind: types.Type) -> None:
+    if isinstance(kind, types.BaseTuple):
+        for field in kind:
+            _require_plain(field)
+    elif not isinstance(kind, types.Array | types.Number):
+        raise TypeError(f"A scorer's data holds arrays, integers, floats and tuples, not {kind}.")
 
 
-@intrinsic
-def _call(typing_context: Any, function: Any, pointer: Any, members: Any) -> Any:
-    arguments = (types.voidptr, members)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        function_type = context.call_conv.get_function_type(types.float64, arguments)
-        callee = builder.inttoptr(values[0], ir.PointerType(function_type))
-        data = builder.inttoptr(values[1], context.get_value_type(types.voidptr))
-        status, score = context.call_conv.call_function(
-            builder, callee, types.float64, arguments, (data, values[2])
-        )
-        with builder.if_then(status.is_error, likely=False):
-            context.call_conv.return_status_propagate(builder, status)
-        return score
-
-    return types.float64(types.int64, types.int64, members), generate
+@kernel
+def _store(address: int, data: tuple) -> None:
+    store_at(address, data)
 
 
 @kernel
@@ -97,7 +74,7 @@ def total_score(scorers: NDArray[np.int64], members: NDArray[np.int64]) -> float
     """Sum the scores of one subset. ``scorers`` comes from `addresses`."""
     total = 0.0
     for term in range(len(scorers)):
-        total += _call(scorers[term, 0], scorers[term, 1], members)
+        total += call_score(scorers[term, 0], scorers[term, 1], members)
     return total
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.counts.packed import MISSING, Packed, Response
+from bayesieve.kernels.runtime.clock import out_of_time
 from bayesieve.kernels.screens.association import Association, extend, scan, score_tiles
 from bayesieve.kernels.screens.sweep import (
     OPERATIONS_IN_PART,
@@ -24,7 +25,6 @@ from bayesieve.kernels.screens.sweep import (
     merge_best,
     most_cells,
     new_best,
-    out_of_time,
     parts_of_sweep,
 )
 from bayesieve.kernels.screens.tiles import Tiles, lay_out, new_prefix

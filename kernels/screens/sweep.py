@@ -4,24 +4,20 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import comb
 
 from bayesieve.kernels.counts.packed import popcount
-from bayesieve.kernels.runtime.clock import working_clock
+from bayesieve.kernels.runtime.clock import allowed_threads
 from bayesieve.kernels.runtime.compiled import kernel
 from bayesieve.kernels.screens.tiles import Tiles
 from bayesieve.kernels.vectors.lanes import LANES
 
 OPERATIONS_IN_PART = 3e7  # an operation takes about a nanosecond
 _BYTES_IN_SPAN = 2**19  # the tiles of one part stay in a core's own cache
-_ALLOWED = ContextVar("allowed", default=(numba.config.NUMBA_NUM_THREADS, math.inf))
 
 
 class Part(NamedTuple):
@@ -80,24 +76,9 @@ def first_prefix(part: Part, size: int) -> NDArray[np.int64]:
     return np.append(part.first_tile * LANES + np.arange(1, size - 1), part.first_top)
 
 
-@contextmanager
-def allowing(threads: int, seconds: float = math.inf) -> Iterator[None]:
-    """Limit the searches made in this context. Outside one, they use every core and run to their end."""
-    token = _ALLOWED.set((threads, working_clock() + seconds))
-    try:
-        yield
-    finally:
-        _ALLOWED.reset(token)
-
-
-def out_of_time() -> bool:
-    """Whether the seconds given to `allowing` have passed."""
-    return working_clock() > _ALLOWED.get()[1]
-
-
 def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
     """Do the work on each part, and give the results in order. Closing the iterator drops the rest."""
-    threads = min(_ALLOWED.get()[0], len(parts))
+    threads = min(allowed_threads(), len(parts))
     if threads <= 1:
         yield from map(work, parts)
     else:

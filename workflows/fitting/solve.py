@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
-from bayesieve.kernels.screens.sweep import allowing
+from bayesieve.kernels.runtime.clock import allowing
 from bayesieve.samplers.chain import Draws, Exact, Target
 from bayesieve.samplers.pymc.conditional import Conditional
 from bayesieve.workflows.fitting.chains import USUAL_DRAWS, Budget, run_chains

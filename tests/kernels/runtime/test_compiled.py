@@ -42,3 +42,27 @@ def test_a_read_only_install_caches_in_the_users_folder_and_runs_without_one(tmp
 
     homes = [tmp_path / "home", tmp_path / "home", tmp_path / "__pycache__"]
     assert [run_with(home) for home in homes] == [("0", 0), ("1", 0), ("0", 1)]
+
+
+def run(folder, program):
+    command = [sys.executable, "-B", "-c", program]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout.split()
+
+
+def test_a_damaged_cache_is_replaced_whether_it_is_ours_or_numbas_own(tmp_path):
+    (tmp_path / "callee.py").write_text(CALLEE.format(1))
+    (tmp_path / "caller.py").write_text(CALLER)
+    (tmp_path / "plain.py").write_text(CALLER.replace("@kernel", "import numba\n@numba.njit(cache=True)"))
+    assert run(tmp_path, "import caller, plain") == ["1", "0"] * 2
+    for file in (tmp_path / "__pycache__").iterdir():
+        file.write_bytes(file.read_bytes()[:100])
+    assert run(tmp_path, "import caller, plain") == ["1", "0"] * 2
+    assert run(tmp_path, "import caller, plain") == ["1", "1"] * 2
+
+
+def test_a_full_disk_costs_only_the_cache(tmp_path):
+    (tmp_path / "callee.py").write_text(CALLEE.format(1))
+    (tmp_path / "caller.py").write_text(CALLER)
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))"
+    assert run(tmp_path, f"{limit}; import caller") == ["1", "0"]
+    assert not list((tmp_path / "__pycache__").iterdir())

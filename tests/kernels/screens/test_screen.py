@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from bayesieve.data import simulate
 from bayesieve.kernels.counts.packed import MISSING, pack, pack_response
 from bayesieve.kernels.counts.table_score import new_table, table_score_at
+from bayesieve.kernels.runtime.clock import allowing
 from bayesieve.kernels.runtime.scorer import Scorer
 from bayesieve.kernels.screens import association, screen, sweep
 
@@ -109,9 +110,9 @@ def test_forced_variables_act_as_strata():
 def test_the_number_of_threads_changes_nothing(monkeypatch):
     monkeypatch.setattr(sweep, "OPERATIONS_IN_PART", 1e4)
     X, y, _ = simulate.boolean("M1", rows=20, random_seed=1)  # so few rows make many ties
-    with sweep.allowing(1):
+    with allowing(1):
         alone = searched(X, y, 3)
-    with sweep.allowing(3):
+    with allowing(3):
         assert searched(X, y, 3) == alone
 
 
@@ -134,7 +135,7 @@ def test_two_separate_interactions_are_joined():
 
 def test_a_search_that_runs_out_of_time_claims_no_more_than_it_did():
     X, y, _ = simulate.parity(random_seed=1)
-    with sweep.allowing(1, seconds=-1):
+    with allowing(1, seconds=-1):
         assert searched(X, y, 3)[1] == 1
 
 
