@@ -24,6 +24,7 @@ class Screened(NamedTuple):
 
     sets: NDArray[np.int64]  # [set, position], padded with -1, without the forced variables
     order: int  # every subset up to this size was scored
+    cut_short: bool = False  # the time ran out before the search was done
 
 
 class Family(ABC):
@@ -107,6 +108,14 @@ class Family(ABC):
 
     def indicator_columns(self, indicators: NDArray, probability: NDArray) -> dict[str, NDArray]:
         """More columns for the table of probabilities, given all draws. Each has the shape of one draw."""
+        return {}
+
+    def watched(self, indicators: NDArray, values: Mapping[str, NDArray]) -> dict[str, NDArray]:
+        """Named series ``[chain, draw]`` that must have mixed too, such as the coefficients that we report.
+
+        It takes all draws ``[chain, draw, ...]`` of the indicators, and of the random and latent fields by
+        field name. A series is NaN in the draws that leave its variable out.
+        """
         return {}
 
     def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
