@@ -25,6 +25,11 @@ class Outcome:
         """The rows at these positions or under this mask, coded as before."""
         return Outcome(self.codes[rows], self.classes)
 
+    def describe(self) -> str:
+        """As in "12 of class normal, 9 of class tumour"."""
+        sizes = np.bincount(self.codes, minlength=len(self.classes))
+        return ", ".join(f"{sizes[code]:,} of class {label}" for code, label in enumerate(self.classes))
+
 
 def check_classes(y: Any) -> Outcome:
     """Check that an outcome is a set of two or more classes, and code it."""

@@ -16,6 +16,7 @@ from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.data.outcome import Outcome
 from bayesieve.kernels.runtime.scorer import Scorer
+from bayesieve.models.core.description import Description
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
 
 
@@ -105,6 +106,10 @@ class Family(ABC):
     def screen(self, prior: SubsetPrior) -> Screened | None:
         """Find good subsets to propose whole, if there is a faster way than to call `scorer` on each."""
         return None
+
+    @abstractmethod
+    def describe(self, outcome: str) -> Description:
+        """The likelihood and its data in words, for the report. ``outcome`` is what to call the outcome."""
 
     def indicator_columns(self, indicators: NDArray, probability: NDArray) -> dict[str, NDArray]:
         """More columns for the table of probabilities, given all draws. Each has the shape of one draw."""
@@ -198,6 +203,19 @@ class Supervised(Family):
 
     def admit(self, prior: Prior) -> Prior:
         return prior.among(self.candidates, self.names)
+
+    def describe(self, outcome: str) -> Description:
+        count, variables = len(self.X.rows), len(self.names)
+        return Description(
+            self.title,
+            count,
+            data=(
+                f"We modelled {outcome} in {count:,} samples ({self.outcome.describe()}), with "
+                f"{variables:,} variable{'s' * (variables != 1)}."
+            ),
+            methods=(f"The likelihood was {self.title}.",),
+            covariates=tuple(self.covariates.names),
+        )
 
     def new_rows(self, X: Any, covariates: Any = None) -> Any:
         """Return the values of the variables and of the covariates, which by default are columns of ``X``."""

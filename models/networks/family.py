@@ -19,7 +19,9 @@ from bayesieve.data.networks.series import Transitions
 from bayesieve.kernels.counts.packed import MISSING
 from bayesieve.kernels.parents.flip_score import MOST_INPUTS, Rates, beta_rates
 from bayesieve.kernels.parents.node_score import ALPHA, Nodes, pack_nodes, parent_sets, scores_of
+from bayesieve.models.core.description import Description
 from bayesieve.models.core.family import Family
+from bayesieve.models.networks.description import describe_network
 from bayesieve.models.networks.draws import edge_signs
 from bayesieve.models.networks.logp import SymbolicUnits, cell_logp, flip_logp
 from bayesieve.models.networks.node import FlippedNode, Mechanism, Node, simulate_levels
@@ -138,6 +140,9 @@ class NetworkFamily(Family):
     def admit(self, prior: Prior) -> GraphPrior:
         graph = GraphPrior.of(prior).among(self.candidates, self.names)
         return graph if self.lagged else graph.without_cycles(self.names)
+
+    def describe(self, outcome: str) -> Description:
+        return describe_network(self)
 
     def prior_defaults(self) -> dict[str, Any]:
         return {"acyclic": not self.lagged, "self_loops": "free" if self.lagged else False}

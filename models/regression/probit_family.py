@@ -15,6 +15,7 @@ from bayesieve.data.design import SINGULAR, Design
 from bayesieve.data.errors import InputError, listing
 from bayesieve.data.preselect import preselected
 from bayesieve.kernels.normal import log_win_probabilities
+from bayesieve.models.core.description import ZHOU, Description
 from bayesieve.models.core.family import Supervised
 from bayesieve.models.priors.subset_prior import Prior
 
@@ -94,6 +95,31 @@ class ProbitFamily(Supervised):
                 "dependent, among themselves or with the covariates. Force fewer of them."
             )
         return admitted
+
+    def describe(self, outcome: str) -> Description:
+        methods = [
+            "The model was a multinomial probit regression with variable selection (Zhou et al. 2004).",
+            f"Coefficients had a g-prior with c = {self.scale:g}, {'with' if self.intercept else 'without'} "
+            f"an intercept{'' if self.symmetric else ', and with the last class as the reference'}.",
+        ]
+        if np.isnan(self.X.values).any():
+            methods.append("A missing value was set to its variable's mean.")
+        if self.preselect is not None and self.preselect < len(self.names):
+            methods.append(
+                f"The {self.preselect:,} variables with the highest ratio of between-class to within-class "
+                "sums of squares were preselected."
+            )
+        if self.min_t is not None:
+            methods.append(f"Only variables with a t statistic of at least {self.min_t:g} were candidates.")
+        return dataclasses.replace(
+            super().describe(outcome),
+            model="Probit regression",
+            methods=tuple(methods),
+            references=(ZHOU,),
+            blind_spot="This model adds up linear effects, so it can miss variables that act only together.",
+            coefficients="How far one unit more moves a sample towards a class, on the probit scale.",
+            rising=f"{outcome} being {self.predicted[1]}" if len(self.predicted) == 2 else "",
+        )
 
     def is_singular(self, indicators: NDArray) -> bool:
         """Whether the design of these indicators lacks full rank."""

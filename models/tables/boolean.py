@@ -1,7 +1,7 @@
 """The noisy Boolean function of Mukherjee et al. (2009)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import comb
 from typing import Any, ClassVar
@@ -18,6 +18,7 @@ from bayesieve.kernels.counts.packed import MISSING, Response, pack_response
 from bayesieve.kernels.counts.table_score import TableWork, new_table, table_score, table_score_at
 from bayesieve.kernels.runtime.scorer import Scorer
 from bayesieve.kernels.screens.screen import highest_order, prepare, screen
+from bayesieve.models.core.description import MUKHERJEE, Description
 from bayesieve.models.core.distribution import only_tensors
 from bayesieve.models.core.family import Screened
 from bayesieve.models.core.likelihood import add_likelihood, supervised_data, warn_of_constant
@@ -131,6 +132,20 @@ class BooleanFamily(TableFamily):
     @cached_property
     def response(self) -> Response:
         return pack_response(self.outcome.codes, len(self.outcome.classes), self.strata)
+
+    def describe(self, outcome: str) -> Description:
+        alphas = [] if self.alpha is None else [f"{alpha:g}" for alpha in np.ravel(self.alpha)]
+        alpha = f"{'equally likely to be ' * (len(alphas) > 1)}{' or '.join(alphas) or 'random'}"
+        methods = [
+            "The model was a noisy Boolean function of a few of them (Mukherjee et al. 2009).",
+            "Each state of the selected variables had its own class rates, with a symmetric Dirichlet prior "
+            f"whose parameter was {alpha}.",
+        ]
+        if self.packed.has_gaps.any():
+            methods.append("Samples that lacked a selected variable were scored without the selected ones.")
+        return replace(
+            super().describe(outcome), model="Boolean rule", methods=tuple(methods), references=(MUKHERJEE,)
+        )
 
     def table(self) -> TableWork:
         """New working arrays for the compiled score."""

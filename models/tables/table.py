@@ -15,9 +15,18 @@ from bayesieve.data.discretize import Levels, fit_levels
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.kernels.counts.packed import MISSING, Packed, pack
+from bayesieve.models.core.description import CutColumns, Description
 from bayesieve.models.core.family import Supervised
 
 LARGEST_DEFAULT_SIZE = 12
+HOW_CUT = {
+    "default": "by an outlier-resistant two-means rule",
+    "mean": "at their means",
+    "median": "at their medians",
+    "two-means": "by two-means clustering",
+    "mixture": "by a mixture of two normal distributions",
+    "ternary": "into three levels",
+}
 
 
 @dataclass(eq=False)
@@ -46,6 +55,15 @@ class TableFamily(Supervised):
             "max_size": min(int(np.log2(rows)), LARGEST_DEFAULT_SIZE),
             "k0": max(0, int(np.floor(np.log2(rows / 15)))),
         }
+
+    def describe(self, outcome: str) -> Description:
+        assert self.levels is not None
+        assert self.covariate_levels is not None
+        cuts = (
+            CutColumns("covariates", self.covariates, self.covariate_levels, HOW_CUT["default"]),
+            CutColumns("variables", self.X, self.levels, HOW_CUT.get(str(self.cut), "at given thresholds")),
+        )
+        return dataclasses.replace(super().describe(outcome), cuts=cuts)
 
     @cached_property
     def packed(self) -> Packed:
