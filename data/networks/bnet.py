@@ -1,82 +1,84 @@
 """BoolNet's text format: a line ``target, formula`` for each node."""
 
-import ast
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from bayesieve.data.errors import InputError
-from bayesieve.formulas.formula import Formula, Literal, join, negate, render, without_xor
+from bayesieve.formulas.formula import Formula, Literal, quote, render, substitute, without_xor
+from bayesieve.formulas.parser import QUOTED_NAME, Parsed, parse
 
-_GATES = {ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"}
-_NAME = re.compile(r"[^\s!~&|^()]+")
+_WORD = re.compile(rf"(?P<quoted>{QUOTED_NAME})|(?P<bare>[^\s!~&|^()]+)(?P<call>\()?|!")
+_INPUT = re.compile(r"(?![\d.]+$)\w[\w./-]*\+*")  # what may be a name, though no rule says so
 _RENAMED = re.compile(r'#\s*(\w+) stands for ("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*"|-?\d+)$')
 _CONSTANTS = {"0": False, "false": False, "1": True, "true": True}
 _RESERVED = {"true", "false", "targets", "factors", "all", "any", "maj", "sumis", "sumgt", "sumlt"}
 _RESERVED |= {"timeis", "timegt", "timelt"}
 
 
-def parse(text: str, source: str) -> tuple[dict[str, str], dict[str, Any]]:
-    """Return each target's formula, and the original of each name that `compose` changed."""
+def read(text: str, source: str) -> tuple[list[Any], list[Formula]]:
+    """Each node's name, as it was before `compose` changed it, and its rule in the nodes' positions."""
     rules, renamed = dict[str, str](), {}
     for number, line in enumerate(text.splitlines(), 1):
         if match := _RENAMED.match(line.strip()):
             renamed[match[1]] = json.loads(match[2])
-        fields = [field.strip() for field in line.partition("#")[0].split(",")]
-        if fields == [""] or (not rules and fields[0].lower() == "targets"):
+        target, _, rule = (field.strip() for field in line.partition("#")[0].partition(","))
+        if not (target or rule) or (not rules and target.lower() == "targets"):
             continue
-        if len(fields) != 2 or not all(fields):
+        if not (target and rule):
             raise InputError(f"{source}, line {number}: expected 'target, formula', not {line.strip()!r}.")
-        if fields[0] in rules:
-            raise InputError(f"{source}, line {number}: {fields[0]!r} has a second rule.")
-        rules[fields[0]] = fields[1]
+        if chance := re.fullmatch(r"(.*),\s*(\d*\.?\d+)", rule):
+            if float(chance[2]) != 1:
+                raise InputError(f"{source}, line {number}: probabilistic networks can't be read.")
+            rule = chance[1]
+        if target in rules:
+            raise InputError(f"{source}, line {number}: {target!r} has a second rule.")
+        rules[target] = rule
     if not rules:
         raise InputError(f"{source} holds no rule.")
-    return rules, renamed
+    names, found = formulas(rules)
+    return [renamed.get(name, name) for name in names], found
 
 
-def formulas(rules: Mapping[str, str]) -> tuple[list[str], list[tuple[list[int], Formula]]]:
-    """All names, each with its inputs and a formula in their positions. An input keeps its value."""
-    words = [word for text in rules.values() for word in _names_in(text)]
-    places = {name: place for place, name in enumerate(dict.fromkeys([*rules, *words]))}
-    return list(places), [_formula(name, rules.get(name, name), places) for name in places]
+def formulas(rules: Mapping[str, str]) -> tuple[list[str], list[Formula]]:
+    """All names, and each one's rule in their positions. A name without a rule keeps its value."""
+    parsed = [_parsed(target, text, rules) for target, text in rules.items()]
+    names = list(dict.fromkeys([*rules, *(name for each in parsed for name in each.names)]))
+    places = {name: place for place, name in enumerate(names)}
+
+    def placed(rule: Parsed) -> Formula:
+        inputs = [places[condition.left.name] for condition in rule.conditions]
+        return substitute(rule.formula, lambda leaf: Literal(inputs[leaf.input], leaf.levels))
+
+    return names, [*map(placed, parsed), *(Literal(place, (1,)) for place in range(len(rules), len(names)))]
 
 
-def _names_in(text: str) -> list[str]:
-    return [word for word in _NAME.findall(text) if word.lower() not in _CONSTANTS]
+def _parsed(target: str, text: str, targets: Collection[str]) -> Parsed:
+    """BoolNet's names need no backticks, so they are put in."""
 
+    def spelled(word: re.Match) -> str:
+        if (name := word["bare"]) is None:
+            return word["quoted"] or "~"
+        if word["call"]:
+            raise InputError(f"The rule of {target!r} calls {name}(). Write it in ! & | and brackets.")
+        if name.lower() in _CONSTANTS:
+            return str(_CONSTANTS[name.lower()])
+        name = name if name in targets else name.removesuffix("[-1]")  # one step back is the usual delay
+        if name not in targets and not _INPUT.fullmatch(name):
+            cause = (
+                "has a time delay, but a rule can only read the last step"
+                if re.search(r"\[.*\]$", name)
+                else "has no rule and doesn't look like a name. Use ! & | and brackets, and levels 0 and 1"
+            )
+            raise InputError(f"In the rule of {target!r}, {name!r} {cause}.")
+        return quote(name)
 
-def _formula(name: str, text: str, places: dict[str, int]) -> tuple[list[int], Formula]:
-    inputs = sorted({places[word] for word in _names_in(text)})
-
-    def symbol(word: re.Match) -> str:
-        constant = _CONSTANTS.get(word[0].lower())
-        return f"x{inputs.index(places[word[0]])}" if constant is None else str(constant)
-
+    source = _WORD.sub(spelled, text)
     try:
-        return inputs, _from_tree(
-            ast.parse(_NAME.sub(symbol, text).replace("!", "~").strip(), mode="eval").body
-        )
-    except (SyntaxError, ValueError):
-        raise InputError(f"The rule of {name!r} is no formula in ! & | and brackets: {text!r}.") from None
-
-
-def _from_tree(node: ast.expr) -> Formula:
-    match node:
-        case ast.Name(symbol):
-            return Literal(int(symbol[1:]), (1,))
-        case ast.Constant(bool(value)):
-            return value
-        case ast.UnaryOp(ast.Invert(), operand):
-            return negate(_from_tree(operand))
-        case ast.BinOp(op=gate):
-            parts: list[ast.expr] = []  # a chain may be too long for recursion
-            while isinstance(node, ast.BinOp) and type(node.op) is type(gate):
-                parts.append(node.right)
-                node = node.left
-            return join(_GATES[type(gate)], [_from_tree(part) for part in (node, *parts)])
-    raise ValueError
+        return parse(source)
+    except ValueError:
+        raise InputError(f"The rule of {target!r} is no formula in ! & | and brackets: {text!r}.") from None
 
 
 def plain_names(names: Sequence) -> list[str]:

@@ -12,9 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, from_extra, unknown_name
-from bayesieve.data.networks import bnet
+from bayesieve.data.networks import bnet, sbml
 from bayesieve.data.networks.rule import Rule, WideRule, rule_of
-from bayesieve.formulas.formula import Input, evaluate
+from bayesieve.formulas.formula import Formula, Input, evaluate
 from bayesieve.kernels.dynamics import Circuit
 
 if TYPE_CHECKING:
@@ -52,20 +52,23 @@ class Network:
     @classmethod
     def from_rules(cls, rules: Mapping[str, str]) -> "Network":
         """Build one from formulas in ``! & |``. A name without a rule is an input, which keeps its value."""
-        names, formulas = bnet.formulas(rules)
-        made, all_off = [rule_of(*each) for each in formulas], np.zeros((1, len(names)), np.int8)
-        constants = np.concatenate([evaluate(formula, all_off) for _, formula in formulas])
-        return cls(names, made, np.where([bool(rule.parents) for rule in made], np.nan, constants))
+        return cls._of(*bnet.formulas(rules))
 
     @classmethod
     def read(cls, path: str | os.PathLike) -> "Network":
-        """Read a ``.bnet`` file, or SBML-qual (``.sbml`` or ``.xml``), which needs the extra "networks"."""
-        text = Path(path).read_text(encoding="utf-8-sig")
+        """Read a ``.bnet`` file, or SBML-qual (``.sbml`` or ``.xml``).
+
+        What a Boolean network can't hold is refused: time delays, probabilistic rules, more than two levels.
+        """
         if Path(path).suffix.lower() in (".sbml", ".xml"):
-            text = from_extra("networks", "biodivine_aeon").BooleanNetwork.from_sbml(text).to_bnet()
-        rules, renamed = bnet.parse(text, str(path))
-        network = cls.from_rules(rules)
-        return cls([renamed.get(name, name) for name in network.names], network.rules, network.root_rates)
+            return cls._of(*sbml.read(Path(path).read_bytes(), str(path)))
+        return cls._of(*bnet.read(Path(path).read_text(encoding="utf-8-sig"), str(path)))
+
+    @classmethod
+    def _of(cls, names: list, formulas: Sequence[Formula]) -> "Network":
+        rules, all_off = [rule_of(formula) for formula in formulas], np.zeros((1, len(names)), np.int8)
+        constants = np.concatenate([evaluate(formula, all_off) for formula in formulas])
+        return cls(names, rules, np.where([bool(rule.parents) for rule in rules], np.nan, constants))
 
     @property
     def formulas(self) -> pd.Series:
@@ -100,7 +103,7 @@ class Network:
         return graph
 
     def to_text(self, format: str = "bnet") -> str:
-        """The network as "bnet", "sbml" or "graphml".
+        """The network as "bnet", "sbml" (which needs the extra "networks") or "graphml".
 
         The first two take plain names only; ``.bnet`` lists the changes in comments, which `read` follows.
         There a root is constant if it is nearly always on or off, and otherwise keeps its value.

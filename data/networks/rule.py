@@ -6,7 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
-from bayesieve.formulas.formula import Formula, Input, evaluate, literals, without_xor, write
+from bayesieve.formulas.formula import (
+    Formula,
+    Input,
+    Literal,
+    evaluate,
+    literals,
+    substitute,
+    without_xor,
+    write,
+)
 from bayesieve.formulas.minimise import all_states, shortest
 
 NO_RULE = "(no rule)"
@@ -73,8 +82,10 @@ class WideRule(NamedTuple):
         return ((1,) in levels) - ((0,) in levels)
 
 
-def rule_of(parents: list[int], formula: Formula) -> Rule | WideRule:
-    """The rule of a formula in the parents' positions."""
+def rule_of(formula: Formula) -> Rule | WideRule:
+    """The rule of a formula whose inputs are the positions of a network's nodes."""
+    parents = sorted({leaf.input for leaf in literals(formula)})
+    formula = substitute(formula, lambda leaf: Literal(parents.index(leaf.input), leaf.levels))
     if len(parents) > MOST_TABLED:
         return WideRule(tuple(parents), formula)
     return Rule.reduced(parents, evaluate(formula, all_states([2] * len(parents))))

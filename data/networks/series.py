@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
 from bayesieve.data.inputs import Columns, _as_frame, _paired, check_table, with_annotations
+from bayesieve.data.networks.times import read_times
 from bayesieve.data.numbers import plain_labels, sorted_codes
 
 GAP = 1.5  # in an evenly spaced series, a step this many times the usual one has skipped a time
+ROLES = {"series": "series", "Series": "series", "time": "time", "Time": "time"}  # by a column's name
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +47,19 @@ def check_network(
 ) -> tuple[Columns, Transitions]:
     """Check a table of nodes with its annotations, each of which is one value a row or a column's name.
 
-    With ``time`` and no ``series``, all rows are one series. ``intervened`` may also be a table of
+    Columns called "series" and "time" are never nodes, and stand for those annotations unless others are
+    given. With ``time`` and no ``series``, all rows are one series. ``intervened`` may also be a table of
     booleans, or a mapping from series labels to nodes.
     """
     annotations = {"series": series, "time": time, "intervened": intervened}
-    if named := [name for name in annotations.values() if isinstance(name, str)]:
-        frame = _as_frame(with_annotations(data, named))
+    named = [name for name in annotations.values() if isinstance(name, str)]
+    data = with_annotations(data, dict.fromkeys([*named, *ROLES]))
+    for name in [name for name in getattr(data, "columns", ()) if name in ROLES and name not in named]:
+        named.append(name)
+        if annotations[ROLES[name]] is None:
+            annotations[ROLES[name]] = name
+    if named:
+        frame = _as_frame(data)
         for name in named:
             if name not in frame.columns:
                 raise unknown_name(name, frame.columns)
@@ -59,12 +68,6 @@ def check_network(
         }
         data = frame.drop(columns=named)
     columns, index = check_table(data), data.index if isinstance(data, pd.DataFrame) else None
-    for role in ("series", "time"):
-        if annotations[role] is None and (found := [n for n in columns.names if n in (role, role.title())]):
-            message = (
-                f"Column {found[0]!r} is taken as a node. If it is the {role}, give {role}={found[0]!r}."
-            )
-            warnings.warn(message, DataWarning, stacklevel=3)
     series, time, intervened = (
         given
         if given is None or isinstance(given, Mapping)
@@ -75,7 +78,8 @@ def check_network(
         rows = np.arange(len(columns.rows))
         return columns, Transitions(rows, rows, None, _held(intervened, columns, None))
     labels = _complete(np.zeros(len(columns.rows), int) if series is None else series, columns, "series")
-    before, after, numbers = _transitions(labels, None if time is None else _times(time, columns))
+    times = None if time is None else read_times(_complete(time, columns, "time"), columns.rows)
+    before, after, numbers = _transitions(labels, times)
     return columns, Transitions(before, after, numbers, _held(intervened, columns, labels))
 
 
@@ -94,29 +98,6 @@ def _complete(given: Any, columns: Columns, role: str) -> pd.Series:
     if values.isna().any():
         raise InputError(f"The {role} is missing in row {columns.rows[int(values.isna().argmax())]!r}.")
     return values
-
-
-def _times(given: Any, columns: Columns) -> NDArray[np.float64]:
-    values = _complete(given, columns, "time")
-    if values.dtype.kind in "mM":
-        return _days(values)
-    times = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(float)
-    if values.dtype.kind == "O" and np.isnan(times).all():
-        dates = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True)
-        if dates.notna().all():
-            return _days(dates)
-        parts = values.astype(str).str.extract(r"^(\D*?)(-?\d+(?:\.\d+)?)(\D*)$")
-        if parts[0].nunique() == parts[2].nunique() == 1:  # one unit, as in "15 min" or "day 3"
-            times = parts[1].to_numpy(float)
-    if not np.isfinite(times).all():
-        row = int(np.isfinite(times).argmin())
-        wanted = "it must be a number, all in one unit, or a date like 2024-03-31"
-        raise InputError(f"The time in row {columns.rows[row]!r} is {values[row]!r}; {wanted}.")
-    return times
-
-
-def _days(dates: pd.Series) -> NDArray[np.float64]:
-    return ((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy()
 
 
 def _transitions(labels: pd.Series, times: NDArray | None) -> tuple[NDArray, NDArray, NDArray]:

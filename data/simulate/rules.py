@@ -1,10 +1,6 @@
 """Tables whose outcome is a noisy formula of a few columns."""
 
-import ast
-import operator
-import re
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,25 +8,9 @@ import pandas as pd
 
 from bayesieve.data.errors import InputError, unknown_name
 from bayesieve.data.numbers import check_size
+from bayesieve.formulas.parser import Parsed, parse
 
 PUBLISHED = {"M1": "A & ~(B ^ C)", "M2": "(A & ~B) ^ C", "M3": "(A & B) ^ (C & D)"}  # Mukherjee et al. (2009)
-
-_TEXT_OR_QUOTED_NAME = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`((?:[^`]|``)*)`""")
-_GATES: dict[type, Callable] = {
-    **dict.fromkeys([ast.BitAnd, ast.And], np.logical_and),
-    **dict.fromkeys([ast.BitOr, ast.Or], np.logical_or),
-    ast.BitXor: np.logical_xor,
-}
-_COMPARISONS: dict[type, Callable] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.In: np.isin,
-    ast.NotIn: lambda values, listed: ~np.isin(values, listed),
-}
 
 
 class Simulated(NamedTuple):
@@ -77,7 +57,7 @@ def boolean(
     ['SNP1', 'SNP2']
     """
     formula = PUBLISHED.get(formula, formula)
-    inputs = list(dict.fromkeys(_parse(formula)[1].values()))
+    inputs = _parsed(formula).names
     values = np.arange(levels, dtype=np.int8) if isinstance(levels, int | np.integer) else np.asarray(levels)
     if not 0 <= noise <= 1:
         raise InputError(f"noise is a probability, so it can't be {noise}.")
@@ -106,56 +86,23 @@ def parity(
 
 def holds(formula: str, X: pd.DataFrame) -> np.ndarray:
     """Evaluate a formula, as `rules` prints them, in each row of a table without missing cells."""
-    tree, names = _parse(formula)
-    known = {str(name): name for name in X.columns}
-    for name in names.values():
+    parsed, known = _parsed(formula), {str(name): name for name in X.columns}
+    for name in parsed.names:
         if name not in known:
             raise unknown_name(name, known)
         if X[known[name]].isna().any():
             raise InputError(f"Column {name!r} has missing cells, where the formula has no value.")
-    columns = {symbol: X[known[name]].to_numpy() for symbol, name in names.items()}
     try:
-        return np.broadcast_to(_value(tree, columns), len(X)).astype(bool)
-    except (ValueError, TypeError, KeyError):
+        return parsed.holds({name: X[known[name]].to_numpy() for name in parsed.names}, len(X))
+    except (ValueError, TypeError):
         raise _unreadable(formula) from None
 
 
-def _parse(formula: str) -> tuple[ast.expr, dict[str, str]]:
-    """The syntax tree, and the name for which each of its symbols stands, from left to right."""
-    quoted: dict[str, str] = {}
-
-    def stand_in(match: re.Match) -> str:
-        if match[1] is None:
-            return match[0]
-        symbol = f"_quoted_{len(quoted)}_"
-        quoted[symbol] = match[1].replace("``", "`")
-        return symbol
-
+def _parsed(formula: str) -> Parsed:
     try:
-        tree = ast.parse(_TEXT_OR_QUOTED_NAME.sub(stand_in, formula).strip(), mode="eval").body
-    except SyntaxError:
+        return parse(formula)
+    except ValueError:
         raise _unreadable(formula) from None
-    symbols = sorted((node.col_offset, node.id) for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return tree, {symbol: quoted.get(symbol, symbol) for _, symbol in symbols}
-
-
-def _value(node: ast.expr, columns: dict[str, np.ndarray]) -> Any:
-    match node:
-        case ast.Name(symbol):
-            return columns[symbol]
-        case ast.UnaryOp(ast.Invert() | ast.Not(), operand):
-            return np.logical_not(_value(operand, columns))
-        case ast.BinOp(left, gate, right):
-            if isinstance(left, ast.Constant) or isinstance(right, ast.Constant):
-                raise ValueError  # as in `a == 1 & b == 2`, which Python reads as `a == (1 & b) == 2`
-            return _GATES[type(gate)](_value(left, columns), _value(right, columns))
-        case ast.BoolOp(gate, parts):
-            return reduce(_GATES[type(gate)], [_value(part, columns) for part in parts])
-        case ast.Compare(first, comparisons, others):
-            sides = [_value(side, columns) for side in (first, *others)]
-            tests = [_COMPARISONS[type(test)](*sides[at : at + 2]) for at, test in enumerate(comparisons)]
-            return reduce(np.logical_and, tests)
-    return ast.literal_eval(node)
 
 
 def _unreadable(formula: str) -> InputError:

@@ -72,12 +72,39 @@ def test_published_models_are_read(shared_data):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("a, b &", "rule of 'a'"), ("a, b\na, c", "line 2"), ("a b", "line 1"), ("", "no rule")],
+    [
+        ("a, b &", "rule of 'a'"),
+        ("a, b\na, c", "line 2"),
+        ("a b", "line 1"),
+        ("", "no rule"),
+        ("a, b[-2]\nb, a", "time delay"),
+        ("a, (a & b)[-2]", "time delay"),
+        ("a, maj(a, b, c)", "calls maj"),
+        ("a, timegt(3)", "calls timegt"),
+        ("targets, factors, probabilities\na, b, 0.3\na, !b, 0.7", "probabilistic"),
+        ("a, b+c", "'b\\+c' has no rule"),
+        ("a, b*c", "has no rule"),
+        ("a, b=1", "has no rule"),
+        ("a, b:2", "has no rule"),
+        ("a, -b", "has no rule"),
+        ("a, 2", "has no rule"),
+        ("a, b and c", "no formula"),
+    ],
 )
 def test_a_broken_file_is_refused(text, message, tmp_path):
     (tmp_path / "bad.bnet").write_text(text)
     with pytest.raises(bs.InputError, match=message):
         bs.Network.read(tmp_path / "bad.bnet")
+
+
+def test_a_delay_of_one_step_and_a_certain_rule_are_ordinary_rules(tmp_path):
+    (tmp_path / "a.bnet").write_text("targets, factors, probabilities\na, !b[-1] & HLA-A, 1\nb, a, 1.0")
+    assert bs.Network.read(tmp_path / "a.bnet").formulas.tolist() == ["~b & `HLA-A`", "a", "`HLA-A`"]
+
+
+def test_printed_formulas_are_read_back(awkward):
+    network = bs.Network(list(map(str, AWKWARD)), awkward.rules, awkward.root_rates)
+    assert bs.Network.from_rules(network.formulas.to_dict()).rules == network.rules
 
 
 def test_simulated_series_follow_the_rules_but_for_the_noise():

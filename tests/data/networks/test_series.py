@@ -81,13 +81,10 @@ def test_dates_written_as_text_order_the_rows():
     assert (design.before.tolist(), design.after.tolist()) == ([1, 2], [2, 0])
 
 
-def test_times_with_one_unit_are_numbers_and_with_two_are_refused():
-    table = pd.DataFrame({"a": [0, 1, 0], "b": [1, 1, 0]})
-    assert check_network(table, time=["10 min", "0 min", "5 min"])[1].after.tolist() == [2, 0]
-    with pytest.raises(InputError, match="one unit"):
-        check_network(table, time=["1 h", "0 min", "30 min"])
-
-
-def test_a_time_column_left_among_the_nodes_is_named():
-    with pytest.warns(DataWarning, match="give time='Time'"):
-        check_network(pd.DataFrame({"a": [0, 1, 0], "Time": [1, 2, 3]}), series=[0, 0, 0])
+def test_columns_called_series_and_time_are_no_nodes():
+    table = pd.DataFrame(
+        {"a": [0, 1, 0, 1], "Time": ["Day2", "Day1", "Day1", "Day2"], "series": list("uuvv")}
+    )
+    for settings in ({}, {"series": table["series"]}, {"time": "Time"}):
+        columns, design = check_network(table, **settings)
+        assert (columns.names, design.before.tolist(), design.after.tolist()) == (["a"], [1, 2], [0, 3])
