@@ -1,11 +1,13 @@
-"""Groups of interchangeable variables, of which at least one is in."""
+"""Credible sets: for each signal, the variables that stand in for each other as its source."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
+from scipy.sparse import csc_array
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.answers.joint import estimates, flat_draws
@@ -13,6 +15,16 @@ from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.units import inputs_of
 
 COPY = 1 - 1e-6  # a correlation past this is an exact copy, which the data can't tell from the original
+MOST_TOGETHER = 0.25  # the probability that a set holds two selected variables; the prior alone gives some
+LEAST_EXCLUSION = 2.0  # a member is this many times as frequent without the others as with them
+
+
+class _Limits(NamedTuple):
+    """See `credible_sets`."""
+
+    coverage: float
+    min_correlation: float
+    max_size: int
 
 
 def credible_sets(
@@ -23,11 +35,12 @@ def credible_sets(
     max_size: int = 25,
     var_name: str | None = None,
 ) -> pd.DataFrame:
-    """Small groups of correlated variables, of which at least one is in with high probability.
+    """For each signal, a small group of correlated variables of which one is in with high probability.
 
-    Where several variables would each do, none has a high probability of its own, but their set has. A
-    set grows from its most probable member, by the variable that is in most of the draws that it doesn't
-    cover yet. Sets don't overlap, and a column's exact copies always join it.
+    Where several variables would each do, none has a high probability of its own, but their set has. The
+    members stand in for each other: each is at least twice as probable when the others are out, and two are
+    in together with a probability of at most 1/4. So separate signals get separate sets, even if they are
+    correlated. Sets don't overlap, and a column's exact copies always join it and count as one.
 
     Parameters
     ----------
@@ -38,14 +51,14 @@ def credible_sets(
     min_correlation
         The least absolute correlation between any two members, after any cuts.
     max_size
-        Larger sets aren't reported. Exact copies count as one.
+        Larger sets aren't reported.
 
     Returns
     -------
     DataFrame
         A row for each set, the smallest first: its ``variables`` (a tuple, the most probable first),
-        ``size``, ``probability``, ``mcse`` and ``least_correlation``. A network's sets are of one node's
-        parents, and the first column is that ``target``.
+        ``size``, ``probability``, ``mcse``, ``least_correlation``, and the probability that two members are
+        in ``together``. A network's sets are of one node's parents, and the first column is that ``target``.
 
     Examples
     --------
@@ -56,76 +69,90 @@ def credible_sets(
     """
     if not (0 < coverage <= 1 and 0 <= min_correlation <= 1 and max_size >= 1):
         raise InputError("coverage and min_correlation must be between 0 and 1, and max_size at least 1.")
-    fit = Fit(trace, var_name)
+    fit, limits = Fit(trace, var_name), _Limits(coverage, min_correlation, max_size)
     columns = _standardised(inputs_of(fit.family))
+    originals = _originals(columns)
     by_target = flat_draws(fit).reshape(-1, len(fit.names), len(fit.index) // len(fit.names)).view(np.bool_)
     rows, events = [], []
-    for target in range(by_target.shape[2]):
-        draws = by_target[:, :, target]
-        for members in _sets(draws, columns, coverage, min_correlation, max_size):
-            least = np.abs(columns[members] @ columns[members].T).min() if len(members) > 1 else 1.0
-            names = tuple(fit.names[member] for member in members)
-            rows.append((fit.names[target], names, len(members), min(float(least), 1.0)))
-            events.append(draws[:, members].any(axis=1))
-    table = pd.DataFrame(rows, columns=["target", "variables", "size", "least_correlation"])
+    for target, draws in enumerate(np.moveaxis(by_target, 2, 0)):
+        draw, variable = np.divmod(np.flatnonzero(draws), len(columns))
+        merged = csc_array((np.ones(len(draw), bool), (draw, originals[variable])), draws.shape)
+        counts = np.bincount(variable, minlength=len(columns))
+        for distinct in _sets(merged, columns, limits):
+            members = np.flatnonzero(np.isin(originals, distinct))
+            names = tuple(fit.names[each] for each in members[np.argsort(-counts[members], kind="stable")])
+            least = np.abs(columns[distinct] @ columns[distinct].T).min() if len(distinct) > 1 else 1.0
+            held = merged[:, distinct].sum(axis=1)
+            rows.append((fit.names[target], names, len(names), min(float(least), 1.0), (held > 1).mean()))
+            events.append(held > 0)
+    table = pd.DataFrame(rows, columns=["target", "variables", "size", "least_correlation", "together"])
     table = table.assign(**estimates(fit, np.array(events, bool).T))
-    shown = ["target"] * (fit.indicators.ndim == 4) + ["variables", "size", "probability", "mcse"]
+    shown = ["target"] * (fit.index.nlevels > 1) + ["variables", "size", "probability", "mcse"]
     table = table.sort_values(["size", "probability"], ascending=[True, False], ignore_index=True)
-    return table[[*shown, "least_correlation"]]
+    return table[[*shown, "least_correlation", "together"]]
 
 
 def _standardised(values: NDArray) -> NDArray[np.float64]:
     """``[variable, row]``, so that products are correlations. A missing cell is at its column's mean."""
-    columns, seen = np.array(values.T, np.float64, order="C"), ~np.isnan(values.T)
-    columns -= (columns.sum(axis=1, where=seen) / np.maximum(seen.sum(axis=1), 1))[:, None]
-    columns[~seen] = 0
+    columns = np.array(values.T, np.float64, order="C")
+    gaps = np.isnan(columns)
+    columns[gaps] = 0
+    columns -= (columns.sum(axis=1) / np.maximum((~gaps).sum(axis=1), 1))[:, None]
+    columns[gaps] = 0
     lengths = np.sqrt(np.einsum("ij,ij->i", columns, columns))
     columns /= np.where(lengths > 0, lengths, 1)[:, None]
     return columns
 
 
-def _sets(
-    draws: NDArray[np.bool_], columns: NDArray, coverage: float, min_correlation: float, max_size: int
-) -> Iterator[NDArray[np.int64]]:
-    counts = draws.sum(axis=0)
-    seen = np.flatnonzero(counts)
-    seen = seen[np.argsort(-counts[seen], kind="stable")]
-    draws, among, free = draws[:, seen], columns[seen], np.ones(len(columns), bool)
-    for seed in range(len(seen)):
-        if not free[seen[seed]]:
+def _originals(columns: NDArray[np.float64]) -> NDArray[np.int64]:
+    """For each column, the one that stands for all its exact copies.
+
+    Copies are neighbours when sorted by their projection on any direction, so no other pair is compared.
+    """
+    projections = np.abs(columns @ np.random.default_rng(0).normal(size=columns.shape[1]))
+    order = np.argsort(projections, kind="stable")
+    ranked = columns[order]
+    is_new = np.append(True, np.abs(np.einsum("ij,ij->i", ranked[1:], ranked[:-1])) <= COPY)
+    return order[is_new][is_new.cumsum() - 1][np.argsort(order)]
+
+
+def _sets(draws: csc_array, columns: NDArray[np.float64], limits: _Limits) -> Iterator[NDArray[np.int64]]:
+    """Try each variable as the most probable member of a set. ``draws`` is ``[draw, variable]``."""
+    shares = np.diff(draws.indptr) / draws.shape[0]
+    seen = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+    draws, columns, shares, free = draws[:, seen], columns[seen], shares[seen], np.ones(len(seen), bool)
+    seeds = np.flatnonzero(shares >= limits.coverage / limits.max_size)
+    for seed, correlations in zip(seeds, np.abs(columns[seeds] @ columns.T), strict=True):
+        if not free[seed]:
             continue
-        if counts[seen[seed]] < len(draws) * coverage / max_size / 10:
-            return
-        eligible = free[seen] & (np.arange(len(seen)) >= seed)
-        grown = _grow(seed, draws, among, eligible, coverage, min_correlation, max_size)
-        if grown is not None:
-            members = np.abs(columns @ among[grown].T).max(axis=1) > COPY
-            members[seen[grown]] = True
-            found = np.flatnonzero(members & free)
-            free[found] = False
-            yield found[np.argsort(-counts[found], kind="stable")]
+        later = free & (np.arange(len(seen)) > seed) & (correlations >= limits.min_correlation)
+        near = np.append(seed, np.flatnonzero(later))
+        if shares[near[: limits.max_size]].sum() < limits.coverage - 1e-9:
+            continue
+        if (members := _grow(draws[:, near].astype(float), columns[near], limits)) is not None:
+            free[near[members]] = False
+            yield seen[near[members]]
 
 
-def _grow(
-    seed: int,
-    draws: NDArray[np.bool_],
-    columns: NDArray,
-    eligible: NDArray[np.bool_],
-    coverage: float,
-    min_correlation: float,
-    max_size: int,
-) -> list[int] | None:
-    """Add members to a seed until they cover enough draws, or return None if they can't."""
-    members, candidates, uncovered = [seed], np.flatnonzero(eligible), np.arange(len(draws))
-    allowed = (1 - coverage) * len(draws) + 1e-9
+def _grow(draws: csc_array, columns: NDArray[np.float64], limits: _Limits) -> list[int] | None:
+    """Add stand-ins to the first variable until they cover enough draws, or return None if they can't.
+
+    The next member is the one whose indicator has the most negative covariance with the set's. That of a
+    separate signal is near zero, however many of the uncovered draws it is in.
+    """
+    members, held = [0], np.zeros(draws.shape[0])  # how many members each draw holds
+    counts, eligible = np.diff(draws.indptr), np.ones(len(columns), bool)
     while True:
-        correlations = np.abs(columns[candidates] @ columns[members[-1]])
-        joined = [members[-1], *candidates[correlations > COPY]]
-        uncovered = uncovered[~draws[np.ix_(uncovered, joined)].any(axis=1)]
-        if len(uncovered) <= allowed:
+        last = members[-1]
+        held[draws.indices[draws.indptr[last] : draws.indptr[last + 1]]] += 1
+        if (covered := (held > 0).mean()) >= limits.coverage - 1e-9:
             return members
-        candidates = candidates[(correlations >= min_correlation) & (correlations <= COPY)]
-        covers = draws[np.ix_(uncovered, candidates)]
-        if len(members) >= max_size or (~covers.any(axis=1)).sum() > allowed:
+        eligible &= np.abs(columns @ columns[last]) >= limits.min_correlation
+        eligible[last] = False
+        gained, doubled = (np.array([held == 0, held == 1]) @ draws) / len(held)
+        with_set, without = (counts / len(held) - gained) / covered, gained / (1 - covered)
+        fitting = eligible & (without > LEAST_EXCLUSION * with_set)
+        fitting &= (held > 1).mean() + doubled <= MOST_TOGETHER
+        if len(members) >= limits.max_size or not fitting.any():
             return None
-        members.append(int(candidates[covers.sum(axis=0).argmax()]))
+        members.append(int(np.where(fitting, without - with_set, -np.inf).argmax()))

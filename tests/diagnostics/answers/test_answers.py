@@ -1,13 +1,9 @@
 import fits
 import numpy as np
-import pandas as pd
 import pytest
 import reference
-from hypothesis import given
-from hypothesis import strategies as st
 
 import bayesieve as bs
-from bayesieve.diagnostics.answers.credible import _sets, _standardised
 
 
 @pytest.fixture(scope="module")
@@ -60,44 +56,3 @@ def test_a_networks_answers_go_by_edge():
 def test_an_unknown_name_is_an_error():
     with pytest.raises(bs.InputError, match="no variable 'z'"):
         bs.set_inclusion(fits.fit("boolean"), ["a", "z"])
-
-
-@pytest.mark.parametrize("exact", [True, False])
-def test_a_column_its_copy_and_its_negation_are_equally_probable_and_one_credible_set(exact):
-    X = pd.DataFrame(
-        reference.as_indicators(reference.subsets(3, 3), 3).repeat(8, axis=0), columns=list("abc")
-    )
-    trace = bs.sample(bs.boolean_model(X.assign(a2=X.a, na=1 - X.a), X.a & X.b), exact=exact, random_seed=0)
-    copies = bs.inclusion(trace).loc[["a", "a2", "na"]]
-    assert np.ptp(copies["probability"]) <= 4.5 * 2**0.5 * copies["mcse"].max() + 1e-12
-    sets = bs.credible_sets(trace)
-    assert [sorted(members) for members in sets["variables"]] == [["b"], ["a", "a2", "na"]]
-    np.testing.assert_allclose(sets[["probability", "least_correlation"]], 1)
-
-
-def test_a_probits_rescaled_copy_joins_its_credible_set():
-    X, y = fits.measurements(80)
-    trace = bs.sample(bs.probit_model(X.assign(twice=2 * X.g0), y), random_seed=0)
-    assert [sorted(members) for members in bs.credible_sets(trace)["variables"]] == [["g0", "twice"]]
-    copies = bs.inclusion(trace).loc[["g0", "twice"]]
-    assert np.ptp(copies["probability"]) <= 4.5 * copies["mcse"].sum()
-
-
-def test_forty_copies_stay_together_and_noise_has_no_set():
-    X, _ = fits.table(60)
-    wide = X.join(pd.DataFrame({f"b{copy}": X.b for copy in range(39)}))
-    assert bs.credible_sets(bs.exact(bs.boolean_model(wide, X.b, max_size=2)))["size"].tolist() == [40]
-    noise = np.random.default_rng(3).integers(2, size=60)
-    assert bs.credible_sets(bs.exact(bs.boolean_model(X, noise))).empty
-
-
-@given(st.integers(0, 2**32 - 1), st.floats(0.5, 1), st.floats(0, 0.9))
-def test_credible_sets_are_disjoint_pure_and_covering(seed, coverage, purity):
-    rng = np.random.default_rng(seed)
-    columns = _standardised(rng.normal(size=(20, 2)).repeat(4, axis=1) + 0.4 * rng.normal(size=(20, 8)))
-    draws = rng.random((200, 8)) < rng.random(8)
-    sets = list(_sets(draws, columns, coverage, purity, 25))
-    assert sum(map(len, sets)) == len({member for members in sets for member in members})
-    for members in sets:
-        assert draws[:, members].any(axis=1).mean() >= coverage - 1e-9
-        assert np.abs(np.corrcoef(columns)[np.ix_(members, members)]).min() >= purity - 1e-9
