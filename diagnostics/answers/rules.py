@@ -22,8 +22,12 @@ def rules(
 ) -> pd.DataFrame:
     """List the probable rules as short formulas in the user's names.
 
-    A rule holds where the outcome's rate exceeds the threshold. States with no rows, or too few to tell,
-    are don't-cares. ``&``, ``|``, ``^`` and ``~`` are AND, OR, XOR and NOT; awkward names are in backticks.
+    A rule holds where the outcome's rate exceeds the threshold. Its probability is that of its being
+    right in every state that holds a row; states with none are don't-cares. In a large or sparse table that
+    is low for any formula, so rules are ranked by their ``share``: the posterior probability that the rule is
+    the short formula for the states with enough rows to tell.
+
+    ``&``, ``|``, ``^`` and ``~`` are AND, OR, XOR and NOT; awkward names are in backticks.
 
     Parameters
     ----------
@@ -35,7 +39,8 @@ def rules(
         The class to explain; by default the second of two in sorted order, or each of more.
     by
         "rule", or "term" for the alternatives that the rules join by OR. Where many rules are about equally
-        probable, the terms show what they agree on.
+        probable, the terms show what they agree on. A term's probability is that of its being in the
+        short formula, and right in every state that it covers.
     threshold
         Lower it for a rare outcome, whose rate may stay under 1/2 in every cell.
     var_name
@@ -45,8 +50,9 @@ def rules(
     -------
     DataFrame
         ``outcome`` is the class for which the rule holds; a network has ``target`` instead. ``rule`` and
-        ``probability`` follow. For a Boolean function, ``accuracy`` is on the training rows, and ``support``
-        gives for each term its rows of that class and all its rows; by term these are ``hits`` and ``rows``.
+        ``probability`` follow. A Boolean function has ``share`` too; its ``accuracy`` is on the training
+        rows, and ``support`` gives for each term its rows of that class and all its rows. By term these are
+        ``hits`` and ``rows``.
 
     Examples
     --------
@@ -65,11 +71,13 @@ def rules(
         table = _by_term(table)
     elif "terms" in table:
         table["support"] = [
-            "; ".join(f"{term}: {hits}/{rows}" for term, rows, hits in terms) for terms in table.pop("terms")
+            "; ".join(f"{term}: {own['hits']}/{own['rows']}" for term, own in terms.items())
+            for terms in table.pop("terms")
         ]
-    table["probability"] = table["probability"].clip(upper=1.0)
-    group = pd.Series(pd.factorize(table.iloc[:, 0])[0], name="group")
-    ranked = pd.concat([group, -table["probability"]], axis=1).sort_values(["group", "probability"])
+    chances = table.columns.intersection(["probability", "share"])
+    table[chances] = table[chances].clip(upper=1.0)
+    keys = {"group": pd.factorize(table.iloc[:, 0])[0], "rank": -table.get("share", table["probability"])}
+    ranked = pd.DataFrame(keys).sort_values(["group", "rank"])
     kept = ranked if most is None else ranked.groupby("group").head(most)
     return table.loc[kept.index].reset_index(drop=True)
 
@@ -79,11 +87,9 @@ def _by_term(table: pd.DataFrame) -> pd.DataFrame:
         raise InputError("This likelihood's rules can't be listed by term.")
     key = table.columns[0]
     rows = [
-        (explained, term, probability, hits, rows)
-        for explained, probability, terms in zip(
-            table[key], table["probability"], table["terms"], strict=True
-        )
-        for term, rows, hits in terms
+        {key: explained, "term": term, **own}
+        for explained, terms in zip(table[key], table["terms"], strict=True)
+        for term, own in terms.items()
     ]
     terms = pd.DataFrame(rows, columns=[key, "term", "probability", "hits", "rows"])
     summary = {"probability": "sum", "hits": "first", "rows": "first"}

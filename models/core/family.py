@@ -127,7 +127,7 @@ class Family(ABC):
         """The rows of `bs.rules`, from the `State` of each distinct draw.
 
         A row has the keys ``rule`` and ``probability``, and first ``outcome`` or ``target``: what the rule
-        explains. It may have more, and ``terms``, a list of each term's text, rows and hits.
+        explains. It may have more, and ``terms``, from each term's text to its probability, hits and rows.
         """
         raise InputError(f"{self.title} has no rules.")
 

@@ -1,9 +1,9 @@
 """The probable rules of a noisy Boolean function.
 
 A draw's rule is true where the cell's rate exceeds a threshold (equation 1 in Mukherjee et al. 2009). For a
-small table we list the probable truth tables, each with its exact probability given the inputs. In a large
-one no single truth table is probable, so its inputs get one formula: the one that best trades the cells'
-evidence against its length.
+small table we list the probable truth tables of the cells with enough rows, and write each as a formula. A
+large one has too many, so its inputs get one formula: the one that best trades the cells' evidence against
+its length. Either way, a formula's probability is that of its being right in every cell that holds a row.
 """
 
 from collections import defaultdict
@@ -19,7 +19,10 @@ from bayesieve.formulas.minimise import simplest
 from bayesieve.models.tables.cell_posterior import CellPosterior
 
 MOST_CELLS_TO_LIST = 16
-THIN_ROWS, THIN_ODDS = 2, 19.0  # a cell with no more rows than this, and no better odds, is a don't-care
+THIN_ROWS, THIN_ODDS = (
+    2,
+    19.0,
+)  # a cell with no more rows than this, and no better odds, doesn't shape the formula
 LEAST_PROBABILITY = 1e-3  # of a truth table that is listed beside its inputs' most probable one
 BUDGET_IN_CELLS = 30_000  # that are simplified, over all sets of inputs; each takes some 50 microseconds
 FEWEST_SETS = 50
@@ -43,6 +46,15 @@ class Tabulated(NamedTuple):
         """That of one class's rates."""
         rows, classes = self.counts.sum(axis=1), self.counts.shape[1]
         return CellPosterior(self.counts[:, label], rows, classes, self.alphas, self.weights)
+
+
+class _Summary(NamedTuple):
+    """A formula for one state of the listed cells. Whether it is right in the other cells is still open."""
+
+    formula: Formula
+    weights: NDArray[np.float64]  # [alpha]: the probability of that state, given the inputs
+    open_states: NDArray[np.uint8]
+    open_sides: NDArray[np.float64]  # see `CellPosterior.sides`
 
 
 def explained(classes: Sequence, outcome: Any = None) -> Sequence[int]:
@@ -78,12 +90,12 @@ def probable_rules(states: Sequence[Any], threshold: float, outcome: Any = None)
     for share, group in _affordable(by_indicators(states), len(labels)):
         table = tabulate(group)
         for label in labels:
-            for formula, probability in _formulas(table, label, threshold, LEAST_PROBABILITY / share):
-                text = write(formula, table.inputs)
+            for summary in _summaries(table, label, threshold, LEAST_PROBABILITY / share):
+                text = write(summary.formula, table.inputs)
                 if (label, text) not in found:
-                    described = {"outcome": classes[label], "rule": text, "probability": 0.0}
-                    found[label, text] = described | _support(formula, table, label)
-                found[label, text]["probability"] += share * probability
+                    described = {"outcome": classes[label], "rule": text, "probability": 0.0, "share": 0.0}
+                    found[label, text] = described | _support(summary.formula, table, label)
+                _add(found[label, text], summary, table, share)
     return [found[key] for key in sorted(found, key=lambda key: key[0])]
 
 
@@ -100,25 +112,32 @@ def _affordable(groups: list[list[Any]], classes: int) -> Iterator[tuple[float, 
     return ((share, group) for share, group in zip(shares.tolist(), groups, strict=True) if share > 0)
 
 
-def _formulas(
-    table: Tabulated, label: int, threshold: float, least: float
-) -> Iterator[tuple[Formula, float]]:
-    """Formulas for one class, with their probabilities given the inputs."""
+def _summaries(table: Tabulated, label: int, threshold: float, least: float) -> Iterator[_Summary]:
+    """Formulas for one class."""
     posterior = table.posterior(label)
     sides = posterior.sides(threshold)
     below, above = np.maximum(posterior.weights @ sides, 1e-100)
     log_odds = np.log(above) - np.log(below)
-    if len(log_odds) > MOST_CELLS_TO_LIST:
-        yield simplest(table.states, log_odds, table.levels), 1.0
-        return
     decided = (posterior.rows > THIN_ROWS) | (np.abs(log_odds) > np.log(THIN_ODDS))
-    for truth, probability in _probable_tables(sides[..., decided], posterior.weights, least):
+    decided &= len(log_odds) <= MOST_CELLS_TO_LIST
+    for truth, weights in _probable_tables(sides[..., decided], posterior.weights, least):
         log_odds[decided] = np.where(truth, _SURE, -_SURE)
-        yield simplest(table.states, log_odds, table.levels), probability
+        formula = simplest(table.states, log_odds, table.levels)
+        yield _Summary(formula, weights, table.states[~decided], sides[..., ~decided])
 
 
-def _probable_tables(sides: NDArray, weights: NDArray, least: float) -> Iterator[tuple[NDArray, float]]:
-    """The truth tables with at least this probability, and the likeliest in any case."""
+def _add(row: dict[str, Any], summary: _Summary, table: Tabulated, share: float) -> None:
+    """Count a summary, whose inputs have this share of the draws, towards its rule and its terms."""
+    formula, weights, states, (below, above) = summary
+    row["share"] += share * weights.sum()
+    row["probability"] += share * weights @ np.where(evaluate(formula, states), above, below).prod(axis=1)
+    for term in _terms(formula):
+        holds = above[:, evaluate(term, states)].prod(axis=1)
+        row["terms"][write(term, table.inputs)]["probability"] += share * weights @ holds
+
+
+def _probable_tables(sides: NDArray, weights: NDArray, least: float) -> Iterator[tuple[NDArray, NDArray]]:
+    """The truth tables with at least this probability, or the likeliest, and that jointly with each alpha."""
     tables, joint = np.empty((1, 0), bool), weights[None]
     for cell in range(sides.shape[2]):
         tables = np.column_stack([np.tile(tables, (2, 1)), np.repeat([False, True], len(tables))])
@@ -126,13 +145,20 @@ def _probable_tables(sides: NDArray, weights: NDArray, least: float) -> Iterator
         probabilities = joint.sum(axis=1)
         kept = probabilities >= min(least, probabilities.max())
         tables, joint = tables[kept], joint[kept]
-    return zip(tables, joint.sum(axis=1).tolist(), strict=True)
+    return zip(tables, joint, strict=True)
 
 
 def _support(formula: Formula, table: Tabulated, label: int) -> dict[str, Any]:
     """How the training rows that are complete for the table bear out a formula and each of its terms."""
     hits, rows = table.counts[:, label], table.counts.sum(axis=1)
     right = np.where(evaluate(formula, table.states), hits, rows - hits).sum()
-    covered = [(term, evaluate(term, table.states)) for term in terms(formula) if term is not False]
-    support = [(write(term, table.inputs), int(rows[at].sum()), int(hits[at].sum())) for term, at in covered]
-    return {"accuracy": right / max(rows.sum(), 1), "terms": sorted(support, key=lambda term: -term[1])}
+    covered = {write(term, table.inputs): evaluate(term, table.states) for term in _terms(formula)}
+    support = {
+        text: {"probability": 0.0, "hits": int(hits[at].sum()), "rows": int(rows[at].sum())}
+        for text, at in sorted(covered.items(), key=lambda term: -rows[term[1]].sum())
+    }
+    return {"accuracy": right / max(rows.sum(), 1), "terms": support}
+
+
+def _terms(formula: Formula) -> list[Formula]:
+    return [term for term in terms(formula) if term is not False]

@@ -71,6 +71,19 @@ def test_a_large_noisy_table_gives_its_short_rule():
     assert bs.rules(fitted(X, y, forced=list(X)))["rule"].tolist() == ["A | (B & ~C)"]
 
 
+@pytest.mark.parametrize(("inputs", "rows"), [(3, 14), (5, 150)], ids=["thin cells", "32 cells"])
+def test_a_rules_probability_is_that_of_its_being_right_in_every_state_seen(inputs, rows):
+    X, y, _ = bs.simulate.boolean("A ^ (B & C)", rows=rows, variables=inputs, noise=0.1, random_seed=1)
+    trace, counts = fitted(X, y, forced=list(X), alpha=0.3), pd.crosstab([X[name] for name in X], y)
+    above, states = stats.beta.sf(0.5, 0.3 + counts[1], 0.3 + counts[0]), counts.index.to_frame()
+    best, terms = bs.rules(trace).iloc[0], bs.rules(trace, by="term")
+    holds = bs.simulate.holds(best["rule"], states)
+    assert best["probability"] == pytest.approx(np.where(holds, above, 1 - above).prod())
+    assert best["probability"] < best["share"]
+    for term, probability in zip(terms["term"], terms["probability"], strict=True):
+        assert 0 < probability <= np.where(bs.simulate.holds(term, states), above, 1).prod() + 1e-9
+
+
 def test_rules_are_in_the_users_labels_cuts_and_covariates():
     rng = np.random.default_rng(1)
     X = pd.DataFrame({"HLA-A": rng.choice(["AA", "AG", "GG"], 400), "dose": rng.normal(size=400)})
