@@ -38,7 +38,7 @@ class _Sieve(ClassifierMixin, SelectorMixin, BaseEstimator):
     def _model(self, X: Any, y: Any, **settings: Any) -> pm.Model: ...
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Find the posterior over subsets of the columns. pandas objects are paired by index."""
+        """Find the posterior over subsets of the columns. Rows are paired by position."""
         self._check_threshold()
         X, y = self._table(X, reset=True), self._labels(y)
         settings = {k: v for k, v in self.get_params(deep=False).items() if k not in _Sieve.__annotations__}
@@ -103,10 +103,10 @@ class _Sieve(ClassifierMixin, SelectorMixin, BaseEstimator):
     def _labels(self, y: Any) -> Any:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        labels = y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
+        labels = y.to_numpy() if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
         if labels.dtype.kind == "f":
             check_classification_targets(labels[~pd.isna(labels)])
-        return pd.Series(labels, y.index) if isinstance(y, pd.DataFrame) else labels
+        return labels
 
     def _seed(self) -> int | np.random.Generator | None:
         if isinstance(self.random_state, np.random.RandomState):

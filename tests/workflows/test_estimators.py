@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score, permutation_test_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -82,10 +83,22 @@ def test_a_pickled_classifier_predicts_alike(fitted, table):
     )
 
 
-def test_labels_are_paired_by_index_and_threads_change_nothing(fitted, table):
+def test_labels_are_paired_by_position_and_threads_change_nothing(fitted, table):
     X, y = table
-    again = clone(fitted).set_params(n_jobs=1).fit(X, y[::-1])
+    again = clone(fitted).set_params(n_jobs=1).fit(X, y.set_axis(y.index[::-1]))
     np.testing.assert_array_equal(again.feature_importances_, fitted.feature_importances_)
+
+
+def test_a_pipeline_that_renumbers_the_rows_keeps_their_labels(table):
+    X, y = table[0][["a", "b"]].to_numpy(), table[1].set_axis(np.random.default_rng(0).permutation(90))
+    pipeline = make_pipeline(StandardScaler(), bs.BooleanClassifier(random_state=0))
+    assert pipeline.set_output(transform="pandas").fit(X, y).score(X, y) == 1
+
+
+def test_permuted_labels_are_really_permuted(table):
+    classifier = bs.BooleanClassifier(random_state=0)
+    score, permuted, _ = permutation_test_score(classifier, *table, cv=2, n_permutations=2)
+    assert score == 1 > permuted.max()
 
 
 def test_it_selects_inside_a_cross_validated_pipeline(fitted, table):
