@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 CHECKPOINT = "targets.jsonl"
 MANIFEST = ".results"  # Lists what a run wrote, which is all that a later one may remove.
+STAGING = ".bayesieve-"  # Begins the name of a folder of unfinished results.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -37,7 +38,7 @@ def choose_folder(out: Path | None, table: Path, command: str, overwrite: bool) 
 def results_folder(out: Path, overwrite: bool, keep: str | None = None) -> Iterator[Path]:
     """A hidden folder to write in. Its files appear in `out` only once all of them are complete."""
     out.parent.mkdir(parents=True, exist_ok=True)
-    staging = (out if out.is_dir() else out.parent) / f".bayesieve-{uuid4().hex[:8]}"
+    staging = (out if out.is_dir() else out.parent) / f"{STAGING}{uuid4().hex[:8]}"
     try:
         staging.mkdir()
         yield staging
@@ -47,12 +48,12 @@ def results_folder(out: Path, overwrite: bool, keep: str | None = None) -> Itera
             if not out.exists():
                 staging.rename(out)
                 return
-            earlier = (out / MANIFEST).read_text().splitlines() if (out / MANIFEST).exists() else []
-            for file in list(out.iterdir()):
-                if file.name in (*earlier, CHECKPOINT) and file.name != keep:
-                    file.unlink()
-            for file in staging.iterdir():
-                file.replace(out / file.name)
+            earlier = {*_listed(out), *_left_by_a_killed_run(out, staging), CHECKPOINT} - {keep}
+            for file in [file for file in out.iterdir() if file.name in earlier]:
+                file.unlink()
+            (out / MANIFEST).unlink(missing_ok=True)
+            for name in [*_listed(staging), MANIFEST]:  # The manifest goes last, and marks a finished run.
+                (staging / name).replace(out / name)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
@@ -90,8 +91,21 @@ def _as_text(cell: Any) -> Any:
 def _refuse_occupied(out: Path, overwrite: bool, staging: Path | None = None) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. --out takes a folder.")
-    if out.exists() and not overwrite and any(entry != staging for entry in out.iterdir()):
+    if overwrite or not out.exists():
+        return
+    names = {entry.name for entry in out.iterdir() if not entry.name.startswith(STAGING)}
+    if names - _left_by_a_killed_run(out, staging):
         raise InputError(f"The folder {out} is not empty. Choose another --out, or add --overwrite.")
+
+
+def _listed(folder: Path) -> list[str]:
+    return (folder / MANIFEST).read_text().splitlines() if (folder / MANIFEST).exists() else []
+
+
+def _left_by_a_killed_run(out: Path, own: Path | None) -> set[str]:
+    """The files that a run had moved into `out` when it was killed, before its manifest followed."""
+    others = [] if (out / MANIFEST).exists() else [each for each in out.glob(f"{STAGING}*") if each != own]
+    return {name for other in others for name in _listed(other) if not (other / name).exists()}
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 import csv
 import io
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -52,6 +55,27 @@ def test_a_failure_while_writing_changes_nothing(tmp_path, earlier, name, failur
         (folder / "inclusion.csv").write_text("half")
         raise failure
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("moved", [0, 1, 2])
+def test_a_run_that_was_killed_while_writing_can_be_repeated(tmp_path, moved):
+    script = f"""
+import os, pathlib, signal, sys
+from bayesieve.cli.folder import results_folder
+moves, replace = iter(range({moved})), pathlib.Path.replace
+def mortal(*paths):
+    return replace(*paths) if next(moves, None) is not None else os.kill(os.getpid(), signal.SIGKILL)
+pathlib.Path.replace = mortal
+with results_folder(pathlib.Path(sys.argv[1]), overwrite=False) as folder:
+    for name in "ab":
+        (folder / name).write_text("killed")
+"""
+    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -signal.SIGKILL
+    with results_folder(choose_folder(tmp_path, Path("t.csv"), "boolean", False), False) as folder:
+        (folder / "b").write_text("new")
+    assert {file.name: file.read_text() for file in tmp_path.glob("[!.]*")} == {"b": "new"}
+    with pytest.raises(InputError, match="not empty"):
+        choose_folder(tmp_path, Path("t.csv"), "boolean", overwrite=False)
 
 
 def test_a_run_that_finished_meanwhile_is_not_overwritten(tmp_path):
