@@ -63,5 +63,6 @@ from .workflows.storage import save as save
 from .workflows.targets.fit_targets import fit_targets as fit_targets
 from .workflows.validation.cod import cod as cod
 from .workflows.validation.cross_validation import cross_validate as cross_validate
+from .workflows.validation.loo import compare as compare
 from .workflows.validation.loo import loo as loo
 from .workflows.validation.sensitivity import sensitivity as sensitivity

@@ -19,7 +19,7 @@ from bayesieve.data.numbers import (
     plain_labels,
     sorted_codes,
 )
-from bayesieve.data.outcome import MAX_LEVELS, Outcome, like_ids, outcome_values
+from bayesieve.data.outcome import MAX_LEVELS, like_ids, outcome_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,8 +268,6 @@ def _are_names(covariates: Any) -> bool:
 
 def _paired(part: Any, index: pd.Index | None, n_rows: int, role: str) -> Any:
     """The outcome or covariates, in the order of the table's rows."""
-    if isinstance(part, Outcome):
-        part = outcome_values(part)
     shape = np.shape(part.values if isinstance(part, Columns) else part)
     if not shape:
         raise InputError(f"The {role} must hold one value a row, not {part!r}.")

@@ -1,7 +1,6 @@
 """An outcome of classes, and what tells classes from measurements and ids."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,27 +13,15 @@ MAX_LEVELS = 64
 MAX_NUMBERED_CLASSES = 20
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
+class ClassCodes(NamedTuple):
     """Each row's class, as a place in the sorted list `classes`."""
 
     codes: np.ndarray
     classes: list[Any]
 
-    def take(self, rows: Any) -> "Outcome":
-        """The rows at these positions or under this mask, coded as before."""
-        return Outcome(self.codes[rows], self.classes)
 
-    def describe(self) -> str:
-        """As in "12 of class normal, 9 of class tumour"."""
-        sizes = np.bincount(self.codes, minlength=len(self.classes))
-        return ", ".join(f"{sizes[code]:,} of class {label}" for code, label in enumerate(self.classes))
-
-
-def check_classes(y: Any) -> Outcome:
+def check_classes(y: Any) -> ClassCodes:
     """Check that an outcome is a set of two or more classes, and code it."""
-    if isinstance(y, Outcome):
-        return y
     values = outcome_values(y)
     codes, classes = sorted_codes(values)
     if (codes < 0).any():
@@ -53,12 +40,10 @@ def check_classes(y: Any) -> Outcome:
             f"The outcome has {len(classes):,} classes in {len(codes):,} rows ({listing(classes, 3)}), "
             f"like an id. Choose another outcome, or group its labels (at most {MAX_LEVELS})."
         )
-    return Outcome(codes, classes)
+    return ClassCodes(codes, classes)
 
 
 def outcome_values(y: Any) -> np.ndarray:
-    if isinstance(y, Outcome):
-        return np.array(y.classes, dtype=object)[y.codes]
     if np.ma.isMaskedArray(y):
         y = pd.DataFrame(y)
     values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)

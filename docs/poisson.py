@@ -9,23 +9,21 @@ from scipy.stats import nbinom
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import check_rows
-from bayesieve.data.outcome import Outcome
 from bayesieve.kernels.counts.cells import assign_cells, new_cells
 from bayesieve.kernels.runtime.compiled import kernel
 from bayesieve.kernels.runtime.scorer import Scorer
 from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order
+from bayesieve.models.outcomes.counts import Counts
+from bayesieve.models.outcomes.scores import Forecast
 from bayesieve.models.tables.table import TableFamily
 
 
 def PoissonCells(name, X, gamma, observed, shape=1.0, rate=0.2):
     """Add the likelihood to the model in context."""
     columns, counts, no_covariates = check_rows(X, observed)
-    if np.isnan(columns.values).any() or (counts < 0).any() or (counts % 1).any():
-        raise InputError("PoissonCells needs complete inputs, and counts as the outcome.")
-    columns, outcome = (
-        in_indicator_order(columns, gamma, named=True),
-        Outcome(counts.astype(np.int64), ["mean"]),
-    )
+    if np.isnan(columns.values).any():
+        raise InputError("PoissonCells needs complete inputs.")
+    columns, outcome = in_indicator_order(columns, gamma, named=True), Counts.of(counts)
     family = PoissonFamily(columns, outcome, no_covariates, shape=float(shape), rate=float(rate))
     return add_likelihood(name, family, gamma, observed=observed)
 
@@ -80,10 +78,10 @@ class PoissonFamily(TableFamily):
         cells = self.cells(indicators, rows)
         return np.divide(*self.posterior(cells))[cells[len(self.observed) :], None]
 
-    def log_density(self, indicators, rows, outcomes):
+    def forecast(self, indicators, rows, outcome):
         cells = self.cells(indicators, rows)
         shape, rate = (parameter[cells[len(self.observed) :]] for parameter in self.posterior(cells))
-        return nbinom.logpmf(outcomes.ravel(), shape, rate / (rate + 1))
+        return Forecast((shape / rate)[:, None], nbinom.logpmf(outcome.values, shape, rate / (rate + 1)))
 
     def pointwise(self, indicators):
         cells = self.cells(indicators)

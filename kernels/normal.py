@@ -89,26 +89,42 @@ def likeliest_noise(gaps: NDArray, slopes: NDArray) -> float:
 
 
 @inner_kernel
-def log_win_probability(gaps: NDArray, slopes: NDArray) -> float:
+def _height(gaps: NDArray, slopes: NDArray, noise: float, pulls: NDArray) -> float:
+    """The log of the integrand. Each rival's slope is left in ``pulls``."""
+    total = -0.5 * noise * noise
+    for rival in range(len(gaps)):
+        value, pulls[rival], _, _ = log_cdf(gaps[rival] + slopes[rival] * noise)
+        total += value
+    return total
+
+
+@inner_kernel
+def log_win_probability(gaps: NDArray, slopes: NDArray, gradient: NDArray, work: NDArray) -> float:
     """log E[product of Phi(gap + slope * noise)]: that one normal utility beats its independent rivals.
 
     The trapezoid rule converges geometrically on this integrand. It is centred on the mode, so the
-    relative error stays near 1e-8 in the tails too.
+    relative error stays near 1e-8 in the tails too. ``gradient`` gets the derivative in each gap.
     """
-    if len(gaps) == 1:
-        return log_cdf(gaps[0] / math.sqrt(1 + slopes[0] ** 2))[0]
     steepest = 1.0
     for slope in slopes:
         steepest += slope * slope
+    if len(gaps) == 1:
+        value, slope, _, _ = log_cdf(gaps[0] / math.sqrt(steepest))
+        gradient[0] = slope / math.sqrt(steepest)
+        return value
     mode, step = likeliest_noise(gaps, slopes), max(1 / math.sqrt(steepest), _FINEST_STEP)
-    peak, total = log_beats(gaps, slopes, mode)[0] - 0.5 * mode * mode, 1.0
+    peak, total = _height(gaps, slopes, mode, gradient), 1.0
     for stride in (-step, step):
         for node in range(1, int(_REACH / step) + 2):
-            noise = mode + node * stride
-            height = log_beats(gaps, slopes, noise)[0] - 0.5 * noise * noise - peak
+            height = _height(gaps, slopes, mode + node * stride, work) - peak
             if height < -_NEGLIGIBLE:
                 break
-            total += math.exp(min(height, _NEGLIGIBLE))  # rounding can exceed the peak when gaps are vast
+            weight = math.exp(min(height, _NEGLIGIBLE))  # rounding can exceed the peak when gaps are vast
+            total += weight
+            for rival in range(len(gaps)):
+                gradient[rival] += weight * work[rival]
+    for rival in range(len(gaps)):
+        gradient[rival] /= total
     return peak + math.log(total * step) - LOG_ROOT_TWO_PI
 
 
@@ -120,12 +136,12 @@ def _fill_log_wins(means: NDArray, spreads: NDArray, winners: NDArray, work: NDA
             rival = place + (place >= winner)
             gaps[place] = (means[row, winner] - means[row, rival]) / spreads[row, rival]
             slopes[place] = spreads[row, winner] / spreads[row, rival]
-        out[row] = log_win_probability(gaps, slopes)
+        out[row] = log_win_probability(gaps, slopes, work[2], work[3])
 
 
 def log_win_probabilities(means: NDArray, spreads: NDArray, winners: NDArray) -> NDArray[np.float64]:
     """For each row of independent normals ``[row, class]``, the log probability that its winner wins."""
     means, spreads = (np.array(part, np.float64, order="C") for part in (means, spreads))
     out = np.empty(len(means))
-    _fill_log_wins(means, spreads, np.array(winners, np.int64), np.empty((2, means.shape[1] - 1)), out)
+    _fill_log_wins(means, spreads, np.array(winners, np.int64), np.empty((4, means.shape[1] - 1)), out)
     return out

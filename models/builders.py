@@ -8,8 +8,8 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from bayesieve.data.inputs import Columns, check_rows
-from bayesieve.data.outcome import check_classes
 from bayesieve.models.core.indicators import by_name
+from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset import Subset
 from bayesieve.models.regression.probit import MultinomialProbit
 from bayesieve.models.tables.boolean import NoisyBoolean
@@ -122,6 +122,6 @@ def supervised_model(
     with pm.Model(coords={"predictor": columns.names}, model=None) as model:
         covariates = fixed if fixed.names else None
         likelihood(
-            "y", columns, prior(columns), covariates=covariates, observed=check_classes(labels), **settings
+            "y", columns, prior(columns), covariates=covariates, observed=Classes.of(labels), **settings
         )
     return model

@@ -38,6 +38,11 @@ class Executor:
             from_extra("dask", "distributed")
 
     @property
+    def workers(self) -> int:
+        """How many tasks surely run at once. A cluster may have lost all but one worker."""
+        return 1 if self.scheduler is not None else joblib.effective_n_jobs(self.n_jobs)
+
+    @property
     def cores_per_task(self) -> int | None:
         """The ``cores`` of `bs.sample`: all of them only if the tasks run in turn by default."""
         in_turn = self.scheduler is None and self.n_jobs is None and joblib.effective_n_jobs(None) == 1

@@ -13,8 +13,9 @@ import xarray as xr
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.fit import require_trace
+from bayesieve.workflows.migration import from_format_1
 
-FORMAT = 1
+FORMAT = 2
 LIBRARIES = ("bayesieve", "pymc", "pytensor", "arviz", "numba", "numpy", "xarray")
 LEAST_COMPRESSED_BYTES = 4096  # a smaller array takes less room than the index of its chunks
 CHUNK_BYTES = 2**21
@@ -70,12 +71,14 @@ def load(path: str | os.PathLike) -> xr.DataTree:
             raise InputError(f"{path} is not a fit that bs.save wrote: it is not a netCDF-4 file.")
     try:
         with xr.open_datatree(source, engine="h5netcdf", phony_dims="sort") as stored:
-            _check_format(stored.attrs.get("bayesieve_format"), path)
+            _check_format(found := stored.attrs.get("bayesieve_format"), path)
             groups = {node.path: _restored(node.to_dataset(inherit=False).load()) for node in stored.subtree}
     except InputError:
         raise
     except (OSError, KeyError, RuntimeError, ValueError) as error:
         raise InputError(f"{path} is cut off or damaged. Copy or save it again. ({error})") from error
+    if found == 1:
+        groups = {name: from_format_1(group) for name, group in groups.items()}
     return xr.DataTree.from_dict(groups)
 
 

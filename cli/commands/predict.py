@@ -82,13 +82,15 @@ def predict_file(
         write_csv(out, pd.DataFrame(columns))
         tell(f"Wrote {out}")
     if (observed >= 0).any():
-        (tell if out is None else show)(_scores(trace, predictions[observed >= 0], observed[observed >= 0]))
+        (tell if out is None else show)(
+            _scores(trace, X[observed >= 0], predictions, observed[observed >= 0])
+        )
 
 
-def _scores(trace: Any, predictions: pd.DataFrame, observed: np.ndarray) -> str:
+def _scores(trace: Any, X: pd.DataFrame, predictions: pd.DataFrame, observed: np.ndarray) -> str:
     from bayesieve.diagnostics.answers.scores import score_predictions
 
-    scores = score_predictions(trace, predictions, predictions.columns[observed].to_numpy())
+    scores = score_predictions(trace, X, predictions.columns[observed].to_numpy())
     return f"Scores on {len(observed):,} labelled samples\n{scores.to_string(float_format='{:.3f}'.format)}"
 
 

@@ -12,7 +12,6 @@ from scipy.sparse import csc_array
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.answers.joint import estimates, flat_draws
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.units import inputs_of
 
 COPY = 1 - 1e-6  # a correlation past this is an exact copy, which the data can't tell from the original
 MOST_TOGETHER = 0.25  # the probability that a set holds two selected variables; the prior alone gives some
@@ -70,7 +69,7 @@ def credible_sets(
     if not (0 < coverage <= 1 and 0 <= min_correlation <= 1 and max_size >= 1):
         raise InputError("coverage and min_correlation must be between 0 and 1, and max_size at least 1.")
     fit, limits = Fit(trace, var_name), _Limits(coverage, min_correlation, max_size)
-    columns = _standardised(inputs_of(fit.family))
+    columns = _standardised(fit.family.inputs)
     originals = _originals(columns)
     by_target = flat_draws(fit).reshape(-1, len(fit.names), len(fit.index) // len(fit.names)).view(np.bool_)
     rows, events = [], []

@@ -10,6 +10,8 @@ import xarray as xr
 
 from bayesieve.data.inputs import _paired
 from bayesieve.diagnostics.fit import Fit, State
+from bayesieve.kernels.runtime.clock import out_of_time
+from bayesieve.models.outcomes.scores import Forecast, Scorable
 
 MOST_STATES = 1000  # more would change a probability by less than the sampler's own error
 
@@ -46,7 +48,7 @@ def predict(
     [1, 0]
     """
     fit = Fit(trace, var_name)
-    rows = fit.family.new_rows(X, _in_row_order(X, covariates))
+    rows = new_rows(fit, X, covariates)
     total: Any = 0.0
     shares = 0.0  # dividing by the shares keeps a certainty at 1, whatever the rounding
     for state in some_states(fit):
@@ -54,6 +56,27 @@ def predict(
         shares += state.share
     index = X.index if isinstance(X, pd.DataFrame) else None
     return pd.DataFrame(total / shares, index=index, columns=pd.Index(fit.family.predicted))
+
+
+def new_rows(fit: Fit, X: Any, covariates: Any = None) -> Any:
+    """The user's new rows, as the fit's family takes them."""
+    return fit.family.new_rows(X, _in_row_order(X, covariates))
+
+
+def forecast(fit: Fit, rows: Any, outcome: Scorable, most_states: int = MOST_STATES) -> Forecast:
+    """A fit's predictions for some rows, and the log density of what happened in them.
+
+    If the time allowed runs out, it rests on the states that there was time for.
+    """
+    mean, log_density, shares = np.zeros(1), np.full(len(outcome), -np.inf), 0.0
+    for state in some_states(fit, most_states):
+        found = state.family.forecast(state.indicators, rows, outcome)
+        mean = mean + state.share * found.predictions
+        log_density = np.logaddexp(log_density, np.log(state.share) + found.log_density)
+        shares += state.share
+        if out_of_time():
+            break
+    return Forecast(mean / shares, log_density - np.log(shares))
 
 
 def some_states(fit: Fit, most: int = MOST_STATES) -> Iterator[State]:

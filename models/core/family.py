@@ -14,9 +14,11 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
-from bayesieve.data.outcome import Outcome
 from bayesieve.kernels.runtime.scorer import Scorer
 from bayesieve.models.core.description import Description
+from bayesieve.models.core.units import Units
+from bayesieve.models.outcomes.outcome import Outcome
+from bayesieve.models.outcomes.scores import Forecast
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
 
 
@@ -43,7 +45,6 @@ class Family(ABC):
     title: ClassVar[str]  # the name of its distribution
     moves: ClassVar[str] = "subset"  # the sampler that updates its indicators
     latent: ClassVar[tuple[str, ...]] = ()  # free variables that this sampler updates with them
-    dtype: ClassVar[str] = "int64"  # of the observed values
     kinds: ClassVar[dict[str, type["Family"]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -68,6 +69,10 @@ class Family(ABC):
     def observed(self) -> NDArray:
         """The value of the PyMC variable."""
 
+    @property
+    def dtype(self) -> str:
+        return self.observed.dtype.name
+
     @abstractmethod
     def with_observed(self, observed: NDArray) -> Self:
         """The same family for another value of the PyMC variable, as ``pm.observe`` sets."""
@@ -75,6 +80,20 @@ class Family(ABC):
     @abstractmethod
     def take(self, rows: NDArray[np.int64]) -> Self:
         """The same family on some of the units that `pointwise` scores, for a refit."""
+
+    @property
+    @abstractmethod
+    def units(self) -> Units:
+        """The data, as those who hold some of it out see it."""
+
+    @property
+    def inputs(self) -> NDArray:
+        """``[unit, variable]``: the candidates as the likelihood sees them, with NaN for a missing cell."""
+        return self.units.inputs.values
+
+    def unpooled(self) -> Self:
+        """The family itself, or, if it pools the posteriors of several, the central one alone."""
+        return self
 
     @property
     def screens_by_outcome(self) -> bool:
@@ -139,9 +158,10 @@ class Family(ABC):
     def predict(self, indicators: NDArray, rows: Any) -> NDArray[np.float64]:
         """Predict new rows, as `new_rows` gives them, with one column for each of `predicted`."""
 
-    def log_density(self, indicators: NDArray, rows: Any, outcomes: NDArray) -> NDArray[np.float64] | None:
-        """The log probability of each new row's outcome. None says to read it from `predict`'s classes."""
-        return None
+    def forecast(self, indicators: NDArray, rows: Any, outcome: Any) -> Forecast:
+        """`predict`, and the log density of what happened in those rows. This suits outcomes of classes."""
+        predictions = self.predict(indicators, rows)
+        return Forecast(predictions, outcome.log_density(predictions))
 
     @abstractmethod
     def new_rows(self, X: Any, covariates: Any = None) -> Any:
@@ -163,7 +183,7 @@ class Family(ABC):
 
     def pointwise_factors(self, indicators: NDArray) -> NDArray[np.float64]:
         """``[factor, unit]``: terms that add up to `pointwise`."""
-        return self.pointwise(indicators)[None]
+        raise NotImplementedError
 
 
 @dataclass(eq=False)
@@ -180,21 +200,26 @@ class Supervised(Family):
 
     @property
     def predicted(self) -> list:
-        return self.outcome.classes
+        return self.outcome.predicted
 
     @property
     def observed(self) -> NDArray:
-        return self.outcome.codes
+        return self.outcome.values
 
     def with_observed(self, observed: NDArray) -> Self:
-        return dataclasses.replace(
-            self, outcome=Outcome(np.asarray(observed, np.int64), self.outcome.classes)
-        )
+        return dataclasses.replace(self, outcome=self.outcome.with_values(observed))
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         return dataclasses.replace(
-            self, X=self.X.take(rows), outcome=self.outcome.take(rows), covariates=self.covariates.take(rows)
+            self,
+            X=self.X.take(rows),
+            outcome=self.outcome.take(rows).relearned(),
+            covariates=self.covariates.take(rows),
         )
+
+    @property
+    def units(self) -> Units:
+        return Units("row", self.X.rows, np.arange(len(self.X.rows)), self.outcome, self.X, self.covariates)
 
     @property
     def candidates(self) -> NDArray[np.bool_]:

@@ -16,7 +16,6 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from bayesieve.data.errors import DataWarning, InputError, listing
 from bayesieve.data.inputs import Columns, check_rows
-from bayesieve.data.outcome import Outcome, check_classes
 from bayesieve.models.core.distribution import (
     Distribution,
     distribution_of,
@@ -28,6 +27,8 @@ from bayesieve.models.core.family import Family, Supervised
 from bayesieve.models.core.indicators import indicator_labels, indicator_shape
 from bayesieve.models.core.pointwise import asked_for_pointwise, pointwise_logp
 from bayesieve.models.core.record import Record, add_data, write_record
+from bayesieve.models.outcomes.classes import Classes
+from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.priors.prior_distribution import PriorDistribution, fixed_prior
 from bayesieve.models.priors.subset_prior import Prior
 
@@ -144,7 +145,7 @@ def add_likelihood(
 
 def supervised_data(
     X: Any, indicators: TensorVariable, observed: Any, covariates: Any, classes: Sequence | int = 2
-) -> tuple[Columns, Outcome, Columns]:
+) -> tuple[Columns, Any, Columns]:
     """Check the arguments of a distribution, and put the columns in the order of the indicators.
 
     ``classes`` counts or lists them when there is no outcome to take them from.
@@ -154,10 +155,12 @@ def supervised_data(
         rows = len(X.rows if isinstance(X, Columns) else X)
         columns, _, fixed = check_rows(X, np.zeros(rows), covariates)
         labels = list(range(classes)) if isinstance(classes, int) else sorted(classes)
-        outcome = Outcome(np.zeros(rows, np.int64), labels)
+        outcome: Outcome = Classes(np.zeros(rows, np.int64), labels)
     else:
-        columns, y, fixed = check_rows(X, observed, covariates)
-        outcome = observed if isinstance(observed, Outcome) else check_classes(y)
+        columns, y, fixed = check_rows(
+            X, observed.values if isinstance(observed, Outcome) else observed, covariates
+        )
+        outcome = observed if isinstance(observed, Outcome) else Classes.of(y)
     return in_indicator_order(columns, indicators, isinstance(X, pd.DataFrame | Columns)), outcome, fixed
 
 

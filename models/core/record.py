@@ -16,6 +16,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError
 from bayesieve.models.core.family import Family
+from bayesieve.models.outcomes.outcome import Outcome
 
 _SUFFIX = "_record"
 _PRIORS = {
@@ -64,13 +65,15 @@ def recorded_names(constant_data: xr.Dataset) -> list[str]:
 def read_record(constant_data: xr.Dataset, name: str) -> Record:
     """Read back what `write_record` added."""
     stored = json.loads(constant_data[f"{name}_settings"].values.item())
-    kind = stored.pop("kind")
-    if kind not in Family.kinds:
-        raise InputError(
-            f"{name!r} has a likelihood of kind {kind!r}. Import the code that defines it first."
-        )
-    family = _decode(stored.pop("family"), Family.kinds[kind], constant_data)
+    cls = _known(Family.kinds, stored.pop("kind"), "a likelihood")
+    family = _decode(stored.pop("family"), cls, constant_data)
     return Record(family, prior=_decode(stored.pop("prior"), None, constant_data), **stored)
+
+
+def _known(kinds: Mapping[str, type], kind: str, what: str) -> type:
+    if kind not in kinds:
+        raise InputError(f"The fit has {what} of kind {kind!r}. Import the code that defines it first.")
+    return kinds[kind]
 
 
 def _plain(value: np.generic) -> Any:
@@ -82,7 +85,8 @@ def _encode(value: Any, name: str) -> Any:
         return {"array": add_data(name, value).name}
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value)]
-        return {"fields": {field: _encode(getattr(value, field), f"{name}_{field}") for field in names}}
+        fields = {field: _encode(getattr(value, field), f"{name}_{field}") for field in names}
+        return {"fields": fields} | ({"kind": value.kind} if isinstance(value, Outcome) else {})
     if type(value).__name__ in _PRIORS:
         parts = {field: _encode(part, f"{name}_{field}") for field, part in value._asdict().items()}
         return {"prior": type(value).__name__, "parts": parts}
@@ -102,6 +106,7 @@ def _decode(value: Any, annotation: Any, constant_data: xr.Dataset) -> Any:
             return dict(pairs)
         case {"fields": fields}:
             cls: Any = next(filter(dataclasses.is_dataclass, (annotation, *typing.get_args(annotation))))
+            cls = _known(Outcome.kinds, value["kind"], "an outcome") if "kind" in value else cls
             annotations = typing.get_type_hints(cls)
             return cls(
                 **{key: _decode(item, annotations[key], constant_data) for key, item in fields.items()}

@@ -21,11 +21,13 @@ from bayesieve.kernels.parents.flip_score import MOST_INPUTS, Rates, beta_rates
 from bayesieve.kernels.parents.node_score import ALPHA, Nodes, pack_nodes, parent_sets, scores_of
 from bayesieve.models.core.description import Description
 from bayesieve.models.core.family import Family
+from bayesieve.models.core.units import Units
 from bayesieve.models.networks.description import describe_network
 from bayesieve.models.networks.draws import edge_signs
 from bayesieve.models.networks.logp import SymbolicUnits, cell_logp, flip_logp
 from bayesieve.models.networks.node import FlippedNode, Mechanism, Node, simulate_levels
 from bayesieve.models.networks.rules import rule_rows
+from bayesieve.models.outcomes.scores import ClassTargets
 from bayesieve.models.priors.graph import symbolic_acyclic
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.models.priors.subset_prior import Prior
@@ -136,6 +138,23 @@ class NetworkFamily(Family):
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         return dataclasses.replace(self, design=self.design.take(rows))
+
+    @property
+    def units(self) -> Units:
+        design, (before, after) = self.design, self.design.split(self.observed, -1)
+        previous = before if self.lagged else np.full_like(before, -1)
+        counts = np.maximum(self.levels.counts, 1)
+        levels = ClassTargets(np.where(self.candidates, after, -1), counts, previous, brief=True)
+        name, inputs = "transition" if self.lagged else "row", self.data.take(design.before)
+        return Units(name, self.data.rows, design.after, levels, inputs, series=design.series)
+
+    @property
+    def inputs(self) -> NDArray[np.float64]:
+        before = self.observed[self.design.before]
+        return np.where(before < 0, np.nan, before)
+
+    def unpooled(self) -> Self:
+        return self if self.cuts is None else dataclasses.replace(self, cuts=None)
 
     def admit(self, prior: Prior) -> GraphPrior:
         graph = GraphPrior.of(prior).among(self.candidates, self.names)

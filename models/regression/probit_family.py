@@ -17,6 +17,7 @@ from bayesieve.data.preselect import preselected
 from bayesieve.kernels.normal import log_win_probabilities
 from bayesieve.models.core.description import ZHOU, Description
 from bayesieve.models.core.family import Supervised
+from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset_prior import Prior
 
 DEFAULT_EXPECTED_SIZE = 4.0
@@ -33,6 +34,7 @@ class ProbitFamily(Supervised):
     moves: ClassVar[str] = "probit"
     latent: ClassVar[tuple[str, ...]] = ("utility",)
 
+    outcome: Classes
     c: Any = None  # None is the number of rows
     intercept: bool = True
     symmetric: bool = True  # otherwise the last class has no coefficients

@@ -22,6 +22,7 @@ from bayesieve.models.core.description import MUKHERJEE, Description
 from bayesieve.models.core.distribution import only_tensors
 from bayesieve.models.core.family import Screened
 from bayesieve.models.core.likelihood import add_likelihood, supervised_data, warn_of_constant
+from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.tables.cell_posterior import describe, gaps_as_last_level
 from bayesieve.models.tables.rules import Tabulated, probable_rules
@@ -126,6 +127,7 @@ class BooleanFamily(TableFamily):
     kind: ClassVar[str] = "boolean"
     title: ClassVar[str] = "NoisyBoolean"
 
+    outcome: Classes
     alpha: Any = DEFAULT_ALPHAS
     screen_order: int | None = None
 

@@ -70,6 +70,10 @@ class TableFamily(Supervised):
         assert self.levels is not None
         return pack(self.levels.encode(self.X.values), self.levels.counts)
 
+    @property
+    def inputs(self) -> NDArray[np.float32]:
+        return np.where(self.packed.codes == MISSING, np.float32(np.nan), self.packed.codes).T
+
     @cached_property
     def candidates(self) -> NDArray[np.bool_]:
         highest = np.max(self.packed.codes, axis=1, where=self.packed.codes != MISSING, initial=0)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from bayesieve.data.design import SINGULAR, Design
 from bayesieve.kernels.runtime.compiled import inner_kernel, kernel
+from bayesieve.kernels.vectors.algebra import add_multiple, dot, rotate, set_multiple
 from bayesieve.kernels.vectors.aligned import aligned_zeros
-from bayesieve.samplers.probit.algebra import add_multiple, dot, rotate, set_multiple
 
 
 class Basis(NamedTuple):

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.runtime.compiled import inner_kernel, kernel, source_inlined_kernel
+from bayesieve.kernels.vectors.algebra import set_multiple
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.samplers.acceptance import Beliefs, accept, confirmed, promising
-from bayesieve.samplers.probit.algebra import set_multiple
 from bayesieve.samplers.probit.basis import Basis, delete, insert, refactor
 from bayesieve.samplers.probit.candidates import Candidates
 from bayesieve.samplers.probit.laplace import fit, log_evidence

@@ -11,10 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.runtime.compiled import inner_kernel
-from bayesieve.kernels.vectors.aligned import aligned_zeros
-from bayesieve.kernels.vectors.doubles import EIGHT
-from bayesieve.samplers.acceptance import accept
-from bayesieve.samplers.probit.algebra import (
+from bayesieve.kernels.vectors.algebra import (
     add_multiple,
     cholesky,
     clear,
@@ -24,6 +21,9 @@ from bayesieve.samplers.probit.algebra import (
     solve,
     solve_transposed,
 )
+from bayesieve.kernels.vectors.aligned import aligned_zeros
+from bayesieve.kernels.vectors.doubles import EIGHT
+from bayesieve.samplers.acceptance import accept
 from bayesieve.samplers.probit.odds import Odds, differentiate, guiding_log_likelihood, new_odds
 from bayesieve.samplers.probit.utilities import Utilities, log_likelihood
 

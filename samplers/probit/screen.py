@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from bayesieve.data.design import SINGULAR
 from bayesieve.kernels.runtime.compiled import inner_kernel
+from bayesieve.kernels.vectors.algebra import add_multiple, cholesky, dot, set_multiple, set_product
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 from bayesieve.kernels.vectors.doubles import EIGHT, load, spread, total
-from bayesieve.samplers.probit.algebra import add_multiple, cholesky, dot, set_multiple, set_product
 from bayesieve.samplers.probit.laplace import PRIOR_LOG_DETERMINANT, Laplace
 from bayesieve.samplers.probit.utilities import Utilities
 

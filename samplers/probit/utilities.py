@@ -15,9 +15,9 @@ from bayesieve.kernels.normal import (
     normal_above,
 )
 from bayesieve.kernels.runtime.compiled import inner_kernel, kernel
+from bayesieve.kernels.vectors.algebra import add_multiple, clear, dot, set_multiple
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 from bayesieve.models.regression.probit_family import ProbitFamily
-from bayesieve.samplers.probit.algebra import add_multiple, clear, dot, set_multiple
 from bayesieve.samplers.probit.basis import Basis
 
 
@@ -46,7 +46,7 @@ def new_utilities(family: ProbitFamily) -> Utilities:
         aligned_zeros(classes, width),
         aligned_zeros(classes - 1, width),
         aligned_zeros(classes, width),
-        np.ones((2, classes - 1)),
+        np.ones((4, classes - 1)),
     )
 
 
@@ -162,7 +162,7 @@ def log_likelihood(utilities: Utilities, means: NDArray) -> float:
     gaps, ones, total = utilities.rivals[0], utilities.rivals[1], 0.0
     for row, winner in enumerate(utilities.codes):
         set_gaps(gaps, means, row, winner)
-        total += log_win_probability(gaps, ones)
+        total += log_win_probability(gaps, ones, utilities.rivals[2], utilities.rivals[3])
     return total
 
 

@@ -61,7 +61,7 @@ def test_arviz_opens_the_file_which_names_its_format_seed_and_libraries(content,
     (tmp_path / "fit.nc").write_bytes(content)
     opened = az.from_netcdf(tmp_path / "fit.nc")
     assert opened["posterior"]["gamma"].equals(fits.fit("boolean")["posterior"]["gamma"])
-    assert (opened.attrs["bayesieve_format"], opened["posterior"].attrs["random_seed"]) == (1, 1)
+    assert (opened.attrs["bayesieve_format"], opened["posterior"].attrs["random_seed"]) == (2, 1)
     assert (opened.attrs["numpy_version"], opened.attrs["bayesieve_version"]) == (
         np.__version__,
         bs.__version__,
@@ -102,11 +102,11 @@ def test_a_file_that_is_cut_off_is_refused(content, share, tmp_path):
 def test_foreign_newer_and_absent_files_are_named_as_such(tmp_path):
     (tmp_path / "table.nc").write_text("a,b\n1,2\n")
     xr.Dataset({"x": 1}).to_netcdf(tmp_path / "other.nc", engine="h5netcdf")
-    xr.Dataset(attrs={"bayesieve_format": 2}).to_netcdf(tmp_path / "newer.nc", engine="h5netcdf")
+    xr.Dataset(attrs={"bayesieve_format": 3}).to_netcdf(tmp_path / "newer.nc", engine="h5netcdf")
     causes = {
         "table": "not a netCDF",
         "other": "not a fit",
-        "newer": "format 2.*Upgrade",
+        "newer": "format 3.*Upgrade",
         "absent": "no file",
     }
     for name, cause in causes.items():

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.priors.subset_prior import Prior
-from bayesieve.models.units import unpooled
 from bayesieve.workflows.evidence.bridge import Estimate, Points, log_mean, log_total
 from bayesieve.workflows.evidence.joint import PRIOR_PRECISION, Joint
 from bayesieve.workflows.evidence.marginals import log_likelihoods, log_prior_total
@@ -76,7 +75,7 @@ def bayes_factor(
     """
     fit, rng = Fit(trace, var_name), np.random.default_rng(random_seed)
     if len(fit._records) < 2 and (prior := whole_prior(fit)) is not None:
-        if (central := unpooled(fit.family)) is not fit.family:
+        if (central := fit.family.unpooled()) is not fit.family:
             fit = Fit(sample(Refit(trace, None, var_name).of(central), random_seed=rng))
         posterior, before, nothing = _under_fixed_prior(fit, fit.family.admit(prior), rng)
     elif model is None:

@@ -12,11 +12,11 @@ from scipy.special import comb
 from bayesieve.data.design import Design
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
-from bayesieve.data.outcome import Outcome
 from bayesieve.diagnostics.answers.inclusion import frequencies
 from bayesieve.kernels.counts.packed import MISSING
 from bayesieve.kernels.parents.flip_score import MOST_INPUTS
 from bayesieve.models.networks.family import NetworkFamily
+from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.priors.target_prior import TargetPriors
 from bayesieve.models.regression.probit_family import ProbitFamily
@@ -147,7 +147,7 @@ class ProbitNodes(NodeModel):
         if len(classes) < 2:
             return None
         inputs = self.inputs if known.all() else self.inputs.take(known)
-        return ProbitFamily(inputs, Outcome(codes, classes.tolist()), self.covariates.take(known))
+        return ProbitFamily(inputs, Classes(codes, classes.tolist()), self.covariates.take(known))
 
     def _prior(self, target: int, family: ProbitFamily) -> SubsetPrior:
         """Columns that are flat in this target's rows are left out, so that they change nothing."""

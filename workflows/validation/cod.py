@@ -12,18 +12,18 @@ from numpy.typing import NDArray
 from bayesieve.data.discretize import fit_levels
 from bayesieve.data.errors import InputError, unknown_name
 from bayesieve.data.inputs import Columns, check_rows
-from bayesieve.data.outcome import Outcome, check_classes
 from bayesieve.kernels.counts.packed import MISSING, Packed, pack
 from bayesieve.kernels.screens.full_logic import left_out_predictions, search_all
 from bayesieve.kernels.screens.screen import MOST_MASK_WORDS
 from bayesieve.kernels.screens.sweep import cost_of_sweep, most_cells
 from bayesieve.kernels.screens.tiles import lay_out
+from bayesieve.models.outcomes.classes import Classes
 from bayesieve.workflows.validation.probit_refit import left_out_classes
 
 MOST_OPERATIONS = 1e12  # about an hour of one core
 
 # Beside "logic": each gives every row's class as predicted from the other rows.
-PREDICTORS: dict[str, Callable[[Columns, Outcome, np.random.Generator], NDArray[np.int64]]] = {
+PREDICTORS: dict[str, Callable[[Columns, Classes, np.random.Generator], NDArray[np.int64]]] = {
     "probit": left_out_classes,
     "zhou2004": partial(left_out_classes, c=10.0, intercept=False, symmetric=False),
 }
@@ -87,7 +87,7 @@ def cod(
     if size is not None and (predictor != "logic" or size < 1 or most < 1):
         raise InputError("A search needs the logic predictor, and a size and `most` of at least 1.")
     columns, labels, _ = check_rows(X, y)
-    outcome = check_classes(labels)
+    outcome = Classes.of(labels)
     loss, unit = _loss(outcome.classes, getattr(y, "dtype", None), ordered)
     names = [] if variables is None else [variables] if np.isscalar(variables) else variables
     sets = [] if variables is None else [np.unique(columns.positions(names))]

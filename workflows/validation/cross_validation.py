@@ -10,11 +10,17 @@ import xarray as xr
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.answers.predict import MOST_STATES
-from bayesieve.diagnostics.answers.scores import baseline, score_table
-from bayesieve.models.units import units_of
+from bayesieve.diagnostics.answers.scores import score_table
+from bayesieve.models.outcomes.scores import Forecast
 from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS
-from bayesieve.workflows.validation.held_out import REFIT_PRECISION, deal, forecast_folds, number_groups
+from bayesieve.workflows.validation.held_out import (
+    REFIT_PRECISION,
+    deal,
+    forecast_folds,
+    joined,
+    number_groups,
+)
 from bayesieve.workflows.validation.refit import Refit
 
 ROUGH_STATES = 300  # a refit at the default precision has about this many effective draws
@@ -27,10 +33,12 @@ class CrossValidation:
     Attributes
     ----------
     scores
-        ``accuracy``, ``balanced_accuracy`` and ``log_loss`` (nats an outcome), of the ``model`` and the
-        ``baseline``, over all held-out rows together.
+        A column for each score, over all held-out rows together: ``log_loss`` (nats an outcome), with
+        ``accuracy`` and ``balanced_accuracy`` for classes, ``rmse`` for numbers, or ``concordance`` for
+        survival. The rows are the ``model``, the ``baseline``, the standard ``error`` of the model's score,
+        its ``gain`` on the baseline (positive is better), and the standard error of that, ``gain_error``.
     predictions
-        For each row, the prediction of the fit that didn't see it, as from `bs.predict`.
+        For each row, the prediction of the fit that didn't see it, as from `bs.predict` but with no interval.
     folds
         Each row's fold, from 0.
     converged
@@ -67,7 +75,7 @@ def cross_validate(
 
     Cuts, scaling, filled gaps, preselection and the selection itself are learned from each fold's
     training rows alone. (A network keeps its cuts, since they define what is predicted.) The baseline
-    predicts the training rows' class frequencies; in a time series, given the node's own last value.
+    knows the training rows' outcomes alone; in a time series, the node's own last value too.
 
     Parameters
     ----------
@@ -76,12 +84,14 @@ def cross_validate(
     model
         Its model. Only a fit with Potentials, hyperpriors or several likelihoods needs it.
     folds
-        How many, or fewer if there are fewer groups. They are stratified by class.
+        How many, or fewer if there are fewer groups. They are stratified by the outcome.
     groups
         Rows with one label, such as a patient's, stay in one fold. Give a label for each row (a Series is
         paired by index), the name of a covariate, or "series" for a network.
-    precision, max_seconds
+    precision
         For each refit; see `bs.sample`.
+    max_seconds
+        For all refits together.
     random_seed
         Fixes the folds and the refits.
     n_jobs
@@ -101,26 +111,24 @@ def cross_validate(
     if not (isinstance(folds, int | np.integer) and folds >= 2):
         raise InputError(f"folds must be a whole number of at least 2, not {folds!r}.")
     refit, rng = Refit(trace, model, var_name), np.random.default_rng(random_seed)
-    units = units_of(refit.family)
+    units = refit.family.units
     numbers, labels = number_groups(groups, units)
     if (count := min(folds, len(labels))) < 2:
         raise InputError(f"Cross-validation needs at least two {units.name}s.")
-    fold_of = deal(numbers, units.outcomes[:, 0], count, rng)
+    fold_of = deal(numbers, units.outcome.strata, count, rng)
     held = [np.flatnonzero(fold_of == fold) for fold in range(count)]
     states = MOST_STATES if precision < REFIT_PRECISION else ROUGH_STATES
-    forecasts = forecast_folds(
-        refit, held, rng, Executor(n_jobs, scheduler), states, precision=precision, max_seconds=max_seconds
+    found, converged = forecast_folds(
+        refit, held, rng, Executor(n_jobs, scheduler), precision, max_seconds, states
     )
-    order = np.argsort(np.concatenate(held))
-    predictions = np.vstack([each.predictions for each in forecasts])[order]
-    trivial = [
-        baseline(units, np.flatnonzero(fold_of != k), units.previous[own]) for k, own in enumerate(held)
-    ]
+    outcome, order = units.outcome, np.argsort(np.concatenate(held))
+    trivial = joined(outcome.take(own).baseline(outcome.take(fold_of != k)) for k, own in enumerate(held))
+    found, trivial = (Forecast(*(part[order] for part in each)) for each in (found, trivial))
     by_group = "" if groups is None else f" in {len(labels):,} groups"
     return CrossValidation(
-        score_table(units.by_target(predictions), np.vstack(trivial)[order], units.outcomes),
-        pd.DataFrame(predictions, index=units.labels, columns=pd.Index(refit.family.predicted)),
+        score_table(outcome, found, trivial, numbers),
+        pd.DataFrame(found.predictions, index=units.labels, columns=pd.Index(refit.family.predicted)),
         pd.Series(fold_of, index=units.labels, name="fold"),
-        all(each.converged for each in forecasts),
+        converged,
         f"{count}-fold cross-validation of {len(fold_of):,} {units.name}s{by_group}",
     )

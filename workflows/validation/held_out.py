@@ -1,34 +1,27 @@
 """Deal units into folds, refit without each fold, and predict it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import logsumexp
 
 from bayesieve.data.errors import InputError, listing
 from bayesieve.data.numbers import plain_labels
-from bayesieve.diagnostics.answers.predict import MOST_STATES, some_states
-from bayesieve.diagnostics.answers.scores import of_outcomes
+from bayesieve.diagnostics.answers.predict import MOST_STATES, forecast
 from bayesieve.diagnostics.convergence.check import check
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.units import Units, units_of
+from bayesieve.kernels.runtime.clock import allowed_threads, allowing, out_of_time, seconds_left
+from bayesieve.models.core.units import Units
+from bayesieve.models.outcomes.scores import Forecast
 from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.fitting.sample import sample
 from bayesieve.workflows.validation.refit import Refit
 
 REFIT_PRECISION = 0.04  # a prediction averages over many indicators, so it is more precise than each
-
-
-class Forecast(NamedTuple):
-    """What a fit without some units says of them."""
-
-    predictions: NDArray[np.float64]  # [unit, column], as from `Family.predict`
-    log_density: NDArray[np.float64]  # [unit]: of all its outcomes together
-    converged: bool
+SAMPLING_SHARE = 0.85  # of a fold's seconds; the rest is for its predictions
 
 
 def forecast_folds(
@@ -36,56 +29,55 @@ def forecast_folds(
     folds: list[NDArray[np.int64]],
     rng: np.random.Generator,
     executor: Executor,
+    precision: float,
+    max_seconds: float,
     most_states: int = MOST_STATES,
-    **options: Any,
-) -> list[Forecast]:
-    """Leave out each list of units in turn. Every fold has its own seed, so the executor changes nothing."""
-    seeds = rng.integers(2**31, size=len(folds)).tolist()
-    work = partial(_forecast, refit, most_states, options | {"cores": executor.cores_per_task})
-    return executor.map(work, list(zip(folds, seeds, strict=True)))
+) -> tuple[Forecast, bool]:
+    """Leave out each list of units in turn. Returns their forecast, and whether every refit converged.
+
+    Every fold has its own seed, so the executor changes nothing. The folds share the seconds evenly.
+    """
+    if not max_seconds > 0:
+        raise InputError(f"max_seconds must be positive, not {max_seconds!r}.")
+    seeds, rounds = rng.integers(2**31, size=len(folds)).tolist(), -(-len(folds) // executor.workers)
+    options = {"precision": precision, "cores": executor.cores_per_task}
+    work = partial(_forecast, refit, most_states, max_seconds / rounds, options)
+    forecasts, converged = zip(*executor.map(work, list(zip(folds, seeds, strict=True))), strict=True)
+    return joined(forecasts), all(converged)
+
+
+def joined(forecasts: Iterable[Forecast]) -> Forecast:
+    """One forecast after the other."""
+    return Forecast(*map(np.concatenate, zip(*forecasts, strict=True)))
 
 
 def _forecast(
-    refit: Refit, most_states: int, options: Mapping[str, Any], task: tuple[NDArray[np.int64], int]
-) -> Forecast:
-    fold, seed = task
-    units = units_of(refit.family)
-    try:
-        model = refit.on(np.delete(np.arange(len(units.places)), fold))
-        trace = sample(model, random_seed=seed, **options)
-    except InputError as error:
-        labels = listing([units.rows[place] for place in units.places[fold]], 3)
-        raise InputError(f"The refit without {labels} failed: {error}") from error
-    if trace["posterior"].attrs.get("interrupted"):
-        raise KeyboardInterrupt
-    return Forecast(
-        *forecast(Fit(trace, refit.name), units, fold, most_states), bool(check(trace, refit.name))
-    )
-
-
-def forecast(
-    fit: Fit, units: Units, fold: NDArray[np.int64], most_states: int = MOST_STATES
-) -> tuple[NDArray, NDArray]:
-    """A fit's predictions for some units, and the log density of each one's outcomes."""
-    rows, mean, log_terms = fit.family.new_rows(*units.asked(fold)), np.zeros(1), []
-    for state in some_states(fit, most_states):
-        predictions = state.family.predict(state.indicators, rows)
-        mean = mean + state.share * predictions
-        terms = state.family.log_density(state.indicators, rows, units.outcomes[fold])
-        if terms is None:
-            terms = np.log(of_outcomes(units.by_target(predictions), units.outcomes[fold])).sum(axis=1)
-        log_terms.append(np.log(state.share) + terms)
-    return mean, logsumexp(log_terms, axis=0)
+    refit: Refit, most_states: int, seconds: float, options: dict, task: tuple[NDArray[np.int64], int]
+) -> tuple[Forecast, bool]:
+    (fold, seed), units = task, refit.family.units
+    with allowing(allowed_threads(), seconds):
+        try:
+            model = refit.on(np.delete(np.arange(len(units.places)), fold))
+            share = SAMPLING_SHARE * max(seconds_left(), 1e-3)
+            fit = Fit(sample(model, random_seed=seed, max_seconds=share, **options), refit.name)
+        except InputError as error:
+            labels = listing([units.rows[place] for place in units.places[fold]], 3)
+            raise InputError(f"The refit without {labels} failed: {error}") from error
+        if fit.posterior.attrs.get("interrupted"):
+            raise KeyboardInterrupt
+        rows = fit.family.new_rows(*units.asked(fold))
+        found = forecast(fit, rows, units.outcome.take(fold), most_states)
+        return found, bool(check(fit.trace, refit.name)) and not out_of_time()
 
 
 def deal(
-    groups: NDArray[np.int64], classes: NDArray, count: int, rng: np.random.Generator
+    groups: NDArray[np.int64], strata: NDArray, count: int, rng: np.random.Generator
 ) -> NDArray[np.int64]:
-    """Give each group's units one of ``count`` folds, spreading the classes and the large groups evenly."""
+    """Give each group's units one of ``count`` folds, spreading the strata and the large groups evenly."""
     order = rng.permutation(groups.max() + 1)
     sizes = np.bincount(groups)
-    usual_class = np.bincount(groups, classes) / sizes
-    order = order[np.lexsort((-sizes[order], usual_class[order].round()))]
+    usual = np.bincount(groups, strata) / sizes
+    order = order[np.lexsort((-sizes[order], usual[order].round()))]
     return (np.argsort(order) % count)[groups]
 
 

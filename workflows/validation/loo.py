@@ -1,9 +1,11 @@
 """Leave-one-out cross-validation, by importance sampling where that is reliable and else by refits."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import arviz_stats
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -13,17 +15,15 @@ from arviz_stats.utils import ELPDDataLOO
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from bayesieve.data.errors import InputError, listing
-from bayesieve.diagnostics.answers.predict import some_states
+from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.answers.predict import forecast, some_states
 from bayesieve.diagnostics.convergence.check import ConvergenceWarning
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.units import Units, units_of, unpooled
 from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS
 from bayesieve.workflows.validation.held_out import (
     REFIT_PRECISION,
     deal,
-    forecast,
     forecast_folds,
     number_groups,
 )
@@ -44,24 +44,15 @@ class Scored(NamedTuple):
     outcomes: bytes
     groups: bytes
 
-    def same_as(self, other: "Scored") -> bool:
+    def difference(self, other: "Scored") -> str | None:
+        """What differs, if anything. The rows of an array match any labels."""
         rows, others = sorted((self.rows, other.rows), key=lambda rows: isinstance(rows[0], str))
-        unlabelled = isinstance(others[0], str) and rows == tuple(range(len(rows)))
-        return (rows == others or unlabelled) and self._replace(rows=()) == other._replace(rows=())
-
-
-class _Kind(str):
-    """``arviz.compare`` refuses results of unequal kinds, and ours are equal only for the same data."""
-
-    scored: Scored
-    __hash__ = str.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return self.scored.same_as(other.scored) if isinstance(other, _Kind) else str(self) == other
-
-    def __repr__(self) -> str:
-        rows = self.scored.rows
-        return f"<loo of other rows, outcomes or groups: {len(rows):,} from {listing(rows[:3])}>"
+        unlabelled = isinstance(others[0], str) and rows == tuple(range(len(others)))
+        if self.unit != other.unit or not (rows == others or unlabelled):
+            return "rows"
+        if self.outcomes != other.outcomes:
+            return "outcomes, or the ways in which they are measured,"
+        return "groups" if self.groups != other.groups else None
 
 
 @dataclass(kw_only=True, repr=False)
@@ -72,15 +63,38 @@ class LeaveOneOut(ELPDDataLOO):
     refitted: xr.DataArray
     scored: Scored
 
-    @property
-    def kind(self) -> str:
-        kind = _Kind("loo")
-        kind.scored = self.scored
-        return kind
-
     def _header(self) -> str:
         refits = int(self.refitted.sum())
         return f"Leaving out each of {self.n_data_points:,} {self.unit}s; {refits:,} by refits."
+
+
+def compare(fits: Mapping[str, xr.DataTree | LeaveOneOut], **options: Any) -> pd.DataFrame:
+    """Rank fits of the same rows and outcomes by leave-one-out: ``arviz.compare``, after checking that.
+
+    Parameters
+    ----------
+    fits
+        Traces, or results of `loo`, by name.
+    **options
+        For `loo`, which is run on each trace.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).integers(2, size=(60, 8))
+    >>> models = {f"up to {size}": bs.boolean_model(X, X[:, 0] ^ X[:, 1], max_size=size) for size in (1, 2)}
+    >>> bs.compare({name: bs.exact(model) for name, model in models.items()}).index[0]
+    'up to 2'
+    """
+    if not isinstance(fits, Mapping) or len(fits) < 2:
+        raise InputError('Give two or more fits by name, as in {"additive": one, "rule": another}.')
+    results = {
+        name: fit if isinstance(fit, LeaveOneOut) else loo(fit, **options) for name, fit in fits.items()
+    }
+    (first, result), *others = results.items()
+    for name, other in others:
+        if difference := result.scored.difference(other.scored):
+            raise InputError(f"{first!r} and {name!r} can't be compared: their {difference} differ.")
+    return arviz_stats.compare(results)
 
 
 def loo(
@@ -96,12 +110,11 @@ def loo(
     scheduler: Any = None,
     var_name: str | None = None,
 ) -> LeaveOneOut:
-    """The log probability of each row under the fit of all others, for ``arviz.compare``.
+    """The log probability of each row under the fit of all others, for `compare`.
 
     It is found by importance sampling. The model is refitted for rows whose weights are unreliable, for
     all rows if the likelihood preselects by the outcome, and for ``groups``. A network's unit is one
-    transition of a time series, or one independent row, with all its nodes. ``arviz.compare`` refuses
-    results for different rows, outcomes or groups.
+    transition of a time series, or one independent row, with all its nodes.
 
     Parameters
     ----------
@@ -124,10 +137,8 @@ def loo(
     Examples
     --------
     >>> X = np.random.default_rng(0).integers(2, size=(60, 8))
-    >>> fits = {size: bs.exact(bs.boolean_model(X, X[:, 0] ^ X[:, 1], max_size=size)) for size in (1, 2)}
-    >>> import arviz as az
-    >>> az.compare({f"up to {size}": bs.loo(fit) for size, fit in fits.items()}).index[0]
-    'up to 2'
+    >>> bs.loo(bs.exact(bs.boolean_model(X, X[:, 0] ^ X[:, 1]))).n_data_points
+    60
     """
     if not (isinstance(max_refits, int | np.integer) and max_refits >= 2):
         raise InputError(f"max_refits must be a whole number of at least 2, not {max_refits!r}.")
@@ -135,7 +146,7 @@ def loo(
     if model is not None:
         check_model(fit, model)
     _refuse_pooled_cuts(fit)
-    units = units_of(fit.family)
+    units = fit.family.units
     numbers, labels = number_groups(groups, units)
     must_refit = len(labels) < len(numbers) or fit.family.screens_by_outcome
     terms, shapes = (np.zeros(len(numbers)), np.full(len(numbers), np.inf)) if must_refit else _weighted(fit)
@@ -146,22 +157,22 @@ def loo(
         redone = redone[:0]
     if len(redone):
         own = np.unique(numbers[redone], return_inverse=True)[1]
-        fold_of = deal(own, units.outcomes[redone, 0], max_refits, rng)
+        fold_of = deal(own, units.outcome.strata[redone], max_refits, rng)
         folds = [redone[fold_of == fold] for fold in range(fold_of.max() + 1)]
         refit, executor = Refit(trace, model, var_name), Executor(n_jobs, scheduler)
-        forecasts = forecast_folds(refit, folds, rng, executor, precision=precision, max_seconds=max_seconds)
-        terms[np.concatenate(folds)] = np.concatenate([each.log_density for each in forecasts])
-        shapes[redone], converged = 0.0, all(each.converged for each in forecasts)
+        found, converged = forecast_folds(refit, folds, rng, executor, precision, max_seconds)
+        terms[np.concatenate(folds)], shapes[redone] = found.log_density, 0.0
     unit = units.name if len(labels) == len(numbers) else "group"
 
     def by_unit(values: NDArray) -> xr.DataArray:
         return xr.DataArray(values, {unit: pd.Index(labels, tupleize_cols=False)}, unit)
 
     each = np.bincount(numbers, terms)
+    in_sample = forecast(fit, fit.family.new_rows(*units.asked(np.arange(len(numbers)))), units.outcome)
     return LeaveOneOut(
         elpd=float(each.sum()),
         se=float(np.sqrt(len(each) * each.var())),
-        p=float(forecast(fit, units, np.arange(len(numbers)))[1].sum() - each.sum()),
+        p=float(in_sample.log_density.sum() - each.sum()),
         n_samples=int(np.prod(fit.indicators.shape[:2])),
         n_data_points=len(each),
         scale="log",
@@ -171,7 +182,9 @@ def loo(
         pareto_k=by_unit(np.bincount(numbers, shapes)),
         unit=unit,
         refitted=by_unit(np.isin(np.arange(len(each)), numbers[redone])),
-        scored=_scored(units, numbers),
+        scored=Scored(
+            units.name, tuple(units.labels), units.outcome.fingerprint, numbers.astype(np.int64).tobytes()
+        ),
     )
 
 
@@ -185,7 +198,7 @@ def _weighted(fit: Fit) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         return _weighted_by_factor(fit)
     states = list(some_states(fit, MOST_DRAWS))
     counts = np.array([len(state.draws) for state in states])
-    log_weights = np.empty((len(states), len(units_of(fit.family).places)))
+    log_weights = np.empty((len(states), len(fit.family.units.places)))
     for row, state in zip(log_weights, states, strict=True):
         row[:] = -state.family.pointwise(state.indicators)
     log_means = logsumexp(log_weights, axis=0, b=counts[:, None] / counts.sum())
@@ -215,15 +228,8 @@ def _pareto_shape(log_weights: NDArray[np.float64]) -> float:
 
 
 def _refuse_pooled_cuts(fit: Fit) -> None:
-    if unpooled(fit.family) is not fit.family:
+    if fit.family.unpooled() is not fit.family:
         raise InputError(
             "This fit pools several cuts, so its draws explain different outcomes. To compare models, fit "
             "each with `cuts=1`."
         )
-
-
-def _scored(units: Units, groups: NDArray[np.int64]) -> Scored:
-    """Classes are numbered as they first occur, and nodes sorted, so that no coding or order matters."""
-    columns = [pd.factorize(column)[0] * (column >= 0) - (column < 0) for column in units.outcomes.T]
-    outcomes = b"".join(sorted(column.astype(np.int16).tobytes() for column in columns))
-    return Scored(units.name, tuple(units.labels), outcomes, groups.astype(np.int64).tobytes())

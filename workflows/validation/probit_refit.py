@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.data.inputs import Columns
-from bayesieve.data.outcome import Outcome
+from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.regression.probit_family import ProbitFamily
 from bayesieve.samplers.chain import Target
@@ -16,7 +16,7 @@ BURN_IN, DRAWS = 100, 500
 
 
 def left_out_classes(
-    columns: Columns, outcome: Outcome, rng: np.random.Generator, **settings: Any
+    columns: Columns, outcome: Classes, rng: np.random.Generator, **settings: Any
 ) -> NDArray[np.int64]:
     """Each row's most probable class (equation 16), from a fit of all these columns to the other rows."""
     family, rows = (

@@ -6,7 +6,7 @@ import pytest
 import reference
 
 import bayesieve as bs
-from bayesieve.diagnostics.answers.scores import score_predictions, scores
+from bayesieve.diagnostics.answers.scores import score_predictions
 
 PYTHON = {"mode": "FAST_COMPILE"}
 
@@ -63,17 +63,10 @@ def test_pymcs_posterior_predictive_agrees_also_after_set_data(kind):
             assert reference.errors_off(outcomes, bs.predict(trace, rows)["tumour"].to_numpy()) < 4.5
 
 
-def test_scores_match_a_hand_calculation_and_ties_share_the_credit():
-    probabilities = np.array([[0.8, 0.2], [0.4, 0.6], [0.5, 0.5], [0.1, 0.9], [0.9, 0.1]])[:, None]
-    assert scores(probabilities, np.array([0, 0, 0, 1, -1])[:, None]) == pytest.approx(
-        {"accuracy": 2.5 / 4, "balanced_accuracy": 0.75, "log_loss": -np.log([0.8, 0.4, 0.5, 0.9]).mean()}
-    )
-
-
 def test_new_rows_are_scored_against_the_training_frequencies():
     (X, y), trace = fits.table(), fits.fit("boolean")
-    table = score_predictions(trace, bs.predict(trace, X), y[::-1])
+    table = score_predictions(trace, X, y[::-1])
     assert table.loc["baseline", "accuracy"] == y.value_counts(normalize=True).max()
     assert table.loc["model", "accuracy"] == (bs.predict(trace, X).idxmax(axis=1) == y).mean()
     with pytest.raises(bs.InputError, match="not 'cyst'"):
-        score_predictions(trace, bs.predict(trace, X), y.replace("normal", "cyst"))
+        score_predictions(trace, X, y.replace("normal", "cyst"))

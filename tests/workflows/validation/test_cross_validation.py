@@ -48,7 +48,7 @@ def test_preselection_among_noise_is_redone_in_each_fold():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(40, 2000)), np.arange(40) % 2
     trace = bs.sample(bs.probit_model(X, y, preselect=5), precision=0.05, random_seed=0)
-    flattered = score_predictions(trace, bs.predict(trace, X), y)
+    flattered = score_predictions(trace, X, y)
     assert flattered.loc["model", "log_loss"] < flattered.loc["baseline", "log_loss"]
     scores = bs.cross_validate(trace, folds=3, precision=0.1, random_seed=0).scores
     assert scores.loc["model", "log_loss"] > scores.loc["baseline", "log_loss"]

@@ -109,8 +109,8 @@ def test_fits_of_other_rows_outcomes_or_groups_are_not_compared():
         bs.loo(fits.fit("boolean"), groups=groups) for groups in (np.arange(40) % 2, np.arange(40) // 20)
     ]
     for pair in (*((bs.loo(fits.fit("boolean")), other) for other in others), halves):
-        with pytest.raises(ValueError, match="other rows, outcomes or groups"):
-            az.compare(dict(zip("ab", pair, strict=True)))
+        with pytest.raises(bs.InputError, match="can't be compared"):
+            bs.compare(dict(zip("ab", pair, strict=True)))
 
 
 @pytest.mark.parametrize("kind", ["boolean", "probit", "series"])

@@ -8,7 +8,7 @@ import math
 from numpy.typing import NDArray
 
 from bayesieve.kernels.runtime.compiled import inner_kernel
-from bayesieve.kernels.vectors.doubles import EIGHT, load, spread, store, total
+from bayesieve.kernels.vectors.doubles import EIGHT, exp, load, maximum, spread, store, total
 
 
 @inner_kernel
@@ -17,6 +17,21 @@ def dot(a: NDArray, b: NDArray) -> float:
     for first in range(0, len(a), EIGHT):
         products = products + load(a, first) * load(b, first)
     return total(products)
+
+
+@inner_kernel
+def add_up(vector: NDArray) -> float:
+    sums = spread(0.0)
+    for first in range(0, len(vector), EIGHT):
+        sums = sums + load(vector, first)
+    return total(sums)
+
+
+@inner_kernel
+def set_exponential(target: NDArray, source: NDArray) -> None:
+    """It stops growing at exp(200), so that sums and products of the results stay finite."""
+    for first in range(0, len(target), EIGHT):
+        store(target, first, exp(maximum(load(source, first) * -1.0, -200.0) * -1.0))
 
 
 @inner_kernel

@@ -1,0 +1,260 @@
+"""The protocol of an outcome: one value a row, and its likelihood given a linear predictor."""
+
+import dataclasses
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pytensor.tensor import TensorVariable
+from scipy.optimize import minimize
+
+from bayesieve.data.errors import InputError
+from bayesieve.kernels.rows import EXACT, Rows, new_rows
+from bayesieve.kernels.runtime.scorer import Scorer
+from bayesieve.models.outcomes.scores import Forecast, Scorable, Score
+
+STRATA = 5  # quantiles of a number, over which folds are balanced
+
+
+class Words(NamedTuple):
+    """How a report speaks of a kind of outcome. ``{y}`` stands for its name."""
+
+    model: str
+    likelihood: str  # a sentence for the methods
+    coefficients: str  # a sentence that says what one means
+    rising: str = "a higher {y}"  # what a positive coefficient points to
+
+
+class Compiled(NamedTuple):
+    """An outcome's kernel with the arrays that it works on. Each thread needs its own."""
+
+    scorer: Scorer
+    rows: Rows
+
+    def at(self, predictor: NDArray, parameters: NDArray) -> Rows:
+        """Evaluate every row at a predictor ``[equation, row]``."""
+        self.rows.predictor[:, : predictor.shape[1]], self.rows.parameters[:] = predictor, parameters
+        self.scorer([EXACT])
+        return self.rows
+
+
+@dataclass(eq=False)
+class Outcome(Scorable):
+    """A subclass is a dataclass (``eq=False``), whose first field holds the values.
+
+    Its other arrays hold one entry a row too, apart from those in ``learned``: settings that
+    ``__post_init__`` takes from the training rows where they are None, such as a typical size.
+
+    A row's likelihood depends on a linear predictor, and on the outcome's own ``parameters``. Those are
+    unbounded, and independent normals a priori.
+    """
+
+    kind: ClassVar[str]  # the name that `family=` takes, and that stored traces hold
+    words: ClassVar[Words]
+    dtype: ClassVar[str] = "float64"  # of the PyMC variable
+    learned: ClassVar[tuple[str, ...]] = ()
+    scaled: ClassVar[bool] = False  # the first parameter is a log scale, in which coefficients are measured
+    fixed_spread: ClassVar[float] = 10.0  # the prior sd of the intercept, and of a standardised covariate
+    kinds: ClassVar[dict[str, type["Outcome"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            Outcome.kinds[cls.kind] = cls
+
+    @classmethod
+    @abstractmethod
+    def of(cls, y: Any) -> Self:
+        """Check the user's values, which have no gaps."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The values in a phrase, such as "counts from 0 to 12"."""
+
+    @property
+    def values(self) -> NDArray:
+        """The value of the PyMC variable."""
+        return getattr(self, dataclasses.fields(self)[0].name)
+
+    def with_values(self, values: NDArray) -> Self:
+        """The same outcome for another value of the PyMC variable."""
+        return dataclasses.replace(self, **{dataclasses.fields(self)[0].name: np.asarray(values, self.dtype)})
+
+    def like(self, y: Any, **more: Any) -> Self:
+        """The user's values for other rows, coded like these."""
+        return dataclasses.replace(self, **{dataclasses.fields(self)[0].name: self.checked(y)})
+
+    @classmethod
+    def checked(cls, y: Any) -> NDArray:
+        """Refuse values that this kind of outcome can't take."""
+        return finite_numbers(y, "outcome")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, units: NDArray) -> Self:
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        fields = {field.name for field in dataclasses.fields(self)} - set(self.learned)
+        return dataclasses.replace(self, **{name: arrays[name][units] for name in fields & set(arrays)})
+
+    def for_new_rows(self) -> Self:
+        """Without what `simulate` takes from the training rows."""
+        return self
+
+    def relearned(self) -> Self:
+        """With the settings of these rows alone, for a refit."""
+        return dataclasses.replace(self, **dict.fromkeys(self.learned))
+
+    def coded_like(self, trained: Self) -> Self:
+        """With the settings of the training rows."""
+        return dataclasses.replace(self, **{name: getattr(trained, name) for name in self.learned})
+
+    # The likelihood
+
+    @property
+    def equations(self) -> int:
+        """How many linear predictors a row has."""
+        return 1
+
+    @property
+    def precision(self) -> NDArray[np.float64]:
+        """``[equation, equation]``: that of a coefficient a priori, at c = 1."""
+        return np.eye(self.equations)
+
+    @property
+    def centre(self) -> float:
+        """A predictor that roughly suits the average row."""
+        return 0.0
+
+    @property
+    def parameter_prior(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The means and standard deviations of the parameters. An infinite one is flat."""
+        return np.zeros(0), np.zeros(0)
+
+    @abstractmethod
+    def kernel(self) -> tuple[Callable, tuple]:
+        """A kernel as for `Scorer`, and its data. It finds ``pointer[0] = (rows, data)``; see `Rows`."""
+
+    @abstractmethod
+    def logp(self, value: TensorVariable, predictor: TensorVariable, parameters: TensorVariable) -> Any:
+        """Declare each row's log likelihood in PyTensor, apart from the kernel."""
+
+    @abstractmethod
+    def quantile(self, share: Any, predictor: NDArray, parameters: NDArray) -> NDArray:
+        """The value below which each row has this share of its probability."""
+
+    def compiled(self) -> Compiled:
+        """A new copy of the kernel's working arrays."""
+        (kernel, data), rows = self.kernel(), new_rows(len(self), self.equations, self.parameter_prior[0])
+        return Compiled(Scorer(kernel, (rows, data)), rows)
+
+    def simulate(self, predictor: NDArray, parameters: NDArray, rng: np.random.Generator) -> NDArray:
+        """Draw the PyMC variable."""
+        return self.quantile(rng.random(predictor.shape[1]), predictor, parameters)
+
+    def null_fit(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The most probable intercepts ``[equation, 1]`` and parameters, with no variable."""
+        compiled, (mean, spread), count = self.compiled(), self.parameter_prior, self.equations
+        unit = np.exp(mean[0]) if self.scaled else 1.0
+
+        def split(point: NDArray) -> tuple[NDArray, NDArray]:
+            return self.centre + unit * point[:count, None], mean + point[count:]
+
+        def loss(point: NDArray) -> float:
+            intercepts, parameters = split(point)
+            terms = compiled.at(intercepts.repeat(len(self), axis=1), parameters).terms
+            return (((point / [*[self.fixed_spread] * count, *spread]) ** 2).sum() / 2 - terms.sum()) / len(
+                self
+            )
+
+        return split(minimize(loss, np.zeros(count + len(mean)), method="L-BFGS-B").x)
+
+    # The answers
+
+    @property
+    def predicted(self) -> list:
+        """The labels of the columns of `predict`."""
+        return ["mean"]
+
+    @abstractmethod
+    def predict(self, predictor: NDArray, parameters: NDArray) -> NDArray[np.float64]:
+        """``[row, column]``, which is averaged over the draws."""
+
+    def interval_draw(self, share: float, predictor: NDArray, parameters: NDArray) -> NDArray | None:
+        """Each row's value of what a prediction's interval is about, or None if it has no interval."""
+        return self.quantile(share, predictor, parameters)
+
+    def survival(self, times: NDArray, predictor: NDArray, parameters: NDArray) -> NDArray[np.float64]:
+        """``[row, time]``: the probability of no event by then."""
+        raise InputError(f"`times` is for a survival outcome, and this one is {self.kind}.")
+
+    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, list | None]]:
+        """Draws ``[..., parameter]`` as users know them: by name, with the labels of any last axis."""
+        return {}
+
+    def reported(self) -> tuple[list | None, NDArray[np.float64]]:
+        """The labels of the coefficients that we report, and the matrix ``[equation, label]`` to get them."""
+        return None, np.ones((1, 1))
+
+    def ratio_name(self) -> str | None:
+        """What the exponential of a coefficient is called, if it has a name."""
+        return None
+
+    def offsets(self, shape: tuple[int, ...]) -> NDArray[np.float64]:
+        """The matrix ``[equation, column]`` that takes a row of an offset of this shape to the equations."""
+        if len(shape) != 1:
+            raise InputError(f"The offset must hold one number a row, but its shape is {shape}.")
+        return np.ones((1, 1))
+
+    # Scoring
+
+    @property
+    def strata(self) -> NDArray[np.int64]:
+        return np.searchsorted(np.quantile(self.values, np.arange(1, STRATA) / STRATA), self.values)
+
+    @property
+    def fingerprint(self) -> bytes:
+        """The type tells a density from a probability."""
+        return self.dtype.encode() + np.asarray(self.values, np.float64).tobytes()
+
+    def baseline(self, trained: Self) -> Forecast:
+        trained = trained.relearned()
+        intercepts, parameters = trained.null_fit()
+        predictor = intercepts.repeat(len(self), axis=1)
+        terms = self.coded_like(trained).compiled().at(predictor, parameters).terms[: len(self)]
+        return Forecast(trained.predict(predictor, parameters), terms)
+
+    def scores(self, forecast: Forecast) -> dict[str, Score]:
+        squared = Score.ratio((forecast.predictions[:, 0] - self.values) ** 2, 1.0, False)
+        root = squared.value**0.5
+        return {
+            "rmse": Score(root, squared.influence / (2 * root or 1), False),
+            "log_loss": Score.ratio(-forecast.log_density, 1.0, False),
+        }
+
+
+def finite_numbers(values: Any, role: str) -> NDArray[np.float64]:
+    """One finite number a row."""
+    given = pd.Series(values if isinstance(values, pd.Series) else np.ravel(values))
+    if given.dtype.kind in "cmM":
+        raise InputError(f"The {role} holds {given.dtype} values. Make them plain numbers, such as days.")
+    numbers = pd.to_numeric(given, errors="coerce").to_numpy(np.float64, na_value=np.nan, copy=True)
+    refuse_rows(~np.isfinite(numbers), given, f"The {role} must be a finite number")
+    return numbers
+
+
+def refuse_rows(wrong: NDArray[np.bool_], given: Any, demand: str) -> None:
+    """Name the first row that breaks a rule, by its label if ``given`` has an index."""
+    if wrong.any():
+        row = pd.Series(given).iloc[[int(wrong.argmax())]]
+        others = f", as do {wrong.sum() - 1:,} more" if wrong.sum() > 1 else ""
+        raise InputError(f"{demand}, but row {row.index.tolist()[0]!r} has {row.tolist()[0]!r}{others}.")
+
+
+def refuse_constant(values: NDArray) -> None:
+    """Refuse an outcome that leaves nothing to explain."""
+    if np.ptp(values) <= 8 * np.finfo(float).eps * np.abs(values).max():
+        raise InputError(f"The outcome is constant: every row has {values[0]:g}, so nothing can explain it.")

@@ -1,0 +1,200 @@
+"""Times to an event, under proportional hazards with a baseline that is constant between knots."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from numpy.typing import NDArray
+from pytensor.tensor import TensorVariable
+
+from bayesieve.data.errors import InputError
+from bayesieve.kernels.concordance import concordant_pairs
+from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.vectors.algebra import add_multiple, add_up, clear, set_exponential
+from bayesieve.kernels.vectors.aligned import aligned_zeros
+from bayesieve.models.outcomes.outcome import Outcome, Words, finite_numbers, refuse_rows
+from bayesieve.models.outcomes.scores import Forecast, Score
+
+MOST_INTERVALS = 12
+EVENTS_IN_INTERVAL = 10  # at least, where there are that many
+STEP_SPREAD = 0.75  # of the log hazard from one interval to the next
+
+
+@kernel
+def _survival_rows(pointer: Any, _: NDArray) -> float:
+    rows, (event, interval, exposure, layout, log_hazard, cumulative) = pointer[0]
+    clear(cumulative)
+    for place in range(len(layout)):
+        log_hazard[place] = layout[place, -1]
+        for step, size in enumerate(rows.parameters):
+            log_hazard[place] += layout[place, step] * size
+        add_multiple(cumulative, math.exp(log_hazard[place]), exposure[place])
+    expected = rows.curvature[0, 0]
+    set_exponential(expected, rows.predictor[0])
+    expected[len(event) :] = 0.0
+    for row in range(len(event)):
+        expected[row] *= cumulative[row]
+        rows.terms[row] = event[row] * (rows.predictor[0, row] + log_hazard[interval[row]]) - expected[row]
+        rows.gradient[0, row] = event[row] - expected[row]
+    return add_up(rows.terms)
+
+
+@dataclass(eq=False)
+class Survival(Outcome):
+    """The hazard is ``rate * exp(predictor + level)``. The intervals' levels are a centred random walk.
+
+    The PyMC variable holds the times. A row is at risk from its entry to its time, when it has the event or
+    is censored.
+    """
+
+    kind: ClassVar[str] = "survival"
+    words: ClassVar[Words] = Words(
+        "Survival regression",
+        "Hazards were proportional, over a baseline that was constant between quantiles of the event times.",
+        "A coefficient is the log hazard ratio for one more unit of the variable.",
+        "an earlier event",
+    )
+    learned: ClassVar[tuple[str, ...]] = ("knots", "rate")
+
+    time: NDArray[np.float64]
+    event: NDArray[np.float64]
+    entry: NDArray[np.float64]
+    knots: Any = None  # where one interval ends, and the next begins
+    rate: Any = None  # events for each unit of time at risk
+
+    def __post_init__(self) -> None:
+        if self.knots is None:
+            ends = self.time[self.event > 0]
+            if not len(ends):
+                raise InputError("There are no events: every row is censored, so nothing can be learned.")
+            count = int(np.clip(len(ends) // EVENTS_IN_INTERVAL, 1, MOST_INTERVALS))
+            knots = np.unique(np.quantile(ends, np.arange(1, count) / count, method="inverted_cdf"))
+            self.knots = knots[(knots > self.entry.min()) & (knots < ends.max())].tolist()
+            self.rate = len(ends) / float((self.time - self.entry).sum())
+
+    @classmethod
+    def of(cls, y: Any, event: Any = None, entry: Any = None) -> Self:
+        """Without ``event``, no row is censored."""
+        time, event, entry = _checked(y, event, entry)
+        if not (time > entry).any():
+            raise InputError("No row was at risk for any time: each ends when it enters.")
+        if np.ptp(time) == 0 and event.all():
+            raise InputError(f"The outcome is constant: every row has its event at {time[0]:g}.")
+        return cls(time, event, entry)
+
+    def like(self, y: Any, event: Any = None, entry: Any = None, **_: Any) -> Self:
+        if event is None and not self.event.all():
+            raise InputError("To score survival times, give each row's event too.")
+        return replace(self, **dict(zip(("time", "event", "entry"), _checked(y, event, entry), strict=True)))
+
+    def for_new_rows(self) -> Self:
+        return replace(self, entry=np.zeros(1))
+
+    def describe(self) -> str:
+        return f"{int(self.event.sum()):,} with the event and {int((1 - self.event).sum()):,} censored"
+
+    @property
+    def parameter_prior(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        return np.zeros(len(self.knots)), np.full(len(self.knots), STEP_SPREAD)
+
+    @property
+    def _layout(self) -> NDArray[np.float64]:
+        """``[interval, step]``: what takes the steps to the levels."""
+        sums = np.tri(len(self.knots) + 1, len(self.knots), -1)
+        return sums - sums.mean(axis=0)
+
+    def _exposure(self, entry: Any, time: Any, library: Any = np) -> Any:
+        """``[interval, row]``: the time at risk."""
+        bounds = np.array([0, *self.knots, np.inf])[:, None]
+        return library.maximum(library.minimum(time, bounds[1:]) - library.maximum(entry, bounds[:-1]), 0)
+
+    def _hazards(self, parameters: NDArray) -> NDArray[np.float64]:
+        return self.rate * np.exp(parameters @ self._layout.T)
+
+    def kernel(self) -> tuple[Callable, tuple]:
+        exposure = aligned_zeros(len(self.knots) + 1, len(self))
+        exposure[:, : len(self)] = self._exposure(self.entry, self.time)
+        layout = np.pad(self._layout, ((0, 0), (0, 1)), constant_values=math.log(self.rate))
+        interval, work = (
+            np.searchsorted(self.knots, self.time),
+            (np.zeros(len(layout)), aligned_zeros(len(self))),
+        )
+        return _survival_rows, (np.array(self.event), interval, exposure, layout, *work)
+
+    def logp(self, value: TensorVariable, predictor: TensorVariable, parameters: TensorVariable) -> Any:
+        log_hazard = math.log(self.rate) + (self._layout * parameters).sum(axis=1)
+        at_end = log_hazard[(value > np.reshape(self.knots, (-1, 1))).sum(axis=0)]
+        cumulative = pt.exp(log_hazard) @ self._exposure(self.entry, value, pt)
+        return self.event * (predictor[0] + at_end) - pt.exp(predictor[0]) * cumulative
+
+    def quantile(self, share: Any, predictor: NDArray, parameters: NDArray) -> NDArray:
+        """The time of the event, uncensored, of a row that lasts until its entry."""
+        hazards, bounds = self._hazards(parameters), np.array([0, *self.knots])
+        needed = hazards @ self._exposure(0, self.entry) - np.log1p(-share) * np.exp(-predictor[0])
+        reached = hazards @ self._exposure(0, bounds)
+        last = np.searchsorted(reached, needed, side="right") - 1
+        return bounds[last] + (needed - reached[last]) / hazards[last]
+
+    @property
+    def predicted(self) -> list:
+        return ["risk"]
+
+    def predict(self, predictor: NDArray, parameters: NDArray) -> NDArray[np.float64]:
+        """The hazard over the baseline's."""
+        return np.exp(predictor.T)
+
+    def interval_draw(self, share: float, predictor: NDArray, parameters: NDArray) -> NDArray:
+        return np.exp(predictor[0])
+
+    def survival(self, times: NDArray, predictor: NDArray, parameters: NDArray) -> NDArray[np.float64]:
+        return np.exp(-np.exp(predictor.T) * (self._hazards(parameters) @ self._exposure(0, times)))
+
+    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, list | None]]:
+        """Of a row whose variables and covariates are all zero, by the start of each interval."""
+        return {"log_baseline_hazard": (np.log(self._hazards(parameters)) + intercept, [0.0, *self.knots])}
+
+    def ratio_name(self) -> str:
+        return "hazard_ratio"
+
+    @property
+    def strata(self) -> NDArray[np.int64]:
+        return self.event.astype(np.int64)
+
+    @property
+    def fingerprint(self) -> bytes:
+        return b"survival" + np.array([self.time, self.event, self.entry]).tobytes()
+
+    def baseline(self, trained: Self) -> Forecast:
+        """Its risks are all equal, so that the folds' differences don't pass for a ranking."""
+        return super().baseline(trained)._replace(predictions=np.ones((len(self), 1)))
+
+    def scores(self, forecast: Forecast) -> dict[str, Score]:
+        """Harrell's concordance. Each pair counts for both of its rows, so each row moves it twice as far."""
+        pairs = concordant_pairs(self.entry, self.time, self.event > 0, forecast.predictions[:, 0])
+        concordance = Score.ratio(*pairs, True)
+        return {
+            "concordance": concordance._replace(influence=2 * concordance.influence),
+            "log_loss": Score.ratio(-forecast.log_density, 1.0, False),
+        }
+
+
+def _checked(y: Any, event: Any, entry: Any) -> tuple[NDArray, NDArray, NDArray]:
+    time = finite_numbers(y, "time")
+    refuse_rows(time < 0, y, "A time can't be negative")
+    happened = np.ones(len(time))
+    if event is not None:
+        flags = pd.Series(event if isinstance(event, pd.Series) else np.ravel(event))
+        refuse_rows(
+            ~flags.isin([0, 1]).to_numpy(), flags, "The event must be 1 or True, or 0 or False if censored"
+        )
+        happened = flags.to_numpy(np.float64, copy=True)
+    began = np.zeros(len(time))
+    if entry is not None:
+        began = finite_numbers(entry, "entry")
+        refuse_rows(began < 0, entry, "An entry can't be negative")
+        refuse_rows(began > time, entry, "A row's entry can't be after its exit")
+    return time, happened, began
