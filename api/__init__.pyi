@@ -1,4 +1,5 @@
 # Re-exports in the form `from .layer.module import name as name`, which the lazy loader reads.
+from .cli.report.page import write_report as write_report
 from .data import simulate as simulate
 from .data.errors import DataWarning as DataWarning
 from .data.errors import InputError as InputError

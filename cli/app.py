@@ -19,6 +19,7 @@ from bayesieve.cli.options import (
     Course,
     Cut,
     Job,
+    Model,
     PriorOptions,
     Run,
     Source,
@@ -91,7 +92,8 @@ def boolean(
       bayesieve boolean hiv.csv --target 3TC --target-cut 0.5 --predictors 'RT*'
     """
     settings = {"cut": cut, "alpha": alpha}
-    _explain(Job("boolean", table, source, variables, target, prior, settings, validation, run))
+    model = Model("boolean", "boolean_model", "mukherjee2009")
+    _explain(Job(model, table, source, variables, target, prior, settings, validation, run))
 
 
 @app.command()
@@ -118,7 +120,8 @@ def probit(
       bayesieve probit GSE1_series_matrix.txt.gz --target tissue --group patient
     """
     settings = {"c": c, "preselect": preselect}
-    _explain(Job("probit", table, source, variables, target, prior, settings, validation, run))
+    model = Model("probit", "probit_model", "zhou2004")
+    _explain(Job(model, table, source, variables, target, prior, settings, validation, run))
 
 
 @app.command()

@@ -114,7 +114,7 @@ class PriorOptions:
     ] = None
     weights: Annotated[
         Path | None,
-        option(MODEL, "PriorOptions weights, in the columns variable and weight. Others get 1.", "FILE"),
+        option(MODEL, "Prior weights, in the columns variable and weight. Others get 1.", "FILE"),
     ] = None
     paper: Paper = False
 
@@ -137,7 +137,7 @@ class Run:
     precision: Annotated[
         float, option(RUN, "The Monte Carlo error to reach on every probability.", "X", min=1e-4, max=0.5)
     ] = 0.02
-    max_seconds: Annotated[float, option(RUN, "When to stop sampling anyway.", "S", min=1e-3)] = 300
+    max_seconds: Annotated[float, option(RUN, "The time limit of each phase.", "S", min=1e-3)] = 300
     jobs: Annotated[int | None, option(RUN, "Cores to use (default: all).", "N", min=1)] = None
     scheduler: Annotated[
         str | None, option(RUN, "Run folds, or a network's targets, on this Dask scheduler.", "ADDRESS")
@@ -150,11 +150,21 @@ class Run:
         return {**limits, "random_seed": self.seed, "cores": self.jobs, "progressbar": sys.stderr.isatty()}
 
 
+@dataclass(frozen=True)
+class Model:
+    """What tells one supervised command from another. Builders go by name, since they import PyMC."""
+
+    command: str
+    builder: str  # in models/builders.py
+    published: str | None = None  # in models/papers.py, for --paper
+    of_classes: bool = True
+
+
 @dataclass
 class Job:
-    """All that `boolean` or `probit` was asked."""
+    """All that a supervised command was asked."""
 
-    model: str
+    model: Model
     path: Path
     source: Source
     variables: Variables
@@ -209,5 +219,5 @@ class Wiring:
     require: Annotated[list[str] | None, option(EDGES, "An edge 'A->B', or a file of edges.", "EDGE")] = None
     forbid: Annotated[list[str] | None, option(EDGES, "An edge 'A->B', or a file of edges.", "EDGE")] = None
     weights: Annotated[
-        Path | None, option(EDGES, "PriorOptions weights, in the columns source, target and weight.", "FILE")
+        Path | None, option(EDGES, "Prior weights, in the columns source, target and weight.", "FILE")
     ] = None

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 NOT_CONVERGED, INTERRUPTED = 3, 130
 PATIENCE_SECONDS = 3
-SHOWN_ROWS = 10
+SHOWN_ROWS, SHOWN_EDGES = 10, 15
 
 
 def tell(message: str) -> None:
@@ -43,6 +43,10 @@ def show_table(table: "pd.DataFrame", rows: int = SHOWN_ROWS) -> None:
     for row in zip(*columns, strict=True):
         show("  ".join(row).rstrip())
     show()
+
+
+def show_edges(edges: "pd.DataFrame") -> None:
+    show_table(edges[edges["source"] != edges["target"]], SHOWN_EDGES)
 
 
 def show_verdict(verdict: Any, out: Path) -> bool:

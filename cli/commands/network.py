@@ -66,12 +66,10 @@ def _rows(table: Table, course: Course, drop: list[str]) -> dict[str, pd.Series]
     free = set(names) - set(matching(drop, names)) - set(named.values())
     for role in ("series", "time"):
         for name in [] if role in rows else free & {role, role.title()}:
-            column = table[name] if name in table else table.samples[name]
-            if role == "series" or column.dtype.kind in "iuf":
-                rows[role] = column
-                note_aloud(
-                    table, f"Column {name!r} is each row's {role}, not a gene. To ignore it: --drop {name}"
-                )
+            rows[role] = table[name] if name in table else table.samples[name]
+            note_aloud(
+                table, f"Column {name!r} is each row's {role}, not a gene. To ignore it: --drop {name}"
+            )
     if not rows.keys() & {"series", "time"}:
         tell("The rows are taken as independent samples. For time series, give --series or --time.")
     elif "time" not in rows:

@@ -1,19 +1,17 @@
 """The command `network` at genome scale: one target at a time, saved as they end."""
 
 from pathlib import Path
-from typing import Any
 
 from bayesieve.cli.commands.network import Experiment
 from bayesieve.cli.folder import CHECKPOINT, results_folder, write_csv
 from bayesieve.cli.inputs import symbols, with_symbols
 from bayesieve.cli.options import Run, Wiring
+from bayesieve.cli.report.page import Origin
 from bayesieve.cli.report.targets import write_targets_report
-from bayesieve.cli.terminal import show, show_table, show_verdict, tell, typed_command, working
+from bayesieve.cli.terminal import show, show_edges, show_verdict, tell, typed_command, working
 from bayesieve.diagnostics.answers.target_fits import TargetFits
 from bayesieve.workflows.targets.fit_targets import fit_targets
 from bayesieve.workflows.targets.journal import OtherJobError
-
-SHOWN_EDGES = 15
 
 
 def infer_targets(experiment: Experiment, wiring: Wiring, run: Run) -> bool:
@@ -27,10 +25,10 @@ def infer_targets(experiment: Experiment, wiring: Wiring, run: Run) -> bool:
         found = with_symbols(fits.edges, known)
         write_csv(folder / "edges.csv", found)
         write_csv(folder / "targets.csv", fits.outcomes().reset_index())
-        origin: dict[str, Any] = {"source": experiment.path.name, "command": typed_command()}
-        write_targets_report(folder / "report.html", fits, **origin, reading=table.summary(), symbols=known)
+        origin = Origin(experiment.path.name, table.summary(), typed_command())
+        write_targets_report(folder / "report.html", fits, origin, known)
     show()
-    show_table(found[found["source"] != found["target"]], SHOWN_EDGES)
+    show_edges(found)
     return show_verdict(fits, out)
 
 

@@ -1,4 +1,4 @@
-"""The commands `boolean` and `probit`, up to the fit: read the table and check the options."""
+"""The supervised commands, up to the fit: read the table and check the options."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +15,11 @@ from bayesieve.cli.inputs import (
     read_aloud,
     split_lists,
 )
-from bayesieve.cli.options import Job, TargetOptions, given
-from bayesieve.cli.terminal import tell
+from bayesieve.cli.options import Job, given
 from bayesieve.data.covariates import names_a_grouping
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns, check_rows
 from bayesieve.data.outcome import check_classes
-from bayesieve.data.readers.spelling import TRUTH
 from bayesieve.data.readers.table import Table
 
 
@@ -39,7 +37,7 @@ class Study:
 
 def prepare(job: Job) -> Study:
     """Everything that can be checked before the slow imports."""
-    out = choose_folder(job.run.out, job.path, job.model, job.run.overwrite)
+    out = choose_folder(job.run.out, job.path, job.model.command, job.run.overwrite)
     covariates, group = split_lists(job.prior.covariates), job.validation.group
     if job.target.target in covariates:
         raise InputError(f"{job.target.target!r} is the target, so it can't be a covariate.")
@@ -50,23 +48,13 @@ def prepare(job: Job) -> Study:
     reading = given(job.source) | given(job.variables) | given(job.target)
     table = read_aloud(job.path, **reading, aside=aside, groups=groups)
     X, y, fixed = check_rows(table, table.outcome, table.samples[covariates] if covariates else None)
-    *others, last = check_classes(y).classes
-    if job.model == "boolean" and len(others) == 1 and _is_a_name(last) and _is_undirected(job.target):
-        tell(f"Rules will say when a sample is {last!r}. For the other class: --positive {others[0]!r}")
+    classes = check_classes(y).classes if job.model.of_classes else []
     note_constants(table, X)
     for name in fixed.names:
         kind = f"{len(fixed.categories[name])} labels" if name in fixed.categories else "a number"
         note_aloud(table, f"The covariate {name!r} is read as {kind}.")
     settings = _settings(job, table) | ({"covariates": fixed} if covariates else {})
-    return Study(table, X, y, settings, _recipe(job, table, X, fixed), out)
-
-
-def _is_a_name(label: Any) -> bool:
-    return isinstance(label, str) and label.casefold() not in TRUTH
-
-
-def _is_undirected(target: TargetOptions) -> bool:
-    return target.positive is None and target.target_cut is None
+    return Study(table, X, y, settings, _recipe(job, table, X, fixed, classes), out)
 
 
 def _settings(job: Job, table: Table) -> dict[str, Any]:
@@ -81,10 +69,10 @@ def _settings(job: Job, table: Table) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def _recipe(job: Job, table: Table, X: Columns, fixed: Columns) -> Recipe:
+def _recipe(job: Job, table: Table, X: Columns, fixed: Columns, classes: list) -> Recipe:
     return Recipe(
         target=job.target.target,
-        outcomes=[str(label) for label in check_classes(table.outcome).classes],
+        outcomes=[str(label) for label in classes],
         variables=X.names,
         covariates=fixed.names,
         categories=X.categories | fixed.categories,

@@ -6,17 +6,15 @@ from typing import Any
 
 from bayesieve.cli.folder import write_whole
 from bayesieve.cli.report.answers import LIKELY
-from bayesieve.cli.report.page import MOST_ROWS, template
+from bayesieve.cli.report.page import Origin, template
+from bayesieve.cli.report.sections import MOST_ROWS
 from bayesieve.cli.report.words import Names
 from bayesieve.diagnostics.answers.target_fits import TargetFits
 
 MOST_HUBS = 10
 
 
-def write_targets_report(
-    path: Path, fits: TargetFits, *, source: str, command: str, reading: str, symbols: Mapping[Any, str]
-) -> None:
-    """The keywords are those of `write_report`."""
+def write_targets_report(path: Path, fits: TargetFits, origin: Origin, symbols: Mapping[Any, str]) -> None:
     loops = fits.edges["source"] == fits.edges["target"]
     between = fits.edges[~loops]
     likely = between[between["probability"] > LIKELY]
@@ -28,8 +26,6 @@ def write_targets_report(
         explained=likely["target"].nunique(),
         expected_false=(1 - likely["probability"]).sum(),
         hubs=list(likely["source"].value_counts().head(MOST_HUBS).items()),
-        source=source,
-        command=command,
-        reading=reading.splitlines(),
+        origin=origin,
     )
     write_whole(path, page)

@@ -1,16 +1,14 @@
 """Whether to trust a finding: the checks, each in a sentence or two."""
 
+import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from bayesieve.cli.report.answers import Answers
-from bayesieve.cli.report.finding import Finding
+from bayesieve.cli.report.evidence import Finding
+from bayesieve.cli.report.words import Score, counted
 
-BETTER = 0.95  # of the baseline's log loss; chance alone often gains a little
-FEW_CHANGES = 0.05
+ERRORS = 2  # a gain counts if it is this many standard errors
 
 
 class Check(NamedTuple):
@@ -27,100 +25,75 @@ class Trust(NamedTuple):
     checks: list[Check]
 
 
-def trust(answers: Answers, found: Finding, validation: Any) -> Trust:
-    checks = [_computation(answers), _held_out(answers, found, validation), *_cautions(answers, found)]
+def trust(answers: Answers, found: Finding) -> Trust:
+    checks = [_computation(answers), held_out(answers, found), *_cautions(answers, found)]
     statuses = {check.status for check in checks}
     if "bad" in statuses:
-        return Trust("bad", "Not yet: run it for longer.", checks)
-    if "warn" in statuses:
+        return Trust("bad", "Not yet.", checks)
+    if "warn" in statuses or found.kind == "unknown":
         return Trust("warn", "With care.", checks)
     if found.kind == "hint":
         return Trust("warn", "As a lead, not as a result.", checks)
-    return Trust("good", "Yes, as far as these samples go.", checks)
+    return Trust("good", "Yes, as far as these checks go.", checks)
 
 
 def _computation(answers: Answers) -> Check:
     verdict = answers.verdict
     if verdict.exact:
-        return Check(
-            "good",
-            "The computation is exact.",
-            "Every allowed model was weighed, so a rerun gives the same probabilities.",
-        )
+        text = "Every allowed model was weighed, so a rerun gives the same inclusion probabilities."
+        return Check("good", "The computation is exact.", text)
     if not verdict:
-        text = (
-            "It stopped before its answer had settled, so any figure here may change. Run it again with a "
-            "larger --max-seconds."
-        )
-        return Check("bad", "The computation didn't finish.", text)
-    points = max(1, round(200 * verdict.mcse))
-    text = f"Each probability is good to about {points} percentage point{'s' * (points > 1)}."
+        text = f"Any figure here may change. {verdict.problems[0]} Next: {verdict.advice}."
+        return Check("bad", "The computation didn't converge.", text.replace("`", ""))
+    points = counted(max(1, math.ceil(200 * verdict.mcse)), "percentage point")
+    text = f"Each inclusion probability is good to about {points}."
     if (runs := len(answers.fit.indicators)) > 1:
         text = f"{runs} separate runs agree. {text}"
     return Check("good", "The computation converged.", text)
 
 
-def _held_out(answers: Answers, found: Finding, validation: Any) -> Check:
-    if validation is None:
+def held_out(answers: Answers, found: Finding) -> Check:
+    """The claim rests on the log loss, which every model has. The first score is given too."""
+    if (validation := answers.validation) is None:
         return Check("note", "It wasn't tested on new samples.", "There is no cross-validation in this run.")
-    model, baseline = (validation.scores.loc[name] for name in ("model", "baseline"))
-    guess = "each variable's own last value" if answers.unit == "transition" else "the commonest class"
+    scores, about, claimed = validation.scores, answers.about, found.kind in ("clear", "many")
+    gain, margin = scores.loc["gain"], ERRORS * scores.loc["gain_error"]
+    first = next(iter(scores.columns.drop("log_loss")), "log_loss")
+    stated = [Score(name).compared(scores[name]) for name in dict.fromkeys([first, "log_loss"])]
     text = (
-        f"On {answers.unit}s that were kept out of the fit, {model['accuracy']:.0%} of predictions were "
-        f"right, against {baseline['accuracy']:.0%} from {guess} alone."
+        f"On {about.unit}s that were kept out of the fit, {', and '.join(stated)}. The guess is from "
+        f"{about.baseline}, and ± is a standard error."
     )
-    ratio, claimed = model["log_loss"] / baseline["log_loss"], found.kind in ("clear", "many")
-    if ratio > BETTER:
-        if claimed:
-            return Check(
-                "warn",
-                "It predicts little better than a guess.",
-                f"{text} The effect is weak, or may not carry over to new samples.",
-            )
-        return Check(
-            "note", "It predicts little better than a guess.", f"{text} That agrees with the finding."
-        )
-    if round(model["accuracy"], 2) <= round(baseline["accuracy"], 2):
-        text += " Its probabilities were nearer the truth, though."
-    if not answers.is_network and (answers.forced or answers.family.covariates.names):
+    if not validation.converged:
+        text += " Some of those fits didn't converge, so the scores are rough."
+    if not gain["log_loss"] > margin["log_loss"]:
+        worse = gain["log_loss"] < -margin["log_loss"]
+        title = "It predicts worse than a guess." if worse else "The test can't tell it from a guess."
+        doubt = " The effect may be weak, or the test too small, or it may not carry over." * claimed
+        return Check("warn" if claimed else "note", title, text + doubt)
+    if answers.given:
         text += " That includes what the variables in every model contribute."
-    return Check("good" if claimed else "note", "It predicts better than a guess.", text)
-
-
-def _changes(family: Any) -> NDArray[np.float64]:
-    """The share of transitions in which each node changes its level."""
-    before, after = family.design.split(family.observed, -1)
-    known = (before >= 0) & (after >= 0)
-    return (((before != after) & known).sum(axis=0) / np.maximum(known.sum(axis=0), 1))[family.candidates]
+    status = "good" if claimed else "note"
+    if found.kind == "nothing" and not answers.given:
+        status, text = "warn", f"{text} That is more than the finding would lead you to expect."
+    if gain[first] > margin[first]:
+        return Check(status, "It predicts better than a guess.", text)
+    return Check(status, f"Its log loss beats a guess, but its {Score(first).name} doesn't clearly.", text)
 
 
 def _cautions(answers: Answers, found: Finding) -> Iterator[Check]:
-    for caution in answers.verdict.cautions:
+    verdict = answers.verdict
+    for caution in verdict.cautions:
         text = caution.replace("`max_size`", "--max-size").replace("`max_parents`", "--max-parents")
-        yield Check("warn", "A setting may limit the answer.", text)
-    if answers.unit == "transition" and np.median(_changes(answers.family)) < FEW_CHANGES:
+        yield Check("warn", "The settings may limit the answer.", text.replace("`", ""))
+    for title, text in answers.about.cautions:
+        yield Check("warn", title, text)
+    if (order := verdict.exhaustive_order) and not verdict.exact:
         text = (
-            f"Once cut into levels, most variables change in under {FEW_CHANGES:.0%} of the steps, which "
-            "leaves little to explain. If the series differ in their overall level, centre each one first."
-        )
-        yield Check("warn", "The variables seldom change.", text)
-    order = answers.verdict.exhaustive_order
-    if answers.kind == "boolean" and order is not None and order < (answers.largest_size or 0):
-        sets = {
-            0: "No set",
-            1: "Every single variable",
-            2: "Every variable and pair",
-            3: "Every variable, pair and triple",
-        }
-        text = (
-            f"{sets.get(order, f'Every set of up to {order} variables')} was tried in turn, and larger sets "
-            "by a guided "
-            f"search. That can miss a rule of {order + 1} or more variables whose parts show nothing on "
-            "their own."
+            f"Every set of up to {counted(order, 'variable')} was tried in turn, and any larger ones by a "
+            f"guided search. That can miss {order + 1} or more variables whose parts show nothing alone."
         )
         yield Check("note", f"The search was exhaustive up to {order} at a time.", text)
-    if found.kind != "nothing":
-        text = (
-            "A variable can predict because it follows a true cause, or the batch that its samples came in."
-        )
+    if found.has_signal:
+        text = "A variable can predict because it follows a true cause, or the batch that a sample came in."
         yield Check("note", "Predicting isn't causing.", text)

@@ -1,15 +1,20 @@
 """Numbers, names and formulas as a reader would say them."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bayesieve.formulas import parser
+
 _SPOKEN = {"&": "AND", "|": "OR", "^": "XOR", "~": "NOT ", "==": "=", "!=": "≠", "<=": "≤"}
-# A name in backticks, a quoted label, an operator, or a plain name
-_TOKEN = re.compile(
-    r"""`((?:[^`]|``)*)`|('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|([&|^~]|[=!<]=)|\b([^\W\d]\w*)"""
-)
+_SPOKEN |= {"True": "always", "False": "never"}
+_MEANINGS = {
+    "accuracy": "the share predicted right",
+    "balanced_accuracy": "the same, with all classes weighted equally",
+    "log_loss": "surprise at the truth; lower is better",
+    "rmse": "the root mean squared error; lower is better",
+    "concordance": "the share of pairs put in the right order",
+}
 
 
 @dataclass(frozen=True)
@@ -27,18 +32,13 @@ class Names:
 
     def tokens(self, formula: str) -> list[tuple[str, str]]:
         """Split a formula from `bs.rules` into (kind, text), with its operators as words."""
-        parts, end = [], 0
-        for match in _TOKEN.finditer(formula):
-            quoted, label, operator, plain = match.groups()
-            parts.append(("text", _rounded(formula[end : match.start()])))
-            end = match.end()
-            if operator:
-                parts.append(("gate" if operator in "&|^~" else "text", _SPOKEN[operator]))
-            elif label or plain in ("in", "not", "if", "True", "False"):
-                parts.append(("text", {"True": "always", "False": "never"}.get(plain, match.group())))
+        parts = []
+        for kind, text in parser.tokens(formula):
+            if kind == "name":
+                parts.append((kind, self(text)))
             else:
-                parts.append(("name", self(plain or quoted.replace("``", "`"))))
-        return _bracket_negations([part for part in [*parts, ("text", _rounded(formula[end:]))] if part[1]])
+                parts.append((kind if kind == "gate" else "text", _SPOKEN.get(text, text)))
+        return _bracket_negations(parts)
 
     def spoken(self, formula: str) -> str:
         return "".join(text for _, text in self.tokens(formula))
@@ -52,9 +52,27 @@ def _bracket_negations(parts: list[tuple[str, str]]) -> list[tuple[str, str]]:
     return parts
 
 
-def _rounded(text: str) -> str:
-    """Thresholds to the four digits that the truth table has. Those of 1,000 or more are short already."""
-    return re.sub(r"(?<![\d.])\d{1,3}\.\d+(?![\de])", lambda number: f"{float(number.group()):.4g}", text)
+@dataclass(frozen=True)
+class Score:
+    """How to print one column of a table of held-out scores, known or not."""
+
+    column: str
+
+    @property
+    def name(self) -> str:
+        return "RMSE" if self.column == "rmse" else self.column.replace("_", " ")
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS.get(self.column, "")
+
+    def value(self, value: float, error: float | None = None) -> str:
+        text = f"{value:.1%}" if self.column.endswith("accuracy") else f"{value:.3g}"
+        return text if error is None else f"{text} ± {self.value(error)}"
+
+    def compared(self, figures: Mapping[str, float]) -> str:
+        model, guess = self.value(figures["model"], figures["error"]), self.value(figures["baseline"])
+        return f"the {self.name} was {model} against {guess} for a guess"
 
 
 def joined(items: Iterable[Any], word: str = "and", most: int = 6) -> str:

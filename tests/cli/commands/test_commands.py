@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,7 +54,7 @@ def test_boolean_finds_the_genes_and_writes_every_result(fitted):
     assert set(inclusion.query("probability > 0.5")["variable"]) == {"<script>", "'=1+1"}
     assert {'a"b', "TGF-β"} < set(inclusion["variable"])
     assert pd.read_csv(fitted / "rules.csv")["outcome"][0] == "ill"
-    model, baseline = pd.read_csv(fitted / "cross_validation.csv")["log_loss"]
+    model, baseline, *_ = pd.read_csv(fitted / "cross_validation.csv")["log_loss"]
     assert model < baseline / 2
     assert sorted(bs.inclusion(bs.load(fitted / "trace.nc")).index) == sorted(AWKWARD)
     assert "--positive ill" in (fitted / "report.html").read_text(encoding="utf-8")
@@ -115,6 +116,16 @@ def test_network_orders_rows_by_time_and_honours_listed_edges(tmp_path):
     assert {"network.bnet", "rules.csv", "report.html"} < {file.name for file in (tmp_path / "fit").iterdir()}
 
 
+def test_graphml_is_valid_and_keeps_apart_names_with_control_characters(tmp_path, capsys):
+    names = ["bell\x07", "bell\\x07", "TGF-β"]
+    pd.DataFrame(np.random.default_rng(0).integers(2, size=(30, 3)), columns=names).to_csv(
+        tmp_path / "table.csv", index=False
+    )
+    assert run("network", tmp_path / "table.csv", "--out", tmp_path / "fit") == 0
+    assert set(nx.read_graphml(tmp_path / "fit/network.graphml")) == {r"bell\x07", r"bell\\x07", "TGF-β"}
+    assert f"(log {bs.bayes_factor(bs.load(tmp_path / 'fit/trace.nc')).log:.2f} " in capsys.readouterr().out
+
+
 def test_a_fit_that_did_not_converge_is_written_and_has_its_own_exit_code(tmp_path, capsys):
     X, y, _ = bs.simulate.boolean("M1", rows=60, variables=300, noise=0.3, random_seed=0)
     X.assign(y=y).to_csv(tmp_path / "hard.csv", index=False)
@@ -146,7 +157,7 @@ def test_a_full_disk_leaves_nothing(table, tmp_path, monkeypatch, capsys):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("bayesieve.cli.commands.supervised_fit.save", full)
+    monkeypatch.setattr("bayesieve.cli.commands.results.save", full)
     assert run("boolean", table, "--target", "class", "--cv", 0, "--out", tmp_path / "fit") == 1
     assert "No space left" in capsys.readouterr().err
     assert not any(tmp_path.iterdir())

@@ -1,4 +1,5 @@
 import base64
+import importlib
 import json
 import os
 import re
@@ -7,10 +8,14 @@ import subprocess
 from html import unescape
 from html.parser import HTMLParser
 from itertools import pairwise
+from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
+import fits
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,9 +23,10 @@ from hypothesis import strategies as st
 import bayesieve as bs
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.finding import finding as finding_of
-from bayesieve.cli.report.page import write_report
-from bayesieve.cli.report.trust import trust
+from bayesieve.cli.report.page import Origin, render
+from bayesieve.cli.report.trust import held_out, trust
 from bayesieve.cli.report.words import Names, percent
+from bayesieve.diagnostics.convergence.check import Verdict
 from bayesieve.formulas.formula import quote
 
 AWKWARD = ["<script>", 'a"b', "$x$", "TGF-β", "=1+1"]
@@ -78,12 +84,9 @@ def circuit():
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    def write(trace, target=None, symbols=None, **details):
-        write_report(
-            path := tmp_path_factory.mktemp("report") / "report.html",
-            Answers(trace, target, symbols),
-            **details,
-        )
+    def write(trace, target=None, symbols=None, validation=None, **origin):
+        path = tmp_path_factory.mktemp("report") / "report.html"
+        path.write_text(render(Answers(trace, target, symbols or {}, validation), Origin(**origin)), "utf-8")
         return Page(path)
 
     return write
@@ -128,8 +131,28 @@ def test_the_truth_table_has_the_counts_of_the_data(pages):
 
 def test_held_out_accuracy_stands_beside_the_baseline(pages):
     commonest = planted()[1].value_counts(normalize=True).max()
-    assert f"100% of predictions were right, against {commonest:.0%}" in pages["boolean"].parts["trust"]
-    assert f"100%{commonest:.0%}" in pages["boolean"].parts["validation"].replace(" ", "")
+    parts = pages["boolean"].parts
+    assert f"accuracy was 100.0% ± 0.0% against {commonest:.1%}" in parts["trust"]
+    assert "It predicts better than a guess." in parts["trust"]
+    assert f"100.0% ± 0.0% {commonest:.1%}" in parts["validation"]
+
+
+@pytest.mark.parametrize(
+    ("gains", "status", "title"),
+    [
+        ({"accuracy": 0.045, "log_loss": 0.1}, "warn", "The test can't tell it from a guess."),
+        ({"accuracy": 0.045, "log_loss": 0.3}, "good", "but its accuracy doesn't clearly."),
+        ({"accuracy": 0.0, "log_loss": -0.3}, "warn", "It predicts worse than a guess."),
+        ({"rmse": 0.3, "log_loss": 0.3}, "good", "It predicts better than a guess."),
+        ({"log_loss": 0.3}, "good", "It predicts better than a guess."),
+    ],
+)
+def test_a_held_out_claim_follows_from_the_gain_and_its_error(gains, status, title):
+    rows = ["model", "baseline", "error", "gain", "gain_error"]
+    scores = pd.DataFrame({name: [0.7, 0.6, 0.1, gain, 0.1] for name, gain in gains.items()}, rows)
+    answers = Answers(fits.fit("boolean"), validation=SimpleNamespace(scores=scores, converged=True))
+    check = held_out(answers, SimpleNamespace(kind="clear"))
+    assert check.status == status and check.title.endswith(title)
 
 
 def test_the_probit_says_which_way_each_variable_points(pages):
@@ -239,6 +262,68 @@ def test_chance_edges_among_many_nodes_are_no_finding_but_one_real_edge_is():
     assert finding(planted).kind == "clear"
 
 
+def test_a_dense_network_is_linked_by_the_librarys_bayes_factor(report):
+    rng = np.random.default_rng(1)
+    trace = bs.infer_network(
+        rng.normal(size=(60, 1)) + 0.42 * rng.normal(size=(60, 6)), cuts=1, random_seed=1, precision=0.05
+    )
+    assert finding(trace).kind in ("many", "clear")
+    assert f"(log {bs.bayes_factor(trace).log:.2f} ±" in report(trace).parts["finding"]
+
+
+def test_self_loops_alone_are_no_links():
+    wandering = (np.random.default_rng(0).random((200, 4)) < 0.15).cumsum(axis=0) % 2
+    trace = fit(bs.network_model(wandering, np.zeros(200)))
+    assert bs.edges(trace).query("source == target").probability.min() > 0.99
+    assert finding(trace).kind in ("nothing", "hint")
+
+
+@pytest.mark.parametrize(
+    ("verdict", "headline"),
+    [
+        ({"exhaustive_order": 2}, "The data show nothing that predicts “y”, in sets of up to 2 variables."),
+        ({}, "The search found nothing that predicts “y”."),
+        ({"exhaustive_order": 2, "problems": ("Cut short.",)}, "Provisional: The search stopped before"),
+    ],
+)
+def test_nothing_is_said_only_of_what_was_searched(verdict, headline):
+    X = bits(100, range(9))
+    answers = Answers(fit(bs.boolean_model(X.iloc[:, 1:], X[0])), "y")
+    answers.verdict = Verdict(**verdict)
+    assert finding_of(answers).headline.startswith(headline)
+
+
+def test_a_fit_without_a_bayes_factor_says_why_and_never_that_nothing_matters(tmp_path):
+    X = bits(60, range(5))
+    with bs.boolean_model(X.iloc[:, 1:], X[0]) as model:
+        pm.Potential("belief", -0.5 * model["gamma"][0] * model["gamma"][1])
+    trace, path = fit(model), tmp_path / "report.html"
+    bs.write_report(trace, path)
+    assert re.search("doesn't settle whether.*There is no Bayes factor", Page(path).parts["finding"])
+    bs.write_report(trace, path, model=model)
+    assert re.search("show nothing.*Bayes factor 0", Page(path).parts["finding"])
+
+
+@pytest.mark.parametrize("kind", fits.KINDS)
+def test_one_call_reports_on_any_built_in_model(kind, tmp_path):
+    bs.write_report(fits.fit(kind), tmp_path / "report.html")
+    parts = Page(tmp_path / "report.html").parts
+    assert {"finding", "trust", "inclusion", "credible-sets", "convergence", "methods"} <= set(parts)
+    assert not re.search(r"\b(nan|None\b(?! was)|\.csv)", " ".join(list(parts.values())[1:]))
+
+
+def test_one_call_reports_on_a_likelihood_that_the_report_never_heard_of(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "docs")
+    X = bits(80, list("abcd"))
+    with pm.Model() as model:
+        counts = np.random.default_rng(0).poisson(2 + 6 * X.a)
+        importlib.import_module("poisson").PoissonCells("y", X, bs.Subset("gamma", shape=4), counts)
+    bs.write_report(fit(model), tmp_path / "report.html", target="reads")
+    parts = Page(tmp_path / "report.html").parts
+    assert "a predicts “reads”." in parts["finding"]
+    assert "PoissonCells" in parts["methods"]
+
+
 def test_a_link_without_time_has_no_direction():
     X = bits(60, list("ac"))
     assert re.search("a — b|b — a", finding(fit(bs.network_model(X.assign(b=X.a)))).paragraphs[0])
@@ -252,7 +337,7 @@ def test_no_name_or_label_is_taken_for_an_operator(name, label):
 
 
 def test_a_spoken_rule_can_be_read_in_one_way_only():
-    assert Names({}).spoken("~a & (b <= 0.123456)") == "(NOT a) AND (b ≤ 0.1235)"
+    assert Names({}).spoken("~a & (b <= 0.123456)") == "(NOT a) AND (b ≤ 0.123456)"
 
 
 def test_a_probability_is_never_rounded_to_certainty():
@@ -304,13 +389,13 @@ def test_a_variable_that_shifts_the_rate_without_tipping_it_is_explained():
         for rate in (0.05 + 0.6 * X["a"] + 0.3 * X["b"], 0.03 + 0.3 * X["b"])
     )
     assert "It leaves out b, which can shift" in tipped
-    assert "no rule to give" in shifted and "likeliest rule" not in shifted
+    assert "no rule to give" in shifted and "leading rule" not in shifted
 
 
 def test_series_that_seldom_change_are_not_plainly_trusted():
     steady = bits(20, ["a", "b", "c"]).loc[np.repeat(range(20), 10)]
     answers = Answers(bs.infer_network(steady.reset_index(drop=True), steady.index, random_seed=0))
-    verdict = trust(answers, finding_of(answers), None)
+    verdict = trust(answers, finding_of(answers))
     assert verdict.status == "warn" and "The variables seldom change." in [
         each.title for each in verdict.checks
     ]

@@ -1,0 +1,86 @@
+"""The end of every fit: write each answer that it supports, and show the top of them."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from bayesieve.cli.folder import results_folder, write_csv, write_whole
+from bayesieve.cli.inputs import with_symbols
+from bayesieve.cli.options import Run
+from bayesieve.cli.report.answers import Answers
+from bayesieve.cli.report.evidence import stated_factor
+from bayesieve.cli.report.finding import finding
+from bayesieve.cli.report.page import Origin, render
+from bayesieve.cli.report.trust import held_out
+from bayesieve.cli.report.variables import CONSTANT_RULES
+from bayesieve.cli.terminal import show, show_edges, show_table, show_verdict, tell, working
+from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.answers.network import best_network, to_networkx
+from bayesieve.kernels.runtime.clock import allowed_threads, allowing
+from bayesieve.workflows.storage import save
+
+SHOWN_RULES = 3
+NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def publish(
+    answers: Answers, origin: Origin, out: Path, run: Run, more: Callable[[Path], None] | None = None
+) -> bool:
+    """Return whether the fit converged. ``more`` adds the command's own files to the folder."""
+    with working("Summarising", disposable=True), allowing(run.jobs or allowed_threads(), run.max_seconds):
+        page, tables = render(answers, origin), _tables(answers)
+    with working("Writing"), results_folder(out, run.overwrite) as folder:
+        for name, table in tables.items():
+            write_csv(folder / f"{name}.csv", table)
+        save(answers.trace, folder / "trace.nc")
+        write_whole(folder / "report.html", page)
+        if "edges" in tables:
+            _export(answers, folder)
+        if more is not None:
+            more(folder)
+    _show(answers, tables)
+    return show_verdict(answers.verdict, out)
+
+
+def _tables(answers: Answers) -> dict[str, pd.DataFrame]:
+    tables = {"rules": answers.rules, "coefficients": answers.coefficients}
+    if answers.inclusion is not None:
+        tables["inclusion"] = included = answers.inclusion.reset_index()
+        if answers.symbols:
+            included["symbol"] = included["variable"].map(answers.symbols).fillna("")
+    if answers.edges is not None:
+        tables["edges"] = with_symbols(answers.edges, dict(answers.symbols))
+    if answers.validation is not None:
+        tables["cross_validation"] = answers.validation.scores.reset_index(names="predictor")
+    return {name: table for name, table in tables.items() if table is not None}
+
+
+def _export(answers: Answers, folder: Path) -> None:
+    import networkx as nx
+
+    graph = to_networkx(answers.trace)
+    if any(NOT_IN_XML.search(str(node)) for node in graph):  # backslashes are doubled, so no two names merge
+        graph = nx.relabel_nodes(graph, lambda node: repr(str(node))[1:-1])
+    nx.write_graphml(graph, folder / "network.graphml")
+    try:
+        best_network(answers.trace).write(folder / "network.bnet")
+    except InputError as error:
+        tell(f"There is no network.bnet. {error}")
+
+
+def _show(answers: Answers, tables: dict[str, pd.DataFrame]) -> None:
+    found = finding(answers)
+    show(f"{found.headline}\n{stated_factor(answers)}\n")
+    if "inclusion" in tables:
+        show_table(tables["inclusion"])
+    if "edges" in tables:
+        show_edges(tables["edges"])
+    if found.has_signal and "outcome" in tables.get("rules", ()):
+        best = tables["rules"].groupby("outcome", sort=False).head(SHOWN_RULES)
+        show_table(best[["outcome", "probability", "rule"]])
+        if best["rule"].iloc[0] in CONSTANT_RULES:
+            show("True or False alone: the rate stays on one side of a half. The report has the rates.\n")
+    if answers.validation is not None:
+        show(f"{answers.validation}\n{held_out(answers, found).title}\n")

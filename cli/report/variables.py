@@ -1,0 +1,195 @@
+"""The finding of a fit that selects variables for an outcome."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesieve.cli.report.answers import LIKELY, SURE, Answers
+from bayesieve.cli.report.evidence import HINT, Finding, odds_ratio, strength, undecided
+from bayesieve.cli.report.words import chance, counted, joined
+
+ALIKE = 0.9  # the correlation from which the members of a set are called interchangeable
+LONGEST_HEADLINE_NAMES = 70
+LONGEST_SPOKEN_RULE = 160
+MOST_SPOKEN = 3  # rules, sets or leading variables
+CONSTANT_RULES = {"True", "False"}
+
+
+class Variables:
+    """The variables that were neither forced in nor ruled out, and what the data say of them."""
+
+    def __init__(self, answers: Answers) -> None:
+        assert answers.inclusion is not None
+        self.answers, self.names, self.outcome = answers, answers.names, answers.outcome
+        table = answers.inclusion[answers.inclusion["prior"] != 0].drop(answers.forced)
+        self.candidates = table["probability"]
+        by_prior = odds_ratio(answers, table) < HINT
+        self.sure = table.index[(self.candidates >= SURE) & ~by_prior].tolist()
+        named = {*table.index[self.candidates >= SURE]}
+        sets = answers.credible_sets.to_dict("records")
+        self.groups = [each for each in sets if not named & set(each["variables"])]
+        self.sizes = answers.fit.indicators.sum(axis=2, dtype=np.int32).ravel() - len(answers.forced)
+        self.searched = counted(len(self.candidates), "candidate variable")
+        prior = answers.fit.record.prior
+        self.largest = min(len(self.candidates), np.inf if prior is None else len(prior.log_size) - 1)
+
+    @property
+    def reach(self) -> int:
+        """Every set of up to so many candidates was scored."""
+        verdict = self.answers.verdict
+        return int(self.largest if verdict.exact else min(verdict.exhaustive_order or 0, self.largest))
+
+    def finding(self) -> Finding:
+        evidence, singled_out = strength(self.answers), bool(self.sure or self.groups)
+        if not self.largest:
+            found = Finding("nothing", "The settings left no variable to choose.", [])
+        elif evidence == "strong" or (evidence == "unknown" and self.sure):
+            found = self._clear() if singled_out else self._many()
+        elif evidence == "unknown":
+            found = undecided(self.answers, f"anything predicts {self.outcome}")
+        else:
+            found = self._hint() if evidence == "hint" or self.sure else self._nothing()
+        if given := self.answers.given:
+            found.paragraphs.append(
+                f"{self.names.joined(given)} {'was' if len(given) == 1 else 'were'} put in every model by "
+                "your choice, which is no evidence. The finding is about what the other variables add."
+            )
+        return found
+
+    def _nothing(self) -> Finding:
+        about, nothing = self.answers.about, f"nothing{' more' * bool(self.answers.given)}"
+        headline = f"The data show {nothing} that predicts {self.outcome}"
+        if self.reach == len(self.candidates):
+            scope = f"Every set of the {self.searched} was weighed."
+        elif self.reach:
+            headline += f", in sets of up to {counted(self.reach, 'variable')}"
+            scope = (
+                f"Of the {self.searched}, every set of up to {self.reach} was weighed. Larger sets were "
+                f"{'only sampled' if self.reach < self.largest else 'not allowed'}, so one may be missed."
+            )
+        else:
+            headline = f"The search found {nothing} that predicts {self.outcome}"
+            scope = f"Sets of the {self.searched} were sampled, not all tried, so one may be missed."
+        paragraphs = [
+            f"{scope} {about.blind_spot} Don't read much into the order of the variables below.",
+            f"This doesn't prove that there is no effect: {counted(about.count, about.unit)} can hide a "
+            "weak one. More of them, or fewer candidates chosen beforehand, would give a sharper answer.",
+        ]
+        return Finding("nothing", f"{headline}.", paragraphs)
+
+    def _hint(self) -> Finding:
+        paragraphs = [
+            f"The evidence for a signal among the {self.searched} falls short of strong. {self._leaders()} "
+            "Take this as a lead to test on new samples."
+        ]
+        return Finding("hint", f"The data only hint at something that predicts {self.outcome}.", paragraphs)
+
+    def _many(self) -> Finding:
+        headline = f"Something predicts {self.outcome}, but the data can't single out which variables."
+        if (best := self.candidates.iloc[0]) >= LIKELY:
+            name = self.names(self.candidates.index[0])
+            headline = f"{name} is the likeliest predictor of {self.outcome}, at {chance(best)}."
+        paragraphs = [
+            f"There is strong evidence of a signal among the {self.searched}. The model holds about "
+            f"{max(1, round(self.sizes.mean()))} at a time, but the data make no one of them sure.",
+            f"{self._leaders()} A low probability here doesn't mean that a variable is unrelated: "
+            "others may stand in for it.",
+        ]
+        return Finding("many", headline, paragraphs)
+
+    def _clear(self) -> Finding:
+        sentences = []
+        if sure := self.sure:
+            least = chance(self.candidates.loc[sure].min())
+            each = f"is needed, with a probability of {least}"
+            if len(sure) > 1:
+                each = f"are needed, each with a probability of {least}{' or more' * ('over' not in least)}"
+            among = f"Of the {self.searched}, " if len(self.candidates) > 1 else ""
+            sentences.append(f"{among}{self.names.joined(sure, most=12)} {each}.")
+        sentences += [
+            f"One of {self.names.joined(group['variables'])} is needed ({chance(group['probability'])}): "
+            "they stand in for each other, and the data don't settle which it is."
+            for group in self.groups[:MOST_SPOKEN]
+        ]
+        if (more := len(self.groups) - MOST_SPOKEN) > 0:
+            sentences.append(f"The same holds for {counted(more, 'more set')}, under Credible sets.")
+        paragraphs = [" ".join([*sentences, self._remainder()]), *self._rules(), *self._directions()]
+        return Finding("clear" if sure else "many", self._clear_headline(), paragraphs)
+
+    def _clear_headline(self) -> str:
+        parts = [*map(self.names, self.sure)]
+        for group in self.groups:
+            alike = "interchangeable" if group["least_correlation"] >= ALIKE else "correlated"
+            parts.append(f"{'one' if parts else 'One'} of {group['size']} {alike} variables")
+        if len(parts) == 1:
+            return f"{parts[0]} {'helps to predict' if self._holds_more() else 'predicts'} {self.outcome}."
+        if len(self.groups) > 1 or len(parts) > 6 or len("".join(parts)) > LONGEST_HEADLINE_NAMES:
+            parts = [counted(len(parts), "separate signal" if self.groups else "variable")]
+        return f"{joined(parts)} {'help to' if self._holds_more() else 'together'} predict {self.outcome}."
+
+    def _holds_more(self) -> bool:
+        return bool(np.mean(self.sizes > len(self.sure) + len(self.groups)) >= SURE)
+
+    def _remainder(self) -> str:
+        """What the data say of all other variables."""
+        named = [*self.sure, *(name for group in self.groups for name in group["variables"])]
+        others = self.candidates.drop(named, errors="ignore")
+        if others.empty:
+            return ""
+        best = f"{self.names(others.index[0])} ({chance(others.iloc[0])})"
+        if self._holds_more():
+            return f"The model probably holds more variables; the likeliest is {best}."
+        if others.iloc[0] >= LIKELY:
+            return f"{best} may be needed too."
+        return f"No other candidate has a probability above {max(np.ceil(100 * others.iloc[0]), 1):.0f}%."
+
+    def _rules(self) -> Iterator[str]:
+        """The leading rule of each class, if it can be said in a sentence."""
+        if self.answers.rules is None or "outcome" not in self.answers.rules:
+            return
+        best = self.answers.rules.drop_duplicates("outcome")
+        if set(best["rule"]) <= CONSTANT_RULES:
+            yield (
+                "The rates shift, but don't clearly cross one half, so there is no rule to give. The truth "
+                "table has the rates."
+            )
+        spoken = [(row, self.names.spoken(row["rule"])) for row in best.to_dict("records")]
+        said = [
+            (row, text)
+            for row, text in spoken
+            if row["rule"] not in CONSTANT_RULES and len(text) <= LONGEST_SPOKEN_RULE
+        ][:MOST_SPOKEN]
+        if not said:
+            return
+        text = " ".join(
+            f"By the leading rule, {self.outcome} is usually {row['outcome']} when {rule}. The probability "
+            f"that this holds in every state seen is {chance(row['probability'])}"
+            f"{', so take it as a summary' * (row['probability'] < LIKELY)}."
+            for row, rule in said
+        )
+        used = {part for rule in best["rule"] for kind, part in self.names.tokens(rule) if kind == "name"}
+        if idle := [name for name in self.sure if self.names(name) not in used]:
+            text += f" It leaves out {self.names.joined(idle)}, which can shift the rates all the same."
+        if not any(sign in "".join(best["rule"]) for sign in ("<", ">", "=", " in [")):
+            text += " A name alone stands for a value of 1."
+        yield text + " XOR means one or the other, but not both." * (" XOR " in text)
+
+    def _directions(self) -> Iterator[str]:
+        """Which way each sure variable points, where an effect has one direction."""
+        rising, table = self.answers.about.rising, self.answers.coefficients
+        if table is None or not rising:
+            return
+        numeric = [name for name in self.sure if name not in self.answers.inputs.categories]
+        effects = table[table["variable"].isin(numeric)]
+        ways = [
+            f"a {way} value of {self.names.joined(effects['variable'][clear], 'or')}"
+            for way, clear in (("higher", effects["low"] > 0), ("lower", effects["high"] < 0))
+            if clear.any()
+        ]
+        if ways:
+            yield f"All else being equal, {' or '.join(ways)} points to {rising}."
+
+    def _leaders(self) -> str:
+        top = self.candidates.head(MOST_SPOKEN)
+        listed = joined(f"{self.names(name)} ({chance(share)})" for name, share in top.items())
+        return f"The likeliest {'is' if len(top) == 1 else 'are'} {listed}."
