@@ -10,8 +10,11 @@ from typing import Any
 
 import lazy_loader
 
+from bayesieve.kernels.runtime.folders import ensure_pytensor_folder
+
 __version__ = "0.1.0"
 
+ensure_pytensor_folder()
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 _MODULES = {"papers": "bayesieve.models.papers", "simulate": "bayesieve.data.simulate"}
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 
 from bayesieve.diagnostics.answers.inclusion import frequencies
+from bayesieve.diagnostics.convergence import mixing
 from bayesieve.diagnostics.fit import Fit
 
 DEFAULT_PRECISION = 0.02
@@ -21,7 +21,6 @@ LEAST_DRAWS = 20
 GAP_IN_ERRORS = 4  # chains may differ by this many times the error that the precision allows each one
 LEAST_GAP = 0.05
 LARGEST_SHARE_AT_LIMIT = 0.1
-LARGEST_PARAMETER = 200  # elements; a longer variable of the user's is theirs to check
 
 
 class ConvergenceWarning(UserWarning):
@@ -41,11 +40,16 @@ class Verdict:
     mcse, chain_gap
         The largest Monte Carlo error of a probability, and the largest difference in one between chains.
     rhat, ess
-        The worst over the log posterior, the size, the indicators that moved and the other parameters.
+        The worst over the log posterior, the size, the indicators that moved, the coefficients and the
+        other parameters.
     exact
         Whether the posterior was enumerated.
     exhaustive_order
-        The size up to which every subset was scored, if the sampler said.
+        The size up to which every subset was searched on all rows, if the sampler said.
+    subsample_order, subsample_rows
+        A larger size up to which every subset was searched on a part of the rows, and the fewest of those.
+    needs_draws
+        Whether more draws could cure any of the problems.
     advice
         What to do about the problems.
     """
@@ -59,6 +63,9 @@ class Verdict:
     exact: bool = False
     exhaustive_order: int | None = None
     advice: str = "sample for longer, by a larger `max_seconds` in bs.sample (or --max-seconds)"
+    subsample_order: int | None = None
+    subsample_rows: int | None = None
+    needs_draws: bool = False
 
     @property
     def converged(self) -> bool:
@@ -82,9 +89,10 @@ class Verdict:
         if self.problems:
             lines.append(f"Next: {self.advice}.")
         if self.exhaustive_order and not self.exact:
-            lines.append(
-                f"Every set of up to {self.exhaustive_order} variables was scored; larger ones were sampled."
-            )
+            searched = f"Every set of up to {self.exhaustive_order} variables was scored"
+            if self.subsample_order:
+                searched += f", and of up to {self.subsample_order} on {self.subsample_rows:,} of the rows"
+            lines.append(f"{searched}; larger ones were sampled.")
         return [*lines, *self.cautions]
 
     def __repr__(self) -> str:
@@ -99,8 +107,9 @@ class Verdict:
 def check(trace: xr.DataTree, var_name: str | None = None, *, precision: float | None = None) -> Verdict:
     """Judge a fit by ArviZ's R-hat, ESS and MCSE, and by the agreement of its chains.
 
-    It looks at the log posterior, the model's size, the indicators that moved and the model's other
-    parameters. Indicators that are nearly constant raise no alarm.
+    It looks at the log posterior, the model's size, the indicators that moved, the coefficients and the
+    model's other parameters. Indicators that are nearly constant raise no alarm. A fit also fails if NUTS
+    diverged, if the time ended its search for good sets, or if its chains stood still without good cause.
 
     Parameters
     ----------
@@ -114,26 +123,40 @@ def check(trace: xr.DataTree, var_name: str | None = None, *, precision: float |
     """
     fit = Fit(trace, var_name)
     precision = precision or fit.posterior.attrs.get("precision", DEFAULT_PRECISION)
-    order, at_limit = fit.statistic("exhaustive_order"), fit.statistic("at_limit")
+    at_limit = fit.statistic("at_limit")
     cautions = tuple(_cautions(fit, 0.0 if at_limit is None else at_limit.mean()))
     if fit.constant("exact") is not None:
         return Verdict(cautions=cautions, exact=True)
-    verdict = judge(fit.indicators, dict(_series(fit)), fit.index, precision)
-    exhaustive_order = None if order is None else int(order.min())
-    if fit.statistic("published") is not None:
-        verdict = replace(verdict, advice="use the default moves, which mix far better")
+    verdict, obstacles = (
+        judge(fit.indicators, dict(_series(fit)), fit.index, precision),
+        dict(_obstacles(fit)),
+    )
+    if _fact(fit, "published"):
+        advice = "use the default moves, which mix far better"
+    elif obstacles:
+        advice = "; ".join(obstacles.values())
     elif "precision" not in fit.posterior.attrs:
-        verdict = replace(verdict, advice="take more draws, or let bs.sample run until they are enough")
-    return replace(verdict, cautions=cautions, exhaustive_order=exhaustive_order)
+        advice = "take more draws, or let bs.sample run until they are enough"
+    else:
+        advice = verdict.advice
+    return replace(
+        verdict,
+        problems=(*obstacles, *verdict.problems),
+        cautions=cautions,
+        advice=advice,
+        exhaustive_order=_fact(fit, "exhaustive_order"),
+        subsample_order=_fact(fit, "subsample_order"),
+        subsample_rows=_fact(fit, "subsample_rows"),
+    )
 
 
 def judge(
     indicators: NDArray[np.int8], series: Mapping[str, NDArray], labels: pd.Index | None, precision: float
 ) -> Verdict:
-    """The verdict on indicators ``[chain, draw, ...]`` and on other series ``[chain, draw]``, by name."""
+    """The verdict on indicators ``[chain, draw, ...]`` and on other arrays of that form, by name."""
     if indicators.shape[1] < LEAST_DRAWS:
         problem = f"{indicators.shape[1]} draws a chain are too few to judge."
-        return Verdict((problem,), mcse=np.nan, chain_gap=np.nan, rhat=np.nan, ess=np.nan)
+        return Verdict((problem,), mcse=np.nan, chain_gap=np.nan, rhat=np.nan, ess=np.nan, needs_draws=True)
     found, problems = frequencies(indicators), []
     gaps = np.ptp(found.by_chain, axis=0)
     if gaps.max() > max(LEAST_GAP, GAP_IN_ERRORS * precision * np.sqrt(len(indicators))):
@@ -148,28 +171,24 @@ def judge(
             f"{found.mcse.max():.3f}, above {precision:g}."
         )
     flat = indicators.reshape(*indicators.shape[:2], -1)
-    # Rounded, so that equal states have equal ranks whatever the order of their sums.
-    series = {name: values.round(7) for name, values in series.items() if np.ptp(values) > 1e-7}
-    rhats = {name: _rhat(values, "z_scale") for name, values in series.items()}
-    rhats |= {_label(labels, place): _rhat(flat[:, :, place], "split") for place in found.watched}
-    sizes = {
-        name: float(array_stats.ess(values.astype(float), method="mean")) for name, values in series.items()
-    }
+    series = mixing.slowest(series)
+    rhats = {name: mixing.rhat(values, "z_scale") for name, values in series.items()}
+    rhats |= {_label(labels, place): mixing.rhat(flat[:, :, place], "split") for place in found.watched}
+    sizes = {name: mixing.effective_draws(values) for name, values in series.items()}
     rhat, ess = max(rhats.values(), default=1.0), min(sizes.values(), default=float(flat[..., 0].size))
     if rhat > LARGEST_RHAT:
         problems.append(f"R-hat is {rhat:.2f} for {max(rhats, key=rhats.__getitem__)}, above {LARGEST_RHAT}.")
     if ess < LEAST_ESS:
         problems.append(f"There are only {ess:.0f} effective draws of {min(sizes, key=sizes.__getitem__)}.")
-    return Verdict(tuple(problems), (), float(found.mcse.max()), float(gaps.max()), rhat, ess)
+    figures = float(found.mcse.max()), float(gaps.max()), rhat, ess
+    return Verdict(tuple(problems), (), *figures, needs_draws=bool(problems))
 
 
-def _rhat(values: NDArray, method: str) -> float:
-    """Chains that each stand still, but apart, give infinity."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        halves = values if len(values) > 1 else values[:, : values.shape[1] // 2 * 2].reshape(2, -1)
-        return float(
-            np.nan_to_num(array_stats.rhat(halves.astype(float), method=method), nan=1.0, posinf=np.inf)
-        )
+def summaries(indicators: NDArray[np.int8], log_posterior: NDArray | None) -> dict[str, NDArray]:
+    """The series that every sampler is judged by."""
+    series = {"the model's size": indicators.reshape(*indicators.shape[:2], -1).sum(axis=2, dtype=np.int32)}
+    # Rounded, so that equal states have equal ranks whatever the order of their sums.
+    return series if log_posterior is None else series | {"the log posterior": log_posterior.round(7)}
 
 
 def _label(labels: pd.Index | None, place: np.integer) -> str:
@@ -177,17 +196,67 @@ def _label(labels: pd.Index | None, place: np.integer) -> str:
     return " -> ".join(map(repr, label)) if isinstance(labels, pd.MultiIndex) else repr(label)
 
 
+def _fact(fit: Fit, name: str) -> int | None:
+    values = fit.statistic(name)
+    return None if values is None else int(values.min())
+
+
 def _series(fit: Fit) -> Iterator[tuple[str, NDArray]]:
-    if (log_posterior := fit.statistic("lp")) is not None:
-        yield "the log posterior", log_posterior
-    size = fit.statistic("size")
-    flat = fit.indicators.reshape(*fit.indicators.shape[:2], -1)
-    yield "the model's size", flat.sum(axis=2, dtype=np.int32) if size is None else size
-    for name, variable in fit.posterior.items():
-        is_parameter = variable.dtype.kind == "f" and name not in fit.latent_names
-        if is_parameter and np.prod(variable.shape[2:]) <= LARGEST_PARAMETER:
-            for place in np.ndindex(variable.shape[2:]):
-                yield f"{name}{list(place) or ''}", variable.values[:, :, *place]
+    yield from summaries(fit.indicators, fit.statistic("lp")).items()
+    for record in fit._records.values():
+        values = {field: fit.posterior[name].values for field, name in record.random.items()}
+        yield from record.family.watched(fit.indicators, values).items()
+    yield from _parameters(fit).items()
+
+
+def _parameters(fit: Fit) -> dict[str, NDArray]:
+    """The model's other variables. Other indicators get a verdict of their own."""
+    return {
+        str(name): variable.values
+        for name, variable in fit.posterior.items()
+        if variable.dtype.kind in "biuf" and variable.dims[:2] == ("chain", "draw")
+        if name not in (fit.indicators_name, *fit.latent_names) and f"{name}_size" not in fit.statistics
+    }
+
+
+def _obstacles(fit: Fit) -> Iterator[tuple[str, str]]:
+    """The problems that more draws won't cure, each with what would."""
+    if _fact(fit, "cut_short"):
+        yield (
+            "The time ran out before the search for good sets was done, so all chains may have missed one.",
+            "allow a larger `max_seconds` in bs.sample (or --max-seconds)",
+        )
+    if "diverging" in fit.statistics and (count := int(fit.statistics["diverging"].sum())):
+        yield (
+            f"NUTS diverged {count} times on the other parameters.",
+            "raise `target_accept`, or reparametrise",
+        )
+    if fit.indicators.shape[1] >= LEAST_DRAWS and mixing.hardly_moved(fit.indicators):
+        stood = "The chains hardly ever changed their set"
+        if len(fit.indicators) == 1 or _fact(fit, "published") or fit.statistic("lp") is None:
+            yield f"{stood}, and did not start apart, so their agreement proves nothing.", "run four chains"
+        elif _fact(fit, "withstood_challenge") == 0:
+            yield (
+                f"{stood}, yet one that was given other variables did not return to it.",
+                "fit a simpler model, with fewer classes or a narrower prior on the coefficients",
+            )
+        elif not _fact(fit, "withstood_challenge") and _may_be_held_back(fit):
+            yield (
+                f"{stood}. Other parameters may be holding them there, so their agreement proves nothing.",
+                "fit the model without free parameters of your own by bs.sample, which tests for that",
+            )
+
+
+def _may_be_held_back(fit: Fit) -> bool:
+    """Whether a variable was kept out given values that had adapted to its absence.
+
+    With all parameters summed out, each refusal of a move says that the other set is far less probable.
+    """
+    is_conditional = (
+        any(each.family.latent for each in fit._records.values()) if fit._records else _parameters(fit)
+    )
+    prior, is_out = fit.constant("prior"), fit.indicators[0, 0] == 0
+    return bool(is_conditional and (is_out if prior is None else is_out & (prior != 0)).any())
 
 
 def _cautions(fit: Fit, share_at_limit: float) -> Iterator[str]:
@@ -198,5 +267,3 @@ def _cautions(fit: Fit, share_at_limit: float) -> Iterator[str]:
         yield "The published moves take small steps, so all chains can miss one mode. Try the default."
     if len(fit.indicators) == 1:
         yield "There is one chain, so a mode that it never found would go unnoticed. Run four."
-    if "diverging" in fit.statistics and (count := int(fit.statistics["diverging"].sum())):
-        yield f"NUTS diverged {count} times on the other parameters. Raise `target_accept`, or reparametrise."

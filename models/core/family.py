@@ -27,7 +27,8 @@ class Screened(NamedTuple):
 
     sets: NDArray[np.int64]  # [set, position], padded with -1, without the forced variables
     order: int  # every subset up to this size was scored
-    cut_short: bool = False  # the time ran out before the search was done
+    subsample_order: int = 0  # a larger size, up to which that was done on a part of the rows
+    subsample_rows: int = 0  # the fewest of those rows
 
 
 class Family(ABC):

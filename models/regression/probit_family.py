@@ -1,6 +1,7 @@
 """The multinomial probit given its utilities, where it is a Gaussian linear model."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -152,6 +153,18 @@ class ProbitFamily(Supervised):
             coefficients -= coefficients.mean(axis=1, keepdims=True)
         parts = self.design.unscale(coefficients, np.flatnonzero(indicators))
         return dict(zip(("intercept", "covariates", "coefficients"), parts, strict=True))
+
+    def watched(self, indicators: NDArray, values: Mapping[str, NDArray]) -> dict[str, NDArray]:
+        """The slope of the utilities on each probable variable, from which its coefficients are drawn."""
+        series, rows = {}, len(self.X.rows)
+        for variable in np.flatnonzero(indicators.mean(axis=(0, 1)) > 0.1):
+            slopes = self.design.columns[variable, :rows] @ values["utility"]
+            slopes = np.where(
+                indicators[:, :, variable, None], slopes - slopes.mean(axis=2, keepdims=True), np.nan
+            )
+            for place, label in list(enumerate(self.predicted))[len(self.predicted) == 2 :]:
+                series[f"the effect of {self.names[variable]!r} on class {label!r}"] = slopes[:, :, place]
+        return series
 
     def predict(self, indicators: NDArray, rows: Any) -> NDArray[np.float64]:
         """Exact class probabilities given the utilities, with the coefficients summed out."""

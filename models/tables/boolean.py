@@ -173,7 +173,8 @@ class BooleanFamily(TableFamily):
                 f"screen_order={self.screen_order} means {count:,} sets of {order + 1} inputs, which is too "
                 f"much to search. The most for this table is {order}."
             )
-        return Screened(*screen(search, log_posteriors, largest, self.screen_order))
+        sets, reach = screen(search, log_posteriors, largest, self.screen_order)
+        return Screened(sets, *reach)
 
     def logp(self, value: TensorVariable, indicators: TensorVariable, **random: TensorVariable) -> Any:
         alphas = pt.flatten(random["alpha"] if random else pt.as_tensor(np.ravel(self.alpha)))

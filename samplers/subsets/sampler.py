@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from bayesieve.kernels.runtime.clock import Pace, out_of_time, scores_in_time
 from bayesieve.kernels.runtime.compiled import kernel
 from bayesieve.kernels.runtime.scorer import addresses
 from bayesieve.models.core.family import Screened
@@ -11,8 +12,8 @@ from bayesieve.samplers.chain import Chain, Draws, Sampler, Target
 from bayesieve.samplers.subsets.enumeration import (
     enumerate_subsets,
     enumeration_cost,
-    log_posteriors,
     plain_screen,
+    set_scorer,
     stack_sets,
     subset_count,
     subset_prior,
@@ -47,30 +48,38 @@ class SubsetSampler(Sampler):
             return
         screened = _screen(target)
         self.facts["exhaustive_order"] = screened.order
+        if screened.subsample_order > screened.order:
+            self.facts |= {
+                "subsample_order": screened.subsample_order,
+                "subsample_rows": screened.subsample_rows,
+            }
         sets = stack_sets([sets, screened.sets, target.beliefs.groups])
         self.proposals = _proposals(target, sets)
-        if target.families and screened.order < len(prior.log_size) - 1:
-            self.proposals = _proposals(target, stack_sets([self.proposals.sets, *self._search(target)]))
+        if target.families and screened.order < len(prior.log_size) - 1 and not out_of_time():
+            wider = _proposals(target, stack_sets([self.proposals.sets, *self._search(target)]))
+            self.proposals = self.proposals if out_of_time() else wider
+        if out_of_time():
+            self.facts["cut_short"] = 1
 
     def chain(
         self, target: Target, rng: np.random.Generator, start: NDArray[np.int8], index: int | None
     ) -> Chain:
         chain = SubsetChain(target, self.proposals, rng, start)
         if index is not None and not self.published:
-            chain.anneal(np.zeros(4))  # a draw from the prior, more or less
-            chain.anneal(ANNEALING[::2])
+            chain.anneal_in_time(np.append(np.zeros(4), ANNEALING[::2]))  # from the prior, more or less
         return chain
 
     def _search(self, target: Target) -> list[NDArray[np.int64]]:
         """Anneal again and again, until several runs end in the best mode. Return the subsets visited."""
-        prior, scores = subset_prior(target), log_posteriors(target, self.proposals.sets)
+        prior, scores = subset_prior(target), scores_in_time(set_scorer(target), self.proposals.sets)
         if scores.max() == -np.inf:
             return []
         start, best = prior.start(), self.proposals.sets[scores.argmax()]
         start[best[best >= 0]] = 1
         chain, visited, peaks = SubsetChain(target, self.proposals, np.random.default_rng(0), start), [], []
         for _ in range(MOST_SEARCHES):
-            draws = chain.anneal(ANNEALING, SEARCH_THIN)
+            if (draws := chain.anneal_in_time(ANNEALING, SEARCH_THIN)) is None:
+                break
             visited.append(_as_sets(draws.indicators[ANNEALING > 0.5] > prior.start()))
             peaks.append(draws.log_posterior.max())
             if np.sum(np.array(peaks) > max(peaks) - 1) >= AGREEING_SEARCHES:
@@ -100,6 +109,18 @@ class SubsetChain(Chain):
         run(self.walk, self.proposals, MOVES_PER_DRAW * thin, heats.copy(), indicators, scores, self.rng)
         return Draws(indicators, scores, {})
 
+    def anneal_in_time(self, heats: NDArray[np.float64], thin: int = 1) -> Draws | None:
+        """The same, but None if the time runs out first."""
+        pace, done, parts = Pace(), 0, []
+        while done < len(heats):
+            if out_of_time():
+                return None
+            with pace.slice(len(heats) - done) as count:
+                parts.append(self.anneal(heats[done : done + count], thin)[:2])
+            done += count
+        indicators, scores = map(np.concatenate, zip(*parts, strict=True))
+        return Draws(indicators, scores, {})
+
     def retarget(self, target: Target, indicators: NDArray[np.int8]) -> None:
         if target.families != self.families:
             self.families, self.scorers = target.families, [family.scorer() for family in target.families]
@@ -118,7 +139,10 @@ def _screen(target: Target) -> Screened:
         return Screened(np.empty((0, 0), np.int64), 0)
     if len(found) < len(screens):
         found.append(plain_screen(target))
-    return Screened(stack_sets([screen.sets for screen in found]), min(screen.order for screen in found))
+    furthest = min(max(screen.order, screen.subsample_order) for screen in found)
+    rows = min((screen.subsample_rows for screen in found if screen.subsample_rows), default=0)
+    order = min(screen.order for screen in found)
+    return Screened(stack_sets([screen.sets for screen in found]), order, furthest, rows)
 
 
 def _proposals(target: Target, sets: NDArray[np.int64]) -> Proposals:
@@ -126,7 +150,8 @@ def _proposals(target: Target, sets: NDArray[np.int64]) -> Proposals:
     keys = np.empty(len(sets), np.uint64)
     _fill_keys(sets, keys)
     keys, first = np.unique(keys, return_index=True)
-    scores = np.maximum(log_posteriors(target, sets[first]), -1e300)
+    scores, as_given = np.empty(len(keys)), np.argsort(first)  # a screen gives its best first
+    scores[as_given] = np.maximum(scores_in_time(set_scorer(target), sets[first[as_given]]), -1e300)
     scores[keys == EMPTY_KEY] = np.maximum(scores[keys == EMPTY_KEY], scores.max() - 10)  # a way out of it
     kept = np.sort(np.argsort(-scores, kind="stable")[:MOST_SETS])
     keys, sets, scores = keys[kept], sets[first[kept]], scores[kept]

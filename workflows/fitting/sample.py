@@ -1,10 +1,11 @@
 """From a model to a trace that can be trusted: `sample` and `exact`."""
 
-import dataclasses
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -13,23 +14,22 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import Progress as ProgressBar
 
-from bayesieve.data.errors import InputError
+from bayesieve.data.errors import InputError, listing
 from bayesieve.diagnostics.answers.inclusion import probabilities
-from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION, ConvergenceWarning, check
+from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION, ConvergenceWarning, Verdict, check
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.kernels.runtime.clock import working_clock
 from bayesieve.samplers.pymc.blocks import Block, find_blocks, likelihood_of, other_terms
 from bayesieve.samplers.pymc.conditional import Conditional
 from bayesieve.workflows.fitting.chains import Budget, Progress
 from bayesieve.workflows.fitting.pymc_rounds import run_pymc, sample_prior
-from bayesieve.workflows.fitting.solve import solve
+from bayesieve.workflows.fitting.solve import Solution, solve
 from bayesieve.workflows.fitting.traces import as_trace, set_constant
 
 DEFAULT_MAX_SECONDS = 300.0
 
 
 def sample(
-    model: pm.Model | None = None,
+    model: pm.Model | int | None = None,
     *,
     precision: float = DEFAULT_PRECISION,
     max_seconds: float = DEFAULT_MAX_SECONDS,
@@ -39,16 +39,22 @@ def sample(
     moves: str = "default",
     exact: bool | None = None,
     progressbar: bool = False,
+    draws: int | None = None,
+    tune: int | None = None,
+    target_accept: float | None = None,
+    **unknown: Any,
 ) -> xr.DataTree:
     """Sample until every inclusion probability is known to a precision, and the chains agree.
 
-    It enumerates when that is cheaper. If the time runs out first, or at Ctrl-C, it returns what was
-    drawn, with a `ConvergenceWarning`; otherwise the seed fixes the result, whatever ``cores`` is.
+    It enumerates when that is cheaper, and otherwise stops when `check` is content. Whenever that isn't so of
+    the result, as when the time runs out or at Ctrl-C, it gives a `ConvergenceWarning`. The seed fixes the
+    result, whatever ``cores`` is, unless the time cut a part of the work short.
 
     Parameters
     ----------
     model
-        Any PyMC model with bayesieve indicators; by default, the one in context.
+        Any PyMC model with bayesieve indicators; by default, the one in context. A number here is ``draws``,
+        as in `pm.sample`.
     precision
         The Monte Carlo standard error that each probability must be under.
     max_seconds
@@ -63,6 +69,14 @@ def sample(
         True always enumerates, as `exact` does; False never does.
     progressbar
         Show one on stderr.
+    draws
+        Make so many draws a chain, and stop whatever the verdict. By default there are as many as needed.
+    tune
+        The draws a chain that are spent on tuning. By default the steps decide.
+    target_accept
+        For NUTS, if the model has parameters that need it. By default 0.8, and 0.99 if that diverges.
+    **unknown
+        Refused. `pm.sample` takes PyMC's other arguments, and runs the same steps.
 
     Returns
     -------
@@ -76,6 +90,9 @@ def sample(
     >>> sorted(bs.inclusion(trace).index[:2])
     [0, 1]
     """
+    if isinstance(model, int) and draws is None:
+        model, draws = None, model
+    _check_pymc_arguments(draws, tune, target_accept, unknown)
     model = pm.modelcontext(model)
     if not (0 < precision < 1 and max_seconds > 0 and chains >= 1 and (cores is None or cores >= 1)):
         raise InputError(
@@ -88,18 +105,19 @@ def sample(
     rng = np.random.default_rng(random_seed)
     with _progress(progressbar) as report:
         budget = Budget(precision, max_seconds, chains, cores or available_cores(), report)
+        budget.fixed_draws, budget.tuning_draws = draws, tune
         if _is_one_block(model, blocks):
             trace = _sample_block(model, blocks[0], moves, exact, budget, rng)
         elif exact:
             raise InputError("Only a model whose one free variable is the indicators can be enumerated.")
         else:
-            trace = run_pymc(model, blocks, moves, budget, rng)
+            trace = run_pymc(model, blocks, moves, budget, rng, target_accept=target_accept)
             _add_priors(trace, model, blocks, budget, rng)
     settings = {"random_seed": int(random_seed), "precision": precision, "moves": moves}
     trace["posterior"].attrs |= {**settings, "sampling_time": budget.seconds}
     if budget.interrupted:
         trace["posterior"].attrs["interrupted"] = 1  # so that a loop over fits can stop too
-    if budget.spent:
+    if not budget.converged:
         _warn_unless_converged(trace, blocks, budget)
     return trace
 
@@ -114,12 +132,26 @@ def exact(
     DataTree
         The usual trace, of independent draws. `bs.inclusion` and `bs.edges` give its exact probabilities.
     """
-    return sample(model, random_seed=random_seed, exact=True)
+    return sample(model, random_seed=random_seed, exact=True, max_seconds=math.inf)
 
 
 def available_cores() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _check_pymc_arguments(draws: Any, tune: Any, target_accept: Any, unknown: dict[str, Any]) -> None:
+    if unknown:
+        raise InputError(
+            f"bs.sample doesn't take {listing(list(unknown))}. Of PyMC's arguments it takes draws, tune, "
+            "chains, cores, target_accept, random_seed and progressbar. For others use pm.sample, which "
+            "runs the same steps."
+        )
+    for name, value, least in (("draws", draws, 1), ("tune", tune, 0)):
+        if value is not None and not (isinstance(value, int | np.integer) and value >= least):
+            raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if target_accept is not None and not 0 < target_accept < 1:
+        raise InputError(f"target_accept must be between 0 and 1, not {target_accept!r}.")
 
 
 def _is_one_block(model: pm.Model, blocks: list[Block]) -> bool:
@@ -131,14 +163,25 @@ def _sample_block(
 ) -> xr.DataTree:
     """Drive the kernels without PyMC."""
     conditional = Conditional(model, block, {})
-    name, solution = conditional.name, solve(conditional, budget, rng, moves, exact)
-    draws, shape = solution.draws, solution.draws.log_posterior.shape
-    posterior = {name: draws.indicators.reshape(*shape, *conditional.shape)}
-    posterior |= {conditional.latent[field]: values for field, values in draws.latent.items()}
-    trace = as_trace(model, posterior, solution.statistics)
-    if solution.exact is not None:
-        set_constant(trace, name, "exact", solution.exact.inclusion)
-        trace["posterior"].attrs[f"{name}_log_evidence"] = solution.exact.log_evidence
+    name = conditional.name
+
+    def trace_of(solution: Solution) -> xr.DataTree:
+        draws, shape = solution.draws, solution.draws.log_posterior.shape
+        posterior = {name: draws.indicators.reshape(*shape, *conditional.shape)}
+        posterior |= {conditional.latent[field]: values for field, values in draws.latent.items()}
+        trace = as_trace(model, posterior, solution.statistics)
+        if solution.exact is not None:
+            set_constant(trace, name, "exact", solution.exact.inclusion)
+            trace["posterior"].attrs[f"{name}_log_evidence"] = solution.exact.log_evidence
+        if model.deterministics:
+            found = pm.compute_deterministics(trace["posterior"].to_dataset(), model=model, progressbar=False)
+            trace["posterior"].update(found)
+        return trace
+
+    def verdict(solution: Solution, precision: float) -> Verdict:
+        return check(trace_of(solution), name, precision=precision)
+
+    trace = trace_of(solve(conditional, budget, rng, moves, exact, verdict))
     prior = conditional.target({}, None).prior.inclusion()
     if conditional.terms is None and not np.isnan(prior).any():
         _set_prior(trace, name, prior)
@@ -148,9 +191,6 @@ def _sample_block(
         alone = solve(conditional.without_likelihoods(), prior_budget := _fresh(budget), rng)
         if not prior_budget.spent:
             _set_prior(trace, name, alone.inclusion)
-    if model.deterministics:
-        found = pm.compute_deterministics(trace["posterior"].to_dataset(), model=model, progressbar=False)
-        trace["posterior"].update(found)
     return trace
 
 
@@ -159,7 +199,7 @@ def _add_priors(
 ) -> None:
     """Where the prior has no closed form, sample the model without its likelihoods."""
     names = {block.indicators.name for block in blocks}
-    if budget.interrupted or all(probabilities(Fit(trace, name))["prior"].notna().all() for name in names):
+    if budget.spent or all(probabilities(Fit(trace, name))["prior"].notna().all() for name in names):
         return
     prior_budget = _fresh(budget)
     drawn = sample_prior(model, prior_budget, rng)
@@ -168,8 +208,9 @@ def _add_priors(
 
 
 def _fresh(budget: Budget) -> Budget:
-    """The budget of a run on the prior, which is cheap but must not be starved by the posterior's."""
-    return dataclasses.replace(budget, max_seconds=budget.max_seconds / 4, started=working_clock())
+    """The budget of a run on the prior, which is cheap. It may overrun a little rather than be starved."""
+    seconds = min(max(budget.left, budget.max_seconds / 8), budget.max_seconds / 4)
+    return Budget(budget.precision, seconds, budget.chains, budget.cores, budget.report)
 
 
 def _set_prior(trace: xr.DataTree, name: str, prior: NDArray[np.float64]) -> None:
@@ -178,12 +219,11 @@ def _set_prior(trace: xr.DataTree, name: str, prior: NDArray[np.float64]) -> Non
 
 
 def _warn_unless_converged(trace: xr.DataTree, blocks: list[Block], budget: Budget) -> None:
-    cause = (
-        "Sampling was interrupted" if budget.interrupted else f"The {budget.max_seconds:g} seconds ran out"
-    )
+    cause = f"The {budget.max_seconds:g} seconds ran out first. " if budget.spent else ""
+    cause = "Sampling was interrupted first. " if budget.interrupted else cause
     for name in dict.fromkeys(block.indicators.name for block in blocks):
         if not (verdict := check(trace, name)):
-            warnings.warn(f"{cause} first. {verdict}", ConvergenceWarning, stacklevel=3)
+            warnings.warn(f"{cause}{verdict}", ConvergenceWarning, stacklevel=3)
 
 
 @contextmanager

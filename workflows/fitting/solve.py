@@ -1,5 +1,7 @@
 """Find one block's posterior without PyMC: by enumeration where that is cheaper, else by chains."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -7,12 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
-from bayesieve.kernels.runtime.clock import allowing
+from bayesieve.data.memory import make_room
+from bayesieve.diagnostics.convergence.check import Verdict
+from bayesieve.diagnostics.convergence.mixing import hardly_moved
+from bayesieve.kernels.runtime.clock import allowing, out_of_time
 from bayesieve.samplers.chain import Draws, Exact, Target
 from bayesieve.samplers.pymc.conditional import Conditional
-from bayesieve.workflows.fitting.chains import USUAL_DRAWS, Budget, run_chains
+from bayesieve.workflows.fitting.chains import USUAL_DRAWS, Budget, Progress, run_chains, verdict_of
+from bayesieve.workflows.fitting.challenge import withstands
 
 MOST_EXACT_OPERATIONS = 2e11  # a few minutes
+MOST_OPERATIONS_A_SECOND = 2e9  # twice the usual speed, so that we refuse only what can't be done in time
 
 
 class Solution(NamedTuple):
@@ -33,6 +40,9 @@ def solve(
     rng: np.random.Generator,
     moves: str = "default",
     exact: bool | None = None,
+    check: Callable[[Solution, float], Verdict] = lambda solution, precision: verdict_of(
+        solution.draws, precision
+    ),
 ) -> Solution:
     """Solve a block whose target is fixed. ``moves`` and ``exact`` are as in `bs.sample`."""
     bound = [conditional.bind({}) for _ in range(budget.chains)]
@@ -42,18 +52,43 @@ def solve(
         raise InputError(_refusal(method.state_count(targets[0]), cost))
     affordable = min(method.least_cost * max(1, count / USUAL_DRAWS), budget.max_seconds * 5e8)
     if exact or (exact is None and moves == "default" and cost <= min(affordable, MOST_EXACT_OPERATIONS)):
-        count = budget.exact_draws(conditional.start.size)
-        solved = method.enumerate(targets[0], budget.chains * count, rng)
-        draws = _reshaped(solved.draws, 1, (budget.chains, count))
-        return Solution(draws, _statistics(conditional, targets[0], draws, {}), solved)
-    with allowing(budget.cores, budget.max_seconds / 2 - budget.seconds):
+        if cost <= budget.max_seconds * MOST_OPERATIONS_A_SECOND:
+            with suppress(TimeoutError), allowing(budget.cores, budget.left if exact else budget.left / 2):
+                return _enumerate(conditional, targets[0], budget, rng)
+        if exact:
+            raise InputError(
+                f"Scoring {method.state_count(targets[0]):,.4g} subsets takes more than "
+                f"{budget.max_seconds:g} seconds. Raise `max_seconds`, or leave out `exact`."
+            )
+    with allowing(budget.cores, budget.left / 2):
         sampler = method(targets[0], moves)
+    facts = dict(sampler.facts)
+
+    def solution(draws: Draws) -> Solution:
+        known = facts | ({"cut_short": 1} if budget.hurried else {})
+        return Solution(draws, _statistics(conditional, targets[0], draws, known), None)
+
     begin = [
         partial(sampler.chain, target, chain_rng, conditional.start, index)
         for index, (target, chain_rng) in enumerate(zip(targets, rng.spawn(budget.chains), strict=True))
     ]
-    draws = run_chains(begin, sampler.tuning_draws, budget)
-    return Solution(draws, _statistics(conditional, targets[0], draws, sampler.facts), None)
+    draws = run_chains(begin, sampler.tuning_draws, budget, lambda so_far, aim: check(solution(so_far), aim))
+    if draws.latent and not (budget.converged or budget.spent) and hardly_moved(draws.indicators):
+        budget.report(Progress("Trying other starts", 0.0))
+        with allowing(budget.cores, budget.left):
+            withstood = withstands(sampler, targets[0], draws.indicators[0, -1], rng)
+            facts |= {"cut_short": 1} if out_of_time() else {"withstood_challenge": int(withstood)}
+    return solution(draws)
+
+
+def _enumerate(
+    conditional: Conditional, target: Target, budget: Budget, rng: np.random.Generator
+) -> Solution:
+    count = budget.exact_draws(conditional.start.size)
+    make_room(budget.chains * count * conditional.start.size)
+    solved = conditional.sampler_class.enumerate(target, budget.chains * count, rng)
+    draws, budget.converged = _reshaped(solved.draws, 1, (budget.chains, count)), True
+    return Solution(draws, _statistics(conditional, target, draws, {}), solved)
 
 
 def _refusal(count: float, cost: float) -> str:
@@ -69,8 +104,11 @@ def _refusal(count: float, cost: float) -> str:
 def _statistics(
     conditional: Conditional, target: Target, draws: Draws, facts: dict[str, int]
 ) -> dict[str, NDArray]:
-    statistics = conditional.statistics(target, _reshaped(draws, 2, (-1,)), facts)
-    return {name: values.reshape(draws.log_posterior.shape) for name, values in statistics.items()}
+    by_chain = [
+        conditional.statistics(target, Draws(indicators, log_posterior, {}), facts)
+        for indicators, log_posterior in zip(draws.indicators, draws.log_posterior, strict=True)
+    ]
+    return {name: np.stack([each[name] for each in by_chain]) for name in by_chain[0]}
 
 
 def _reshaped(draws: Draws, axes: int, shape: tuple[int, ...]) -> Draws:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import bayesieve as bs
 from bayesieve.data import simulate
 from bayesieve.kernels.counts.packed import MISSING, pack, pack_response
 from bayesieve.kernels.counts.table_score import new_table, table_score_at
@@ -63,7 +64,7 @@ def searched(X, y, order, **options):
     search = prepared(codes, levels, y, 2, strata, **options)
     penalty = np.log(codes.shape[1])
     sets, reached = screen.screen(search, lambda sets: scorer.each(sets) - penalty * sets.shape[1], 7, order)
-    return [set(row[row >= 0].tolist()) for row in sets], reached
+    return [set(row[row >= 0].tolist()) for row in sets], reached.order
 
 
 @settings(max_examples=25)
@@ -161,3 +162,32 @@ def test_the_kernels_are_right_without_any_vector_extension(tmp_path):
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "plain_definition or every_subset_once"]
     subprocess.run(command, env=os.environ | plain, check=True, timeout=300)
+
+
+def reach_of(X, y, monkeypatch, budget):
+    for name in ("USUAL_BUDGETS", "BUDGETS_WHILE_NOTHING_SHOWS"):
+        monkeypatch.setattr(screen, name, (1e9, budget, 0))
+    trace = bs.sample(bs.boolean_model(X, y), random_seed=0)
+    return set(bs.inclusion(trace).query("probability > 0.9").index), bs.check(trace)
+
+
+def test_more_rows_keep_a_rule_that_fewer_find_and_the_verdict_says_what_was_searched(monkeypatch):
+    X, y, inputs = simulate.boolean("A ^ B ^ C", 20_000, 300, noise=0.1, random_seed=1)
+    found, verdict = reach_of(X[:300], y[:300], monkeypatch, 2e7)
+    assert (found, verdict.exhaustive_order, verdict.subsample_order) == (set(inputs), 3, None)
+    found, verdict = reach_of(X, y, monkeypatch, 2e7)
+    assert (found, verdict.exhaustive_order, verdict.subsample_order) == (set(inputs), 2, 3)
+    assert verdict.subsample_rows >= 300 and f"3 on {verdict.subsample_rows} of the rows" in repr(verdict)
+
+
+def test_a_subsample_keeps_the_rows_of_a_rare_class():
+    codes, levels, y, classes, strata = random_table(1, 20_000, 300)
+    y = (np.arange(len(y)) % 200 == 0).astype(int)
+    part = screen.on_affordable_rows(prepared(codes, levels, y, classes, strata), 3, 2e7)
+    assert sweep.cost_of_sweep(part.tiles, 3) <= 2e7 and (part.groups[y == 1] == 1).all()
+
+
+def test_all_rows_are_searched_when_a_part_of_them_shows_nothing(monkeypatch):
+    X, y, _ = simulate.boolean("A ^ B ^ C", 4000, 300, noise=0.5, random_seed=1)
+    found, verdict = reach_of(X, y, monkeypatch, 6e7)
+    assert (found, verdict.exhaustive_order, verdict.subsample_order) == (set(), 3, None)

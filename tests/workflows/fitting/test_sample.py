@@ -4,7 +4,9 @@ import pytest
 import reference
 
 import bayesieve as bs
+from bayesieve.data import memory
 from bayesieve.samplers.subsets.sampler import SubsetChain
+from bayesieve.workflows.fitting import chains
 
 CASES = ["boolean", "mukherjee", "defaults_missing", "ternary", "series_flip", "series_cell", "dag", "han"]
 CASES += ["probit2", "probit3", "zhou"]
@@ -70,15 +72,15 @@ def test_ctrl_c_returns_what_was_drawn(wide, monkeypatch):
     draw, calls = SubsetChain.draw, []
 
     def interrupted(chain, count, *thin):
-        calls.extend(thin)
-        if len(calls) > 8:
+        calls.extend([count] * len(thin))
+        if sum(calls) > 4 * 200:
             raise KeyboardInterrupt
         return draw(chain, count, *thin)
 
     monkeypatch.setattr(SubsetChain, "draw", interrupted)
     with pytest.warns(bs.ConvergenceWarning, match="interrupted"):
         trace = bs.sample(wide, precision=0.002, exact=False, cores=1)
-    assert trace["posterior"]["gamma"].shape == (4, 200, 60)
+    assert 100 <= trace["posterior"]["draw"].size <= 200 and trace["posterior"].attrs["interrupted"]
 
 
 def test_small_problems_are_enumerated_and_large_ones_refused_with_the_count():
@@ -109,3 +111,47 @@ def test_a_model_that_is_not_ours_is_refused():
     with pm.Model(), pytest.raises(bs.InputError, match=r"Use pm\.sample"):
         pm.Normal("mean")
         bs.sample()
+
+
+def hyperprior_model():
+    X, y = reference.small_problem()
+    with pm.Model() as model:
+        gamma = pm.Bernoulli("gamma", pm.Beta("rate", 1, 3), shape=6)
+        bs.NoisyBoolean("y", X, gamma, alpha=0.9, observed=y)
+    return model
+
+
+def test_it_takes_the_draws_and_tuning_that_a_pymc_user_asks_for(wide, monkeypatch):
+    tune, tuned = SubsetChain.tune, []
+    monkeypatch.setattr(SubsetChain, "tune", lambda *given: tuned.append(given[1]) or tune(*given))
+    with wide, pytest.warns(bs.ConvergenceWarning, match="too few"):
+        trace = bs.sample(7, tune=33, chains=2, exact=False)
+    assert trace["posterior"]["gamma"].shape == (2, 7, 60) and sum(tuned) == 2 * 33
+    small = bs.boolean_model(*reference.small_problem())
+    assert bs.sample(small, draws=50, tune=0)["posterior"]["draw"].size == 50
+
+
+@pytest.mark.parametrize("given", [{"init": "advi"}, {"draws": 0}, {"tune": 2.5}, {"target_accept": 95}])
+def test_other_arguments_are_refused_by_name(wide, given):
+    with pytest.raises(bs.InputError, match=next(iter(given))):
+        bs.sample(wide, **given)
+
+
+@pytest.mark.filterwarnings("ignore::bayesieve.ConvergenceWarning")
+def test_nuts_beside_our_step_gives_one_result_in_one_process_or_several():
+    settings = {"draws": 150, "tune": 150, "chains": 2, "target_accept": 0.95, "precision": 0.2}
+    one, two = (bs.sample(hyperprior_model(), cores=cores, random_seed=1, **settings) for cores in (1, 2))
+    assert one["posterior"].dataset.equals(two["posterior"].dataset)
+    assert set(one["posterior"].data_vars) == {"gamma", "rate"}
+    assert one["sample_stats"]["acceptance_rate"].mean() > 0.88
+    assert len(np.unique(one["sample_stats"]["step_size"])) == 2  # each chain tuned its own, and then kept it
+
+
+def test_the_draws_are_thinned_to_the_memory_or_refused(wide, monkeypatch):
+    for module in (memory, chains):
+        monkeypatch.setattr(module, "available_memory", lambda: 2e5)
+    trace = bs.sample(wide, exact=False, random_seed=0)
+    assert bs.check(trace) and trace["posterior"]["gamma"].nbytes < 2e5 / chains.COPIES_OF_DRAWS
+    X, y = reference.small_problem(rows=200)
+    with pytest.raises(bs.InputError, match="GB of memory"):
+        bs.sample(bs.probit_model(X, y), precision=0.004)
