@@ -23,7 +23,6 @@ def _register_steps() -> None:
     """Any model of ours needs PyMC, so the steps can wait until it is imported."""
     if "pymc" in sys.modules:
         importlib.import_module("bayesieve.samplers.pymc.steps")
-        importlib.import_module("bayesieve.diagnostics.convergence.monitored")
 
 
 def __getattr__(name: str) -> Any:

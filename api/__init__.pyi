@@ -22,6 +22,7 @@ from .diagnostics.answers.network import best_network as best_network
 from .diagnostics.answers.network import noise_rates as noise_rates
 from .diagnostics.answers.network import to_networkx as to_networkx
 from .diagnostics.answers.network_scores import score_network as score_network
+from .diagnostics.answers.pointwise import log_likelihood as log_likelihood
 from .diagnostics.answers.predict import predict as predict
 from .diagnostics.answers.rules import rules as rules
 from .diagnostics.answers.truth_table import cell_rates as cell_rates

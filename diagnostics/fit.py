@@ -1,6 +1,6 @@
 """One likelihood's view of a trace. Every answer starts here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bayesieve.data.errors import InputError, listing, unknown_name
 from bayesieve.models import kinds as _kinds  # noqa: F401  (a trace may hold any of the built-in families)
 from bayesieve.models.core.family import Family
-from bayesieve.models.core.record import Record, read_record, recorded_names
+from bayesieve.models.core.record import Record, as_text, read_record, recorded_names
 
 
 class State(NamedTuple):
@@ -52,8 +52,18 @@ class Fit:
             records = {
                 name: record for name, record in records.items() if var_name in (name, record.indicators)
             }
-        self._records = records
+        self._records, self._arrays = records, dict[str, NDArray]()
         self.indicators_name = self._only_indicators(var_name)
+        self.observed_data = (
+            trace["observed_data"].dataset if "observed_data" in trace.children else xr.Dataset()
+        )
+        if self.indicators_name not in self.posterior:
+            self.posterior = self.posterior.assign({self.indicators_name: self._held(self.indicators_name)})
+        axes = {dim: labels for record in records.values() for dim, labels in self._axes(record).items()}
+        self.posterior, self.observed_data = (
+            _in_order(each, axes) for each in (self.posterior, self.observed_data)
+        )
+        self.constant_data = _in_order(self.constant_data, axes)
 
     def _only_indicators(self, var_name: str | None) -> str:
         sampled = [str(name) for name in self.posterior if f"{name}_size" in self.statistics]
@@ -65,9 +75,30 @@ class Fit:
         if len(names) > 1:
             raise InputError(f"Choose among {listing(list(self._records) or sampled)} with `var_name`.")
         (name,) = names
-        if name not in self.posterior:
-            raise InputError(f"The trace has no draws of {name!r}. Add it to `var_names` when you sample.")
         return name
+
+    def _held(self, name: str) -> xr.DataArray:
+        """A variable that is data, as after `pm.do` or `pm.observe`, repeated for each draw."""
+        for data in (self.constant_data, self.observed_data):
+            if name in data:
+                return data[name].expand_dims({dim: self.posterior.sizes[dim] for dim in ("chain", "draw")})
+        raise InputError(f"The trace has no draws of {name!r}. Add it to `var_names` when you sample.")
+
+    def _axes(self, record: Record) -> Mapping[str, list[str]]:
+        """The record's labels. Indicators without any are numbered, and format 1 has only the family's."""
+        indexes, names = self.posterior[record.indicators].indexes, as_text(record.family.names)
+        axes = {}
+        for dim in map(str, indexes.keys() - {"chain", "draw"}):
+            is_named = "_dim_" not in dim and set(as_text(indexes[dim])) <= set(names)
+            axes[dim] = names if is_named else as_text(range(len(names)))
+        return axes | dict(record.axes)
+
+    @property
+    def is_network(self) -> bool:
+        """Whether the indicators are edges, ``[source, target]``."""
+        if self._records:
+            return next(iter(self._records.values())).family.is_network
+        return self.statistic("is_network") is not None
 
     @property
     def name(self) -> str:
@@ -86,15 +117,15 @@ class Fit:
     def family(self) -> Family:
         """The likelihood with its training data. Random parameters aren't set: see `states`."""
         family = self.record.family
-        if self.record.observed_may_change or "observed_data" not in self.trace.children:
+        if self.record.observed_may_change or self.name not in self.observed_data:
             return family
-        observed = self.trace["observed_data"].dataset[self.name].values
+        observed = self.observed_data[self.name].values
         return family if np.array_equal(observed, family.observed, True) else family.with_observed(observed)
 
     @cached_property
     def indicators(self) -> NDArray[np.int8]:
         """[chain, draw, variable], or [chain, draw, source, target] for a network."""
-        return self.posterior[self.indicators_name].values.astype(np.int8, copy=False)
+        return np.ascontiguousarray(self.posterior[self.indicators_name].values, np.int8)
 
     @cached_property
     def names(self) -> list:
@@ -107,7 +138,7 @@ class Fit:
     @cached_property
     def index(self) -> pd.Index:
         """A label for each indicator, in flat order: the variable, or the source and target."""
-        if self.indicators.ndim == 3:
+        if not self.is_network:
             return pd.Index(self.names, name="variable")
         return pd.MultiIndex.from_product([self.names, self.names], names=["source", "target"])
 
@@ -127,11 +158,34 @@ class Fit:
         used = np.unique(
             np.linspace(0, len(indicators) - 1, most or len(indicators)).round().astype(np.int64)
         )
-        random = {field: self.posterior[name].values for field, name in self.record.random.items()}
-        random = {field: values.reshape(-1, *values.shape[2:]) for field, values in random.items()}
-        for draws in used[:, None] if random else equal_draws(indicators, used):
-            family = self.family.given({field: values[draws[0]] for field, values in random.items()})
+        varies = any(name in self.posterior for name in self.record.random.values())
+        for draws in used[:, None] if varies else equal_draws(indicators, used):
+            family = self.family.given(self.fields(draws[0]))
             yield State(len(draws) / len(used), family, indicators[draws[0]], draws)
+
+    def fields(self, draw: int) -> dict[str, NDArray]:
+        """The family's random parameters and latent variables in a draw, counting through the chains."""
+        values = {field: self.values(name, draw) for field, name in self.record.random.items()}
+        return values | {field: layout.spread(values[field]) for field, layout in self.record.layouts.items()}
+
+    def values(self, name: str, draw: int) -> NDArray:
+        """A variable of the model in a draw, whether it was sampled or is data."""
+        if name not in self._arrays:
+            self._arrays[name] = (self.posterior[name] if name in self.posterior else self._held(name)).values
+        return self._arrays[name][divmod(draw, self._arrays[name].shape[1])]
+
+
+def _in_order(data: xr.Dataset, axes: Mapping[str, list[str]]) -> xr.Dataset:
+    """Undo any reordering or transposing of a group of a trace."""
+    for dim in (dim for dim in axes if dim in data.indexes):
+        found, labels = as_text(data.indexes[dim]), axes[dim]
+        if found != labels and set(found) <= set(labels):
+            if sorted(found) != sorted(labels) or len(set(found)) < len(found):
+                raise InputError(
+                    f"This trace was cut or reordered along {dim!r}. Select from the answer instead."
+                )
+            data = data.isel({dim: pd.Index(found).get_indexer(pd.Index(labels))})
+    return data.transpose("chain", "draw", ..., missing_dims="ignore")
 
 
 def require_trace(trace: object) -> None:

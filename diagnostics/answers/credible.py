@@ -86,7 +86,7 @@ def credible_sets(
             events.append(held > 0)
     table = pd.DataFrame(rows, columns=["target", "variables", "size", "least_correlation", "together"])
     table = table.assign(**estimates(fit, np.array(events, bool).T))
-    shown = ["target"] * (fit.index.nlevels > 1) + ["variables", "size", "probability", "mcse"]
+    shown = ["target"] * fit.is_network + ["variables", "size", "probability", "mcse"]
     table = table.sort_values(["size", "probability"], ascending=[True, False], ignore_index=True)
     return table[[*shown, "least_correlation", "together"]]
 

@@ -81,7 +81,7 @@ def inclusion(trace: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
         where that has no closed form, unless the trace is from `bs.sample`.
     """
     fit = Fit(trace, var_name)
-    if fit.indicators.ndim != 3:
+    if fit.is_network:
         raise InputError("This is the fit of a network. Use bs.edges(trace).")
     return probabilities(fit).sort_values("probability", ascending=False, kind="stable")
 
@@ -100,7 +100,7 @@ def edges(trace: xr.DataTree | TargetFits, var_name: str | None = None) -> pd.Da
     if isinstance(trace, TargetFits):
         return trace.edges.copy()
     fit = Fit(trace, var_name)
-    if fit.indicators.ndim != 4:
+    if not fit.is_network:
         raise InputError("This is not the fit of a network. Use bs.inclusion(trace).")
     table = probabilities(fit)
     if fit._records:

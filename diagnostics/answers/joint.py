@@ -130,7 +130,7 @@ def estimates(fit: Fit, events: NDArray[np.bool_]) -> dict[str, NDArray[np.float
 
 def flat_positions(fit: Fit, names: Any) -> NDArray[np.int64]:
     """Where named variables, or ``(source, target)`` edges, stand among the flat indicators."""
-    if fit.indicators.ndim == 3:
+    if not fit.is_network:
         return positions(names, fit.names)
     edges = list(names)
     if any(isinstance(edge, str) or np.shape(edge) != (2,) for edge in edges):

@@ -261,7 +261,7 @@ def _may_be_held_back(fit: Fit) -> bool:
 
 def _cautions(fit: Fit, share_at_limit: float) -> Iterator[str]:
     if share_at_limit > LARGEST_SHARE_AT_LIMIT:
-        what, setting = ("draws", "max_size") if fit.indicators.ndim == 3 else ("parent sets", "max_parents")
+        what, setting = ("parent sets", "max_parents") if fit.is_network else ("draws", "max_size")
         yield f"{share_at_limit:.0%} of {what} are as large as `{setting}` allows. Try raising it."
     if fit.statistic("published") is not None:
         yield "The published moves take small steps, so all chains can miss one mode. Try the default."

@@ -1,17 +1,10 @@
 """Let ArviZ's own summary and plots work on our traces."""
 
-import functools
-import importlib
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
 from bayesieve.diagnostics.answers.joint import check_count
 from bayesieve.diagnostics.fit import Fit
-
-TIE_BREAK = 5e-7  # far above the rounding of a log posterior, and far below a real difference
 
 
 def monitored(trace: xr.DataTree, count: int = 6, *, var_name: str | None = None) -> xr.DataTree:
@@ -19,8 +12,7 @@ def monitored(trace: xr.DataTree, count: int = 6, *, var_name: str | None = None
 
     Most indicators never move, which gives ArviZ thousands of empty panels, NaN for R-hat, and no ranks.
     This keeps the log posterior, the size, the ``count`` indicators that vary most and the model's scalar
-    variables, less any that are constant. Ties are broken at random, by under a millionth, since ArviZ's
-    test of ranks rejects any discrete chain otherwise.
+    variables, less any that are constant.
 
     Examples
     --------
@@ -43,29 +35,5 @@ def monitored(trace: xr.DataTree, count: int = 6, *, var_name: str | None = None
         ]
         draws[name] = (("chain", "draw", "indicator"), flat[:, :, chosen])
         draws["indicator"] = [label.replace("$", r"\$") for label in labels]  # or matplotlib reads maths
-    rng = np.random.default_rng(0)
-    draws = draws.map(lambda values: values + TIE_BREAK * rng.random(values.shape))
     draws = draws.assign_coords(chain=fit.posterior["chain"], draw=fit.posterior["draw"])
     return xr.DataTree(children={"posterior": xr.DataTree(draws)})
-
-
-def _allow_variable_dimension() -> None:
-    """Keep ``arviz.summary`` from failing on a dimension named "variable", which xarray needs for itself.
-
-    Only calls that would have raised an error are changed.
-    """
-    module = importlib.import_module("arviz_stats.summary")
-    if (tabulate := getattr(module, "dataset_to_dataframe", None)) and not hasattr(tabulate, "__wrapped__"):
-        module.dataset_to_dataframe = _renaming(tabulate)  # type: ignore[attr-defined]
-
-
-def _renaming(tabulate: Callable) -> Callable:
-    @functools.wraps(tabulate)
-    def renamed(dataset: xr.Dataset, *arguments: Any, **options: Any) -> Any:
-        dataset = dataset.rename(variable="variable_") if "variable" in dataset.dims else dataset
-        return tabulate(dataset, *arguments, **options)
-
-    return renamed
-
-
-_allow_variable_dimension()

@@ -1,23 +1,20 @@
 """Turn a `Distribution` (a logp in PyTensor, a sampler in NumPy) into a PyMC random variable."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
-from pymc.logprob.abstract import MeasurableOp, _logprob
-from pytensor.compile import optdb
-from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph import Apply, Constant, Op, ancestors, node_rewriter
-from pytensor.graph.rewriting.basic import in2out
-from pytensor.link.numba.dispatch.basic import generate_fallback_impl, numba_funcify
+from pymc.logprob.abstract import _logprob
+from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.op import RNGConsumerOp
+
+from bayesieve.models.core.pymc_internals import set_title
+from bayesieve.models.core.pytensor_internals import PythonOp
 
 
 class Distribution(ABC):
@@ -47,9 +44,9 @@ class Distribution(ABC):
         """A point of positive probability."""
         return pt.zeros(self.shape(**tensors), self.dtype)
 
-    def fitted(self) -> Self:
-        """The distribution to sample from when the parameters come from a trace: the posterior predictive."""
-        return self
+    def axes(self) -> dict[str, Sequence]:
+        """For a latent variable: a name and the labels of each axis, or nothing to leave them unnamed."""
+        return {}
 
 
 class DistributionRV(SymbolicRandomVariable):
@@ -60,11 +57,16 @@ class DistributionRV(SymbolicRandomVariable):
 
     def tensors(self, inputs: Sequence[TensorVariable]) -> dict[str, TensorVariable]:
         """Name the inputs of a node of this op. The first is the random generator."""
-        return dict(zip(self.parameter_names, inputs[1:], strict=True))
+        return dict(zip(self.parameter_names, inputs[1:], strict=False))
+
+    def dist_params(self, node: Apply) -> tuple[TensorVariable, ...]:
+        return tuple(self.tensors(node.inputs).values())
 
 
-def random_variable(distribution: Distribution, **parameters: TensorVariable) -> TensorVariable:
-    """Make a random variable that no model holds yet."""
+def random_variable(
+    distribution: Distribution, kept: Sequence[TensorVariable] = (), /, **parameters: TensorVariable
+) -> TensorVariable:
+    """Make a random variable that no model holds yet. Pruning a model leaves it the data in ``kept``."""
     tensors = {name: pt.as_tensor(tensor) for name, tensor in parameters.items()}
     inner = {name: tensor.type() for name, tensor in tensors.items()}
     rng = pt.random.shared_rng(seed=None)
@@ -73,19 +75,17 @@ def random_variable(distribution: Distribution, **parameters: TensorVariable) ->
     shape = distribution.shape(**inner)
     static_shape = tuple(length if isinstance(length, int) else None for length in shape)
     draw = _Sample(distribution, tuple(inner), static_shape)(seed, pt.stack(shape), *inner.values())
-    signature = ["[rng]", *(_axes(f"p{i}", tensor.ndim) for i, tensor in enumerate(inner.values()))]
+    inputs = [*inner.values(), *(data.type() for data in kept)]
+    signature = ["[rng]", *(_axes(f"p{i}", tensor.ndim) for i, tensor in enumerate(inputs))]
     op = DistributionRV(
-        inputs=[inner_rng, *inner.values()],
+        inputs=[inner_rng, *inputs],
         outputs=[next_rng, draw],
         extended_signature=f"{','.join(signature)}->[rng],{_axes('d', len(shape))}",
         name=distribution.title,
     )
-    op.distribution, op.parameter_names, op._print_name = (
-        distribution,
-        tuple(inner),
-        (distribution.title, rf"\operatorname{{{distribution.title}}}"),
-    )
-    return op(rng, *tensors.values())
+    op.distribution, op.parameter_names = distribution, tuple(inner)
+    set_title(op, distribution.title)
+    return op(rng, *tensors.values(), *kept)
 
 
 def distribution_of(variable: TensorVariable) -> Distribution | None:
@@ -100,11 +100,6 @@ def distribution_of(variable: TensorVariable) -> Distribution | None:
 def tensors_of(variable: TensorVariable) -> dict[str, TensorVariable]:
     """The tensor parameters of one of our variables, by name."""
     return variable.owner.op.tensors(variable.owner.inputs)
-
-
-def only_tensors(**parameters: Any) -> dict[str, TensorVariable]:
-    """Keep the parameters that are tensors."""
-    return {name: value for name, value in parameters.items() if isinstance(value, TensorVariable)}
 
 
 def register(name: str, variable: TensorVariable, dims: Any = None, **options: Any) -> TensorVariable:
@@ -131,7 +126,7 @@ def _distribution_start(
     return pt.as_tensor(op.distribution.start(**op.tensors(inputs))).astype(op.distribution.dtype)
 
 
-class _Sample(Op):
+class _Sample(PythonOp):
     """Call a distribution's NumPy sampler from a graph."""
 
     __props__ = ("distribution", "names", "static_shape")
@@ -156,39 +151,3 @@ class _Sample(Op):
         named: Mapping[str, NDArray] = dict(zip(self.names, values, strict=True))
         draw = self.distribution.sample(np.random.default_rng(int(seed)), **named)
         outputs[0][0] = np.ascontiguousarray(draw, dtype=self.distribution.dtype)
-
-
-@numba_funcify.register(_Sample)
-def _sample_in_object_mode(op: _Sample, node: Apply, **_: Any) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # it warns of object mode, which is what we ask for
-        return generate_fallback_impl(op, node)
-
-
-@node_rewriter([_Sample])
-def _condition_on_training_rows(fgraph: Any, node: Apply) -> list[TensorVariable] | None:
-    """Switch to the posterior predictive when the parameters are fed in rather than drawn.
-
-    PyMC uses one graph for both predictives. Our likelihoods sum their rates out, so that graph would
-    draw fresh rates from the prior and forget the training rows.
-    """
-    parameters = node.inputs[2:]
-    fed_in = any(
-        variable.owner is None and not isinstance(variable, Constant | SharedVariable)
-        for variable in ancestors(parameters)
-    )
-    drawn = any(
-        variable.owner is not None and isinstance(variable.owner.op, RNGConsumerOp | MeasurableOp | _Sample)
-        for variable in ancestors(parameters[:1])
-    )
-    if drawn or not fed_in or (fitted := node.op.distribution.fitted()) is node.op.distribution:
-        return None
-    return [_Sample(fitted, node.op.names, node.op.static_shape)(*node.inputs)]
-
-
-optdb.register(
-    "bayesieve_condition_on_training_rows",
-    in2out(_condition_on_training_rows),
-    "fast_run",
-    "fast_compile",
-    position=60,  # after random variables are inlined
-)

@@ -16,6 +16,7 @@ from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.kernels.runtime.scorer import Scorer
 from bayesieve.models.core.description import Description
+from bayesieve.models.core.distribution import Distribution
 from bayesieve.models.core.units import Units
 from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.outcomes.scores import Forecast
@@ -46,6 +47,9 @@ class Family(ABC):
     title: ClassVar[str]  # the name of its distribution
     moves: ClassVar[str] = "subset"  # the sampler that updates its indicators
     latent: ClassVar[tuple[str, ...]] = ()  # free variables that this sampler updates with them
+    row_fields: ClassVar[tuple[str, ...]] = ()  # those with a value a row, which may be tensors
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {}  # open bounds on the fields that may be tensors
+    is_network: ClassVar[bool] = False  # its indicators are edges, [source, target]
     kinds: ClassVar[dict[str, type["Family"]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -104,6 +108,10 @@ class Family(ABC):
     @abstractmethod
     def admit(self, prior: Prior) -> Prior:
         """Restrict a prior to the indicators that this likelihood allows."""
+
+    def latent_distribution(self, field: str) -> Distribution:
+        """That of one of `latent`. Its tensors are the indicators, random fields and earlier latent ones."""
+        raise NotImplementedError(f"{self.title} doesn't declare its latent variable {field!r}.")
 
     def prior_defaults(self) -> dict[str, Any]:
         """Values for the settings that a prior on this family's indicators left open."""

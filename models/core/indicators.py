@@ -11,6 +11,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError, unknown_name
 from bayesieve.data.numbers import plain_labels
+from bayesieve.models.core.symbolic import plain
 
 
 def pick(indicators: TensorVariable, names: Any) -> TensorVariable:
@@ -34,14 +35,12 @@ def pick(indicators: TensorVariable, names: Any) -> TensorVariable:
     ...     gamma = bs.Subset("gamma", dims="predictor")
     ...     both = pm.Potential("pair", 1.5 * bs.pick(gamma, ["SHC", "FAK"]).prod())
     """
-    labels = indicator_labels(indicators) or list(range(indicator_shape(indicators)[-1]))
-    single = isinstance(names, tuple) if indicators.ndim == 2 else np.ndim(names) == 0 and _is_name(names)
-    wanted = [names] if single else list(names)
-    if indicators.ndim == 2:
-        index = tuple(positions([edge[end] for edge in wanted], labels) for end in (0, 1))
-    else:
-        index = (positions(wanted, labels),)
-    picked = getattr(indicators, "values", indicators)[index].astype("int64")
+    single = isinstance(names, tuple) if indicators.ndim > 1 else np.ndim(names) == 0 and _is_name(names)
+    wanted, index = [names] if single else list(names), []
+    for axis, length in enumerate(indicator_shape(indicators)):
+        along = [name[axis] for name in wanted] if indicators.ndim > 1 else wanted
+        index.append(positions(along, indicator_labels(indicators, axis) or list(range(length))))
+    picked = plain(indicators)[tuple(index)].astype("int64")
     return picked[0] if single else picked
 
 
@@ -82,18 +81,19 @@ def axis_labels(dims: Any, shape: Any) -> list:
     return list(range(int(np.ravel(shape)[-1])))
 
 
-def indicator_labels(indicators: TensorVariable) -> list | None:
-    """The coordinates of the last axis of a variable of the model in context, if it has any."""
+def indicator_labels(indicators: TensorVariable, axis: int = -1) -> list | None:
+    """The coordinates of one axis of a variable of the model in context, if it has any."""
     model = pm.modelcontext(None)
     dims = model.named_vars_to_dims.get(indicators.name)
-    return plain_labels(model.coords[dims[-1]]) if dims and model.coords.get(dims[-1]) is not None else None
+    labels = model.coords.get(dims[axis]) if dims else None
+    return None if labels is None else plain_labels(labels)
 
 
 def indicator_shape(indicators: TensorVariable) -> tuple[int, ...]:
     """The shape of a variable, without compiling anything where it is static."""
     if None not in indicators.type.shape:
         return indicators.type.shape
-    return tuple(getattr(indicators, "values", indicators).shape.eval(mode="FAST_COMPILE").tolist())
+    return tuple(plain(indicators).shape.eval(mode="FAST_COMPILE").tolist())
 
 
 def _is_name(value: Any) -> bool:

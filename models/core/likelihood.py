@@ -1,21 +1,22 @@
 """Put any family into a PyMC model, as a distribution."""
 
-import copy
 import warnings
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 from numpy.typing import NDArray
-from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph import Constant
+from pytensor.compile import ViewOp
+from pytensor.graph import Constant, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from bayesieve.data.errors import DataWarning, InputError, listing
 from bayesieve.data.inputs import Columns, check_rows
+from bayesieve.models.core.claims import claim
 from bayesieve.models.core.distribution import (
     Distribution,
     distribution_of,
@@ -25,11 +26,14 @@ from bayesieve.models.core.distribution import (
 )
 from bayesieve.models.core.family import Family, Supervised
 from bayesieve.models.core.indicators import indicator_labels, indicator_shape
-from bayesieve.models.core.pointwise import asked_for_pointwise, pointwise_logp
-from bayesieve.models.core.record import Record, add_data, write_record
+from bayesieve.models.core.pymc_internals import posterior_predictive_call
+from bayesieve.models.core.record import Record, add_data, axes_of, write_record
+from bayesieve.models.core.row_fields import StoredField, store_field
+from bayesieve.models.core.symbolic import only_tensors, plain, same, tensor_value
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.priors.prior_distribution import PriorDistribution, fixed_prior
+from bayesieve.models.priors.product import free_sources
 from bayesieve.models.priors.subset_prior import Prior
 
 MOST_SETTABLE_CELLS = 2_000_000  # a larger table gets no float copy for `pm.set_data`
@@ -43,58 +47,98 @@ class _TableData(TensorSharedVariable):
 
 
 class Likelihood(Distribution):
-    """A family's observed variable. Its tensors are the indicators, ``X`` and random fields."""
+    """The distribution of a family's observed variable.
 
-    def __init__(self, family: Family, has_outcome: bool) -> None:
-        self.family, self.title, self.dtype = family, family.title, family.dtype
-        self.fitted_to = (
-            [family] if has_outcome else []
-        )  # `pm.observe` can give one distribution several outcomes
-        self.is_fitted = False
-        self.recoded: tuple[TensorVariable, NDArray] | None = None  # labels given as pm.Data, as they were
+    Its tensors are the indicators, the record's random fields, and all that `data` names.
+
+    Parameters
+    ----------
+    name, record
+        The variable's name, and what a trace knows of it.
+    has_outcome
+        Whether the family holds a real outcome rather than a placeholder.
+    data
+        The values of the tensors that were read once. They must stay the same for a fit.
+    unpredictable
+        Those of them that must stay the same for prediction too.
+    """
+
+    def __init__(
+        self, name: str, record: Record, has_outcome: bool, data: dict[str, NDArray], unpredictable: list[str]
+    ) -> None:
+        self.name, self.record, self.family, self.has_outcome = name, record, record.family, has_outcome
+        self.title, self.dtype = self.family.title, self.family.dtype
+        self.data, self.unpredictable = data, unpredictable
+        self._latest = (self.family.observed, self.family)
 
     def shape(self, X: TensorVariable | None = None, **_: TensorVariable) -> Sequence[Any]:
         return self.family.observed.shape if X is None else (X.shape[0],)
 
     def logp(self, value: TensorVariable, **tensors: TensorVariable) -> TensorVariable:
-        if asked_for_pointwise():
-            return pointwise_logp(self.fitted_to, value, **tensors)
-        tensors.pop("X", None)
-        return self.family.logp(value, **tensors)
+        family = self.family
+        if isinstance(value, Constant):  # `pm.observe` may have given labels in place of codes
+            family = self._observing(value.data)
+            value = pt.as_tensor(family.observed)
+        return family.logp(value, tensors["indicators"], **self._fields(tensors))
 
     def sample(self, rng: np.random.Generator, **values: NDArray) -> NDArray:
-        if self.is_fitted and len(self.fitted_to) != 1:
-            raise InputError("This model was observed with other outcomes too. Use bs.predict(trace, X).")
-        family = self.fitted_to[0] if self.is_fitted else self.family
-        indicators, X = values.pop("indicators"), values.pop("X", None)
-        return family.given(values).simulate(indicators, X, rng, self.is_fitted)
-
-    def fitted(self) -> Self:
-        if self.is_fitted:
-            return self
-        twin = copy.copy(self)
-        twin.is_fitted = True
-        return twin
+        for name in self.unpredictable:
+            if not same(values[name], self.data[name]):
+                raise InputError(
+                    f"`{name}` of {self.name!r} changed after the fit. Use bs.predict(trace, X)."
+                )
+        fitted = self._fitted()
+        family = (fitted or self.family).given(self._fields(values))
+        return family.simulate(values["indicators"], values.get("X"), rng, fitted is not None)
 
     def family_in(self, model: pm.Model, variable: TensorVariable) -> Family:
-        """The family with the outcome that this model observes."""
-        value, X = model.rvs_to_values[variable], tensors_of(variable).get("X")
-        observed = tensor_value(value)
-        known = [family for family in self.fitted_to if np.array_equal(family.observed, observed, True)]
-        changed = not known and not isinstance(value, Constant) and bool(self.fitted_to)
-        if self.recoded is not None:
-            changed |= not np.array_equal(tensor_value(self.recoded[0]), self.recoded[1], equal_nan=True)
-        if isinstance(self.family, Supervised) and X is not None:
-            changed |= not np.array_equal(tensor_value(X), self.family.X.values, equal_nan=True)
+        """The family with the outcome that this model observes, if all else is as a trace will say."""
+        tensors, value = tensors_of(variable), model.rvs_to_values[variable]
+        observed = tensor_value(value, "observed")
+        changed = [key for key, then in self.data.items() if not same(tensor_value(tensors[key], key), then)]
+        if self.record.observed_may_change and not same(observed, self.family.observed):
+            changed.append("observed")
         if changed:
             raise InputError(
-                f"The data of {variable.name!r} changed after the model was built. `pm.set_data` is for "
-                "prediction; to fit other rows, build a new model, which takes milliseconds."
+                f"The data of {self.name!r} ({listing(changed)}) changed after the model was built. "
+                "`pm.set_data` is for prediction; to fit other rows, build a new model, which takes "
+                "milliseconds."
             )
-        if not known:
-            known = [self.family.with_observed(observed)]
-            self.fitted_to += known
-        return known[0]
+        for field, name in {"indicators": self.record.indicators, **self.record.random}.items():
+            if field not in self.record.layouts and _bare(model.named_vars.get(name)) is not _bare(
+                tensors[field]
+            ):
+                raise InputError(
+                    f"{self.name!r} no longer takes {name!r} itself, as when `pm.do` sets a variable to an "
+                    "expression of itself. Build a new model with that expression."
+                )
+        family = self._observing(observed)
+        if not isinstance(value, Constant) and not same(family.observed, observed):
+            raise InputError(
+                f"Observe {self.name!r} with an array, or with pm.Data of the classes' positions."
+            )
+        return family
+
+    def _fields[T](self, tensors: Mapping[str, T]) -> dict[str, T]:
+        return {field: tensors[field] for field in self.record.random}
+
+    def _observing(self, observed: NDArray) -> Family:
+        if not same(observed, (latest := self._latest)[0]):
+            latest = self._latest = (np.array(observed), self.family.with_observed(observed))
+        return latest[1]
+
+    def _fitted(self) -> Family | None:
+        """The family that the trace was fitted to, if this is a draw of the posterior predictive."""
+        if (call := posterior_predictive_call()) is None:
+            return None
+        if not self.record.observed_may_change:
+            if call.observed_data is not None and self.name in call.observed_data:
+                return self._observing(call.observed_data[self.name].values)
+            if (variable := call.model.named_vars.get(self.name)) in call.model.observed_RVs:
+                return self._observing(tensor_value(call.model.rvs_to_values[variable]))
+        if not self.has_outcome:
+            raise InputError(f"{self.name!r} was never observed. For new rows, use bs.predict(trace, X).")
+        return self.family
 
 
 def add_likelihood(
@@ -105,9 +149,10 @@ def add_likelihood(
     X: Any = None,
     observed: Any = None,
     dims: Any = None,
-    **random: TensorVariable,
+    data: Mapping[str, Any] | None = None,
+    **random: TensorVariable | StoredField,
 ) -> TensorVariable:
-    """Add a family to the model in context.
+    """Add a family to the model in context, with its latent variables.
 
     Parameters
     ----------
@@ -117,30 +162,46 @@ def add_likelihood(
         It holds the checked data.
     X, observed
         As the user gave them. They only tell whether there is an outcome, and what `pm.set_data` changes.
+    data
+        The other arguments that the family has read, such as ``covariates``, by name and as the user gave
+        them. If one is a tensor, a later change of it is refused.
     **random
-        The family's fields that are tensors: random parameters and latent variables.
+        The family's parameters that are tensors.
     """
     model = pm.modelcontext(None)
-    prior = _adopt(family, indicators, model)
-    for field, tensor in random.items():
-        if tensor not in model.free_RVs and tensor not in model.deterministics:
-            random[field] = pm.Deterministic(f"{name}_{field}", tensor)
-    names = {field: tensor.name for field, tensor in random.items()}
-    write_record(name, Record(family, indicators.name, names, isinstance(observed, TensorVariable), prior))
-    if isinstance(X, TensorVariable):
-        if isinstance(family, Supervised) and tensor_value(X).shape != family.X.values.shape:
-            raise InputError("When X is pm.Data, give covariates apart from it, and an outcome for each row.")
-        random["X"] = X
-    elif isinstance(family, Supervised) and family.X.values.size <= MOST_SETTABLE_CELLS:
-        random["X"] = add_data(f"{name}_X", family.X.values.astype(np.float64))
-        random["X"].__class__ = _TableData
-    plain = getattr(indicators, "values", indicators)  # those of pymc.dims carry labels
-    distribution = Likelihood(family, observed is not None)
-    if observed is not None and not _holds_codes(observed, family):
-        if isinstance(observed, TensorVariable):
-            distribution.recoded = (observed, np.array(tensor_value(observed)))
-        observed = family.observed
-    return register(name, random_variable(distribution, indicators=plain, **random), dims, observed=observed)
+    prior, rows = _adopt(family, indicators, model), len(family.observed)
+    fields = {
+        field: given
+        if isinstance(given, StoredField)
+        else store_field(f"{name}_{field}", given, rows if field in family.row_fields else None)
+        for field, given in random.items()
+    }
+    tensors = {"indicators": plain(indicators)} | {field: each.tensor for field, each in fields.items()}
+    for field in family.latent:
+        tensors[field] = _add_latent(name, field, family.latent_distribution(field), tensors)
+        fields[field] = StoredField(tensors[field], tensors[field].name)
+    claim([*free_sources(model, indicators), *(tensors[field] for field in family.latent)], family.moves)
+
+    unpredictable = only_tensors(**data or {})
+    read = unpredictable | {
+        f"{key}_data_{k}": part for key, each in fields.items() for k, part in enumerate(each.data)
+    }
+    is_settable = isinstance(observed, TensorVariable) and same(tensor_value(observed), family.observed)
+    if observed is not None and not is_settable:
+        read, observed = read | only_tensors(observed=observed), family.observed
+    values = {key: np.array(tensor_value(tensor, key)) for key, tensor in read.items()}
+    if isinstance(family, Supervised) and (table := _table(name, family, X)) is not None:
+        read["X"], values["X"] = table, family.X.values
+
+    names = {field: each.name for field, each in fields.items()}
+    layouts = {field: each.layout for field, each in fields.items() if each.layout is not None}
+    axes = axes_of([indicators.name, *names.values()], dims)
+    record = Record(family, indicators.name, names, is_settable, prior, layouts, axes)
+    kept = write_record(name, record)
+    if prior is not None:
+        kept.append(model[f"{indicators.name}_prior"])
+    distribution = Likelihood(model.name_for(name), record, observed is not None, values, list(unpredictable))
+    return register(name, random_variable(distribution, kept, **tensors, **read), dims, observed=observed)
 
 
 def supervised_data(
@@ -150,7 +211,7 @@ def supervised_data(
 
     ``classes`` counts or lists them when there is no outcome to take them from.
     """
-    X, observed, covariates = (tensor_value(part) for part in (X, observed, covariates))
+    X, observed, covariates = map(tensor_value, (X, observed, covariates), ("X", "observed", "covariates"))
     if observed is None:
         rows = len(X.rows if isinstance(X, Columns) else X)
         columns, _, fixed = check_rows(X, np.zeros(rows), covariates)
@@ -184,32 +245,57 @@ def warn_of_constant(family: Supervised) -> None:
     """Name the columns that can't be selected."""
     if names := [family.names[column] for column in np.flatnonzero(~family.candidates)]:
         message = f"Constant columns are no candidates, and get probability 0: {listing(names)}."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warnings.warn(message, DataWarning, stacklevel=4)
 
 
-def tensor_value(value: Any) -> Any:
-    """The present value of a tensor that depends on no random variable. Anything else is returned as is."""
-    if isinstance(value, SharedVariable):
-        return value.get_value(borrow=True)
-    if isinstance(value, Constant):
-        return value.data
-    return value.eval(mode="FAST_COMPILE") if isinstance(value, TensorVariable) else value
+def _bare(variable: Variable | None) -> Variable | None:
+    """A variable without the views that name it, or that take the labels of ``pymc.dims`` off it."""
+    while variable is not None and variable.owner and len(inputs := variable.owner.inputs) == 1:
+        if not isinstance(variable.owner.op, ViewOp) and hasattr(variable, "dims") == hasattr(
+            inputs[0], "dims"
+        ):
+            break
+        variable = inputs[0]
+    return variable
 
 
-def _holds_codes(observed: Any, family: Family) -> bool:
-    return isinstance(observed, TensorVariable) and np.array_equal(tensor_value(observed), family.observed)
+def _table(name: str, family: Supervised, X: Any) -> TensorVariable | None:
+    """The tensor through which `pm.set_data` gives new rows."""
+    if isinstance(X, TensorVariable):
+        if tensor_value(X).shape != family.X.values.shape:
+            raise InputError("When X is pm.Data, give covariates apart from it, and an outcome for each row.")
+        return X
+    if family.X.values.size > MOST_SETTABLE_CELLS:
+        return None
+    model, values = pm.modelcontext(None), family.X.values.astype(np.float64)
+    table = _TableData(pt.dmatrix, values, strict=False, name=model.name_for(f"{name}_X"))
+    model.register_data_var(table)
+    return table
+
+
+def _add_latent(
+    name: str, field: str, distribution: Distribution, tensors: dict[str, TensorVariable]
+) -> TensorVariable:
+    model = pm.modelcontext(None)
+    coords = {f"{model.name_for(name)}_{axis}": labels for axis, labels in distribution.axes().items()}
+    model.add_coords(coords)
+    return register(f"{name}_{field}", random_variable(distribution, **tensors), tuple(coords) or None)
 
 
 def _adopt(family: Family, indicators: TensorVariable, model: pm.Model) -> Prior | None:
     """Complete the prior on the indicators, and record and return it where it has a closed form."""
-    if indicators not in model.free_RVs and indicators not in model.deterministics:
+    if not isinstance(indicators, Variable) or model.named_vars.get(indicators.name) is not indicators:
         raise InputError(
             "The indicators must be a named variable of the model, such as bs.Subset or pm.Bernoulli. "
-            "Wrap an expression in pm.Deterministic."
+            "Wrap a product of Bernoulli variables in pm.Deterministic."
+        )
+    if indicators.ndim != 1 + family.is_network:
+        raise InputError(
+            f"{indicators.name!r} has {indicators.ndim} dimensions, which no {family.title} takes."
         )
     if isinstance(distribution := distribution_of(indicators), PriorDistribution):
         distribution.adopt(family.prior_defaults())
-    if (prior := fixed_prior(indicators)) is None:
+    if indicators not in model.free_RVs or (prior := fixed_prior(indicators)) is None:
         return None
     inclusion, name = family.admit(prior).inclusion(), f"{indicators.name}_prior"
     if name not in model.named_vars:

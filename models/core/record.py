@@ -1,13 +1,13 @@
 """Write a likelihood into a model as data, so that it reaches every trace, and read it back."""
 
 import dataclasses
-import importlib
 import json
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import xarray as xr
@@ -16,13 +16,13 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError
 from bayesieve.models.core.family import Family
+from bayesieve.models.core.row_fields import RowLayout
 from bayesieve.models.outcomes.outcome import Outcome
+from bayesieve.models.priors.graph_prior import GraphPrior
+from bayesieve.models.priors.subset_prior import SubsetPrior
 
 _SUFFIX = "_record"
-_PRIORS = {
-    "SubsetPrior": "bayesieve.models.priors.subset_prior",
-    "GraphPrior": "bayesieve.models.priors.graph_prior",
-}
+_PRIORS: dict[str, Any] = {prior.__name__: prior for prior in (SubsetPrior, GraphPrior)}
 
 
 class Record(NamedTuple):
@@ -33,6 +33,8 @@ class Record(NamedTuple):
     random: dict[str, str]  # for each of the family's fields that differs by draw, the name of its variable
     observed_may_change: bool  # it was given as pm.Data, so `observed_data` may hold other rows by now
     prior: Any = None  # the arrays of the indicators' own prior, if we know it and nothing in it is random
+    layouts: Mapping[str, RowLayout] = {}  # for the fields whose variable holds less than a value a row
+    axes: Mapping[str, list[str]] = {}  # the labels along the dimensions of all its variables
 
 
 def add_data(name: str, values: NDArray, dims: Any = None) -> TensorVariable:
@@ -43,15 +45,35 @@ def add_data(name: str, values: NDArray, dims: Any = None) -> TensorVariable:
     return shared
 
 
-def write_record(name: str, record: Record) -> None:
-    """Add a record to the model in context: arrays as data, and the rest as JSON in one coordinate."""
+def axes_of(names: Iterable[str], dims: Any) -> dict[str, list[str]]:
+    """The labels along these dimensions and those of these variables, in the model in context."""
+    model, own = pm.modelcontext(None), [dims] if isinstance(dims, str) else list(dims or ())
+    used = own + [dim for name in names for dim in model.named_vars_to_dims.get(name) or ()]
+    return {dim: as_text(model.coords[dim]) for dim in used if model.coords.get(dim) is not None}
+
+
+def as_text(labels: Any) -> list[str]:
+    """Labels in a form that is the same for a model's coordinates and a trace's."""
+    return pd.Index(labels, tupleize_cols=False).astype(str).tolist()
+
+
+def write_record(name: str, record: Record) -> list[TensorVariable]:
+    """Add a record to the model in context: arrays as data, which are returned, and the rest as JSON."""
     model = pm.modelcontext(None)
-    fields = _encode(record.family, f"{name}_training")
-    stored = {"family": fields, "kind": record.family.kind, "prior": _encode(record.prior, f"{name}_prior")}
+    before = len(model.data_vars)
+    stored = {
+        "kind": record.family.kind,
+        "family": _encode(record.family, f"{name}_training"),
+        "prior": _encode(record.prior, f"{name}_prior"),
+        "layouts": {
+            key: _encode(each, f"{name}_training_{key}_layout") for key, each in record.layouts.items()
+        },
+    }
     text = json.dumps(record._asdict() | stored, default=_plain)
     dimension = f"{model.name_for(name)}_settings"
     model.add_coord(dimension, [text])
     add_data(name + _SUFFIX, np.zeros(1, np.int8), dims=(dimension,))
+    return list(model.data_vars)[before:]
 
 
 def recorded_names(constant_data: xr.Dataset) -> list[str]:
@@ -67,7 +89,10 @@ def read_record(constant_data: xr.Dataset, name: str) -> Record:
     stored = json.loads(constant_data[f"{name}_settings"].values.item())
     cls = _known(Family.kinds, stored.pop("kind"), "a likelihood")
     family = _decode(stored.pop("family"), cls, constant_data)
-    return Record(family, prior=_decode(stored.pop("prior"), None, constant_data), **stored)
+    layouts = {
+        key: _decode(each, RowLayout, constant_data) for key, each in stored.pop("layouts", {}).items()
+    }
+    return Record(family, prior=_decode(stored.pop("prior"), None, constant_data), layouts=layouts, **stored)
 
 
 def _known(kinds: Mapping[str, type], kind: str, what: str) -> type:
@@ -100,8 +125,7 @@ def _decode(value: Any, annotation: Any, constant_data: xr.Dataset) -> Any:
         case {"array": name}:
             return constant_data[name].values
         case {"prior": kind, "parts": parts}:
-            prior = getattr(importlib.import_module(_PRIORS[kind]), kind)
-            return prior(**{key: _decode(part, None, constant_data) for key, part in parts.items()})
+            return _PRIORS[kind](**{key: _decode(part, None, constant_data) for key, part in parts.items()})
         case {"pairs": pairs}:
             return dict(pairs)
         case {"fields": fields}:

@@ -53,6 +53,8 @@ class NetworkFamily(Family):
     kind: ClassVar[str] = "network"
     title: ClassVar[str] = "BooleanNetwork"
     moves: ClassVar[str] = "graph"
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {"flip_rate": (0.0, 1.0)}
+    is_network: ClassVar[bool] = True
 
     data: Columns
     design: Transitions

@@ -12,9 +12,9 @@ from bayesieve.data.discretize import fit_levels
 from bayesieve.data.errors import DataWarning, InputError, listing
 from bayesieve.data.inputs import Columns
 from bayesieve.data.networks.series import Transitions, check_network
-from bayesieve.models.core.distribution import only_tensors
 from bayesieve.models.core.indicators import indicator_labels, indicator_shape
-from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order, tensor_value
+from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order
+from bayesieve.models.core.symbolic import accepts, only_tensors, tensor_value
 from bayesieve.models.networks.family import NetworkFamily
 from bayesieve.models.priors.graph import Graph, check_node_count, edge_weights
 
@@ -77,6 +77,7 @@ class BooleanNetwork:
     ...     network = bs.BooleanNetwork("data", bs.Graph("edges", shape=4), series=[0] * 30, observed=data)
     """
 
+    @accepts(parameters=("flip_rate",), data=("observed",))
     def __new__(
         cls,
         name: str,

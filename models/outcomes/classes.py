@@ -1,5 +1,6 @@
 """Classes without an order, each with a normal utility: the multinomial probit."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -76,6 +77,21 @@ class Labelled(Outcome):
     @classmethod
     def of(cls, y: Any) -> Self:
         return cls(*check_classes(y))
+
+    def with_values(self, values: NDArray) -> Self:
+        """`pm.observe` may give the classes' positions, or else labels as a builder takes them."""
+        values, count = np.asarray(values), len(self.classes)
+        if ((values >= 0) & (values < count)).all():
+            return super().with_values(values)
+        if set(values.tolist()) <= set(self.classes):
+            return self.like(values)
+        codes, classes = check_classes(values)
+        if len(classes) != count:
+            raise InputError(
+                f"The outcome has the classes {listing(classes)}, but the model was built for {count}. "
+                "Give it these as `classes`."
+            )
+        return dataclasses.replace(self, codes=codes, classes=classes)
 
     def like(self, y: Any, **more: Any) -> Self:
         labels = pd.Series(outcome_values(y), dtype=object)

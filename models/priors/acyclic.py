@@ -5,17 +5,16 @@ graph in layers, each node with a parent in the layer before, so all its terms a
 """
 
 import functools
-import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from numpy.typing import NDArray
-from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import generate_fallback_impl, numba_funcify
+from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
 from scipy.special import comb, gammaln, softmax
+
+from bayesieve.models.core.pytensor_internals import PythonOp
 
 STEP = 1e-5  # of the central difference that gives the mean number of edges
 
@@ -70,7 +69,7 @@ def draw_acyclic(nodes: int, log_size: NDArray, rng: np.random.Generator) -> NDA
     return edges[np.ix_(order, order)]
 
 
-class AcyclicSum(Op):
+class AcyclicSum(PythonOp):
     """`acyclic_sum` as a function of the log odds that every edge gains."""
 
     __props__ = ("nodes", "log_size")
@@ -87,9 +86,3 @@ class AcyclicSum(Op):
 
     def pullback(self, inputs: Sequence, outputs: Sequence, cotangents: Sequence) -> list[TensorVariable]:
         return [cotangents[0] * outputs[1]]
-
-
-@numba_funcify.register(AcyclicSum)
-def _sum_in_object_mode(op: AcyclicSum, node: Apply, **_: Any) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # it warns of object mode, which is what we ask for
-        return generate_fallback_impl(op, node)

@@ -1,7 +1,7 @@
 """The prior over a network's edges: `Graph`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,11 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError
 from bayesieve.kernels.parents.flip_score import MOST_INPUTS
-from bayesieve.models.core.distribution import only_tensors, random_variable, register
 from bayesieve.models.core.indicators import axis_labels, positions
+from bayesieve.models.core.symbolic import accepts, only_tensors
 from bayesieve.models.priors.acyclic import AcyclicSum, acyclic_sum
 from bayesieve.models.priors.graph_prior import GraphPrior, log_column_sums
-from bayesieve.models.priors.prior_distribution import PriorDistribution
+from bayesieve.models.priors.prior_distribution import NOT_NEGATIVE, POSITIVE, PriorDistribution, add_prior
 from bayesieve.models.priors.subset import check_count, check_positive, symbolic_log_symmetric_sums
 
 MOST_NODES = 1000  # a draw holds every pair
@@ -64,6 +64,7 @@ class Graph:
     ...     edges = bs.Graph("edges", required=[("CLN1", "SIC1")], dims=("source", "target"))
     """
 
+    @accepts(parameters=("expected_parents", "weights"))
     def __new__(
         cls,
         name: str,
@@ -87,13 +88,14 @@ class Graph:
             raise InputError(f"{dims[0]!r} and {dims[1]!r} must name the same nodes in the same order.")
         distribution = GraphDistribution(labels, expected_parents, max_parents, acyclic, self_loops)
         distribution.set_knowledge(weights, required, forbidden, regulators)
-        return register(name, random_variable(distribution, **distribution.tensors), dims, initval=initval)
+        return add_prior(name, distribution, dims, initval, **distribution.tensors)
 
 
 class GraphDistribution(PriorDistribution):
     """The distribution of `Graph`."""
 
-    title = "Graph"
+    title, moves = "Graph", "graph"
+    ranges: ClassVar = {"expected_parents": POSITIVE, "weights": NOT_NEGATIVE}
 
     def __init__(
         self, labels: list, expected_parents: Any, max_parents: int, acyclic: Any, self_loops: Any

@@ -11,6 +11,7 @@ from pytensor.tensor import TensorVariable
 from bayesieve.data.errors import InputError
 from bayesieve.data.pathways import linked_pairs
 from bayesieve.models.core.indicators import indicator_labels, indicator_shape
+from bayesieve.models.core.symbolic import plain
 
 
 def pathway_reward(
@@ -60,7 +61,7 @@ def pathway_reward(
     places, bits = (
         pytensor.shared(part, borrow=True) for part in linked_pairs(pathways, labels, distance, symbols)
     )
-    chosen = places[pt.flatnonzero(getattr(gamma, "values", gamma))]
+    chosen = places[pt.flatnonzero(plain(gamma))]
     masks = pt.as_tensor(1 << np.arange(8, dtype=np.uint8))[chosen % 8]
     partnered = pt.any(pt.neq(bits[chosen[:, None], chosen // 8] & masks, 0), axis=1)
     return pm.Potential(name, pytensor.shared(np.float64(strength)) * partnered.sum())

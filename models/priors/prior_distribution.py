@@ -1,24 +1,38 @@
 """Recognise a prior on indicators in a PyMC graph, and read it as arrays."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pytensor.graph import Constant, ancestors
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import BernoulliRV
 from scipy.special import logit
 
-from bayesieve.models.core.distribution import Distribution, distribution_of, tensors_of
+from bayesieve.models.core.claims import claim
+from bayesieve.models.core.distribution import (
+    Distribution,
+    distribution_of,
+    random_variable,
+    register,
+    tensors_of,
+)
 from bayesieve.models.core.indicators import indicator_shape
+from bayesieve.models.core.pymc_internals import bernoulli_probability
+from bayesieve.models.core.symbolic import can_change, check_ranges, tensor_value
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
+
+POSITIVE = (0.0, np.inf)
+NOT_NEGATIVE = (-np.finfo(float).tiny, np.inf)
+PROBABILITY = (NOT_NEGATIVE[0], np.nextafter(1.0, 2.0))
 
 
 class PriorDistribution(Distribution):
     """The distribution of indicators, which samplers can read as arrays."""
+
+    moves: ClassVar[str] = "subset"  # of its step, unless a likelihood asks for others
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {}  # open bounds on the parameters that are tensors
 
     @abstractmethod
     def arrays(self, **values: NDArray) -> Prior:
@@ -34,37 +48,45 @@ class PriorDistribution(Distribution):
         return self.arrays(**values).sample(rng)
 
 
+def add_prior(
+    name: str,
+    distribution: PriorDistribution,
+    dims: Any = None,
+    initval: Any = None,
+    **tensors: TensorVariable,
+) -> TensorVariable:
+    """Add indicators to the model in context."""
+    indicators = register(name, random_variable(distribution, **tensors), dims, initval=initval)
+    claim([indicators], distribution.moves)
+    return indicators
+
+
 class KnownPrior(NamedTuple):
     """A prior's tensor parameters by name, and the function from their values to its arrays."""
 
     tensors: dict[str, TensorVariable]
     arrays: Callable[..., Prior]
+    ranges: Mapping[str, tuple[float, float]]
 
 
 def known_prior(indicators: TensorVariable) -> KnownPrior | None:
     """Recognise one of our priors, or Bernoulli indicators."""
     if isinstance(distribution := distribution_of(indicators), PriorDistribution):
-        return KnownPrior(tensors_of(indicators), distribution.arrays)
-    op = indicators.owner.op
-    if isinstance(op, BernoulliRV):
-        (probability,) = op.dist_params(indicators.owner)
-    elif isinstance(getattr(op, "core_op", None), BernoulliRV) and indicators.ndim == 1:  # from pymc.dims
-        probability = indicators.owner.inputs[-1].values
-    else:
+        return KnownPrior(tensors_of(indicators), distribution.arrays, distribution.ranges)
+    if (probability := bernoulli_probability(indicators)) is None:
         return None
-    return KnownPrior({"probability": probability}, partial(_bernoulli, indicator_shape(indicators)))
+    arrays = partial(_bernoulli, indicator_shape(indicators))
+    return KnownPrior({"probability": probability}, arrays, {"probability": PROBABILITY})
 
 
 def fixed_prior(indicators: TensorVariable) -> Prior | None:
-    """The arrays of a known prior whose parameters are all constants."""
+    """The arrays of a known prior whose parameters nothing can change."""
     known = known_prior(indicators)
-    if known is None:
+    if known is None or can_change(known.tensors.values()):
         return None
-    if any(
-        root.owner is None and not isinstance(root, Constant) for root in ancestors(known.tensors.values())
-    ):
-        return None
-    return known.arrays(**{name: tensor.eval(mode="FAST_COMPILE") for name, tensor in known.tensors.items()})
+    values = {name: tensor_value(tensor) for name, tensor in known.tensors.items()}
+    check_ranges(values, known.ranges)
+    return known.arrays(**values)
 
 
 def _bernoulli(shape: tuple[int, ...], probability: NDArray) -> SubsetPrior:

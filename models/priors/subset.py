@@ -1,7 +1,7 @@
 """Priors over which variables are in: `Subset` and `ThresholdSubset`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
@@ -11,9 +11,9 @@ from pytensor.tensor import TensorVariable
 from scipy.special import gammaln
 
 from bayesieve.data.errors import InputError
-from bayesieve.models.core.distribution import only_tensors, random_variable, register
 from bayesieve.models.core.indicators import axis_labels, by_name, positions
-from bayesieve.models.priors.prior_distribution import PriorDistribution
+from bayesieve.models.core.symbolic import accepts, only_tensors
+from bayesieve.models.priors.prior_distribution import NOT_NEGATIVE, POSITIVE, PriorDistribution, add_prior
 from bayesieve.models.priors.subset_prior import SubsetPrior, log_symmetric_sums
 
 DEFAULT_EXPECTED_SIZE = 2.0  # this and the next hold where no likelihood brings its own
@@ -55,6 +55,7 @@ class Subset:
     ...     gamma = bs.Subset("gamma", expected_size=1, weights={"FAK": 3}, dims="predictor")
     """
 
+    @accepts(parameters=("expected_size", "weights"))
     def __new__(
         cls,
         name: str,
@@ -70,7 +71,7 @@ class Subset:
         distribution = _Geometric(axis_labels(dims, shape), max_size, weights, forced)
         distribution.expected_size = check_positive("expected_size", expected_size)
         tensors = only_tensors(expected_size=expected_size, weights=weights)
-        return register(name, random_variable(distribution, **tensors), dims, initval=initval)
+        return add_prior(name, distribution, dims, initval, **tensors)
 
 
 class ThresholdSubset:
@@ -92,6 +93,7 @@ class ThresholdSubset:
         As in `Subset`.
     """
 
+    @accepts(parameters=("strength",))
     def __new__(
         cls,
         name: str,
@@ -106,9 +108,7 @@ class ThresholdSubset:
     ) -> TensorVariable:
         distribution = _Threshold(axis_labels(dims, shape), max_size, None, forced)
         distribution.k0, distribution.strength = check_count("k0", k0), strength
-        return register(
-            name, random_variable(distribution, **only_tensors(strength=strength)), dims, initval=initval
-        )
+        return add_prior(name, distribution, dims, initval, **only_tensors(strength=strength))
 
 
 def check_positive(name: str, value: Any) -> Any:
@@ -187,6 +187,7 @@ class _SubsetDistribution(PriorDistribution):
 
 class _Geometric(_SubsetDistribution):
     title = "Subset"
+    ranges: ClassVar = {"expected_size": POSITIVE, "weights": NOT_NEGATIVE}
     expected_size: Any
 
     def arrays(self, expected_size: Any = None, weights: Any = None, **_: NDArray) -> SubsetPrior:

@@ -5,17 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor
-import pytensor.tensor as pt
-from numpy.typing import NDArray
-from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorVariable
 
-from bayesieve.data.design import SINGULAR
 from bayesieve.data.errors import DataWarning, InputError, listing
-from bayesieve.models.core.distribution import Distribution, only_tensors, random_variable, register
 from bayesieve.models.core.likelihood import add_likelihood, supervised_data
+from bayesieve.models.core.symbolic import accepts, only_tensors
 from bayesieve.models.priors.prior_distribution import fixed_prior
 from bayesieve.models.priors.subset import check_positive
 from bayesieve.models.regression.probit_family import ProbitFamily
@@ -69,6 +63,7 @@ class MultinomialProbit:
     ...     y = bs.MultinomialProbit("y", X, bs.Subset("gamma", shape=4), observed=X[:, 0] > X[:, 1])
     """
 
+    @accepts(parameters=("c",), data=("X", "covariates", "observed"))
     def __new__(
         cls,
         name: str,
@@ -98,59 +93,8 @@ class MultinomialProbit:
         if preselect is not None or min_t is not None:
             family.unfiltered = _forced(gamma)
         _warn_of_unusable(family)
-        indicators = getattr(gamma, "values", gamma)
-        utility = _add_utility(name, family, indicators, random)
-        return add_likelihood(
-            name, family, gamma, X=X, observed=observed, dims=dims, utility=utility, **random
-        )
-
-
-class UtilityDistribution(Distribution):
-    """The utilities ``[row, class]`` given the indicators: N(0, I + c P), where P projects on D."""
-
-    dtype = "float64"
-    title = "Utility"
-
-    def __init__(self, family: ProbitFamily) -> None:
-        self.family = family
-
-    def shape(self, **_: TensorVariable) -> Sequence[int]:
-        return len(self.family.X.rows), len(self.family.predicted)
-
-    def sample(self, rng: np.random.Generator, **values: NDArray) -> NDArray:
-        indicators = values.pop("indicators")
-        return self.family.given(values).draw_utility(indicators, rng)
-
-    def logp(self, value: TensorVariable, **tensors: TensorVariable) -> TensorVariable:
-        """Equations 7 and 8, normalised."""
-        design, equations = self.family.design, int(self.family.modelled.sum())
-        c = pt.as_tensor(tensors.get("c", np.float64(self.family.scale)))
-        chosen = pytensor.shared(design.columns, borrow=True)[pt.flatnonzero(tensors["indicators"])]
-        # A unit vector in a row of its own joins the design, so that no matrix is ever empty.
-        spare = np.eye(1, design.rows + 1, design.rows)
-        fixed = np.vstack([spare, np.pad(design.basis[:, : design.rows], ((0, 0), (0, 1)))])
-        padded = pt.concatenate([chosen[:, : design.rows], pt.zeros((chosen.shape[0], 1))], axis=1)
-        terms = pt.concatenate([fixed, padded])
-        squares, rotation = pt.linalg.eigh(terms @ terms.T)
-        along = rotation.T @ terms[:, :-1] @ value[:, :equations]
-        explained = (along**2 / pt.maximum(squares, SINGULAR)[:, None]).sum()
-        logp = -0.5 * (
-            np.prod(self.shape()) * np.log(2 * np.pi)
-            + equations * (terms.shape[0] - 1) * pt.log1p(c)
-            + (value**2).sum()
-            - c / (1 + c) * explained
-        )
-        return check_parameters(pt.switch(squares.min() < SINGULAR, -np.inf, logp), c > 0, msg="c > 0")
-
-
-def _add_utility(
-    name: str, family: ProbitFamily, indicators: TensorVariable, random: dict[str, TensorVariable]
-) -> TensorVariable:
-    model, distribution = pm.modelcontext(None), UtilityDistribution(family)
-    dims = (f"{model.name_for(name)}_row", f"{model.name_for(name)}_class")
-    model.add_coord(dims[0], range(len(family.X.rows)))
-    model.add_coord(dims[1], family.predicted)
-    return register(f"{name}_utility", random_variable(distribution, indicators=indicators, **random), dims)
+        read = {"covariates": covariates}
+        return add_likelihood(name, family, gamma, X=X, observed=observed, dims=dims, data=read, **random)
 
 
 def _forced(indicators: TensorVariable) -> list[int]:
@@ -181,4 +125,4 @@ def _warn_of_unusable(family: ProbitFamily) -> None:
     for kind, columns in kinds.items():
         if names := [family.names[column] for column in np.flatnonzero(columns)]:
             message = f"{kind} are no candidates, and get probability 0: {listing(names)}."
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warnings.warn(message, DataWarning, stacklevel=4)

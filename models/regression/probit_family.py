@@ -20,6 +20,7 @@ from bayesieve.models.core.description import ZHOU, Description
 from bayesieve.models.core.family import Supervised
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset_prior import Prior
+from bayesieve.models.regression.utility import UtilityDistribution
 
 DEFAULT_EXPECTED_SIZE = 4.0
 DEFAULT_MAX_SIZE = 50
@@ -34,6 +35,7 @@ class ProbitFamily(Supervised):
     title: ClassVar[str] = "MultinomialProbit"
     moves: ClassVar[str] = "probit"
     latent: ClassVar[tuple[str, ...]] = ("utility",)
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {"c": (0.0, np.inf)}
 
     outcome: Classes
     c: Any = None  # None is the number of rows
@@ -81,6 +83,9 @@ class ProbitFamily(Supervised):
     def take(self, rows: NDArray[np.int64]) -> Self:
         """The family on some rows. Means, scales, filters and the default c are all learned anew."""
         return dataclasses.replace(super().take(rows), utility=None)
+
+    def latent_distribution(self, field: str) -> UtilityDistribution:
+        return UtilityDistribution(self)
 
     def prior_defaults(self) -> dict[str, Any]:
         return {

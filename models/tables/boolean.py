@@ -19,9 +19,9 @@ from bayesieve.kernels.counts.table_score import TableWork, new_table, table_sco
 from bayesieve.kernels.runtime.scorer import Scorer
 from bayesieve.kernels.screens.screen import highest_order, prepare, screen
 from bayesieve.models.core.description import MUKHERJEE, Description
-from bayesieve.models.core.distribution import only_tensors
 from bayesieve.models.core.family import Screened
 from bayesieve.models.core.likelihood import add_likelihood, supervised_data, warn_of_constant
+from bayesieve.models.core.symbolic import accepts, only_tensors
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.tables.cell_posterior import describe, gaps_as_last_level
@@ -78,6 +78,7 @@ class NoisyBoolean:
     ...     y = bs.NoisyBoolean("y", X, bs.Subset("gamma", shape=4), observed=X[:, 0] ^ X[:, 1])
     """
 
+    @accepts(parameters=("alpha",), data=("X", "covariates", "observed"))
     def __new__(
         cls,
         name: str,
@@ -99,7 +100,8 @@ class NoisyBoolean:
         alphas = None if random else check_alphas(alpha, len(data[1].classes))
         family = BooleanFamily(*data, cut=cut, alpha=alphas, screen_order=screen_order)
         warn_of_constant(family)
-        return add_likelihood(name, family, gamma, X=X, observed=observed, dims=dims, **random)
+        read = {"covariates": covariates}
+        return add_likelihood(name, family, gamma, X=X, observed=observed, dims=dims, data=read, **random)
 
 
 def check_alphas(alpha: Any, classes: int) -> list[float]:
@@ -126,6 +128,7 @@ class BooleanFamily(TableFamily):
 
     kind: ClassVar[str] = "boolean"
     title: ClassVar[str] = "NoisyBoolean"
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {"alpha": (0.0, np.inf)}
 
     outcome: Classes
     alpha: Any = DEFAULT_ALPHAS

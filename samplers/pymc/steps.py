@@ -1,6 +1,5 @@
-"""The three PyMC step methods: thin glue around the compiled samplers. Importing this registers them."""
+"""The PyMC step methods: thin glue around the compiled samplers. Importing this registers them."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -8,22 +7,30 @@ import numpy as np
 import pymc as pm
 from numpy.typing import NDArray
 from pymc.distributions.distribution import support_point
-from pymc.sampling.mcmc import assign_step_methods
+from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, CompoundStep
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError, listing
-from bayesieve.models.core.distribution import distribution_of
+from bayesieve.models.core.claims import claimed_moves
+from bayesieve.models.core.distribution import tensors_of
 from bayesieve.models.core.family import Family
+from bayesieve.models.core.pymc_internals import chain_number
+from bayesieve.models.core.symbolic import Point, Snapshot
 from bayesieve.samplers.chain import Chain, Draws
-from bayesieve.samplers.pymc.blocks import Block, find_blocks
-from bayesieve.samplers.pymc.conditional import Conditional, Point
+from bayesieve.samplers.pymc.blocks import Block, find_blocks, other_terms
+from bayesieve.samplers.pymc.conditional import Conditional
+
+STEPS: dict[str, type["SieveStep"]] = {}
 
 
 class SieveStep(BlockedStep):
     """Update one block of indicators by many compiled moves a draw.
+
+    It serves every kind of moves that has no step of its own name. A subclass that sets ``block_moves`` and
+    ``name`` is such a step.
 
     Parameters
     ----------
@@ -37,15 +44,30 @@ class SieveStep(BlockedStep):
         As for any PyMC step.
     """
 
-    block_moves: ClassVar[str]
+    name = "sieve"
+    block_moves: ClassVar[str | None] = None
+
+    def __init_subclass__(cls) -> None:
+        if cls.block_moves is not None and "block_moves" in vars(cls):
+            STEP_METHODS.insert(len(STEPS), cls)  # before PyMC's own, since the first entry wins a tie
+            STEPS[cls.block_moves] = cls
 
     def __new__(cls, vars: Any = None, *arguments: Any, model: pm.Model | None = None, **options: Any) -> Any:
         """Return one step for each block, of the class that it needs."""
         model = pm.modelcontext(model)
-        blocks, foreign = _split(model, vars)
-        if foreign or not any(block.moves == cls.block_moves for block in blocks):
+        asked = [
+            model.values_to_rvs[each]
+            for each in get_value_vars_from_user_vars([] if vars is None else vars, model)
+        ]
+        blocks, foreign = _split(find_blocks(model), asked)
+        is_claimed = bool(asked) and all(map(cls.competence, asked))
+        if not is_claimed and (
+            foreign or not any(cls in (step_class(each.moves), SieveStep) for each in blocks)
+        ):
             raise InputError(_misuse(cls, blocks, foreign))
-        return steps_for(model, blocks, *arguments, **options)
+        steps = [steps_for(model, blocks, *arguments, **options)] if blocks else []
+        steps += _handed_back(model, foreign, options) if foreign else []
+        return steps[0] if len(steps) == 1 else CompoundStep(steps)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         """`__new__` has done the work, since it may return steps of other classes."""
@@ -77,7 +99,13 @@ class SieveStep(BlockedStep):
         self.sampler = self.conditional.sampler_class(self.target, moves)
         self.thin, self.reports = thin * self.sampler.thin_in_pymc, reports
         self.default_tune_steps = self.sampler.tuning_draws
-        self.default_start = _default_start(model, block.indicators, point)
+        self.default_start = self.conditional.origin.indicators(_default_start(model, block, point))
+        read = [
+            tensor
+            for each in block.likelihoods
+            for tensor in (*tensors_of(each).values(), model.rvs_to_values[each])
+        ]
+        self.snapshot = Snapshot([*read, block.indicators, *other_terms(model, block)])
         example = self._statistics(Draws(self.conditional.start[None], np.zeros(1), {}))
         self.stats_dtypes_shapes: dict[str, Any] = {
             name: (type(value), []) for name, value in example.items()
@@ -86,26 +114,29 @@ class SieveStep(BlockedStep):
         self.setup_chain(get_random_generator(rng), 0, 0)
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
+        if changed := self.snapshot.changed():
+            raise InputError(f"{listing(changed)} changed after this step was made. Make the step again.")
         super().setup_chain(rng, tune, draws)
         self.tune, self.tuning_draws, self.made = tune > 0, tune, 0
         self.chain: Chain | None = None
 
     def step(self, point: Point) -> tuple[dict[str, NDArray], list[dict[str, Any]]]:
-        chain, name = self._chain_at(point), self.conditional.name
+        chain = self._chain_at(point)
         self.made += 1
         if self.tune and self.made <= self.tuning_draws:
             draws = chain.tune(1, self.made / self.tuning_draws)
         else:
             draws = chain.draw(1, self.thin)
-        self.last = draws.indicators[0].reshape(self.conditional.shape).astype(self.vars[0].dtype)
+        self.last = draws.indicators[0].ravel()
+        factors = self.conditional.origin.draw(self.last, point, self.rng)
         latent = {self.conditional.latent[field]: values[0] for field, values in draws.latent.items()}
-        return {**point, name: self.last, **latent}, [self._statistics(draws)]
+        return {**point, **factors, **latent}, [self._statistics(draws)]
 
     def _chain_at(self, point: Point) -> Chain:
-        given = point[self.conditional.name]
+        given = self.conditional.origin.indicators(point)
         if self.chain is None:
             self.bound = self.conditional.bind(point)
-        elif self.conditional.is_fixed and (given is self.last or np.array_equal(given, self.last)):
+        elif self.conditional.is_fixed and np.array_equal(given.ravel(), self.last):
             return self.chain
         self.target = self.conditional.target(point, self.bound)
         indicators = np.array(given, np.int8).reshape(self.conditional.start.shape)
@@ -113,7 +144,7 @@ class SieveStep(BlockedStep):
             self.chain.retarget(self.target, indicators)
         elif np.array_equal(given, self.default_start):
             self.chain = self.sampler.chain(
-                self.target, self.rng, self.conditional.start, _chain_number(self.rng)
+                self.target, self.rng, self.conditional.start, chain_number(self.rng)
             )
         else:
             self.conditional.check_allowed(self.target, indicators)
@@ -128,9 +159,7 @@ class SieveStep(BlockedStep):
 
     @classmethod
     def competence(cls, var: TensorVariable, has_grad: bool = False) -> Competence:
-        model = _model_being_sampled()
-        blocks = _claimants(find_blocks(model), var) if model is not None and _uses_us(model) else []
-        ours = bool(blocks) and blocks[0].moves == cls.block_moves
+        ours = (moves := claimed_moves(var)) is not None and step_class(moves) is cls
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE
 
 
@@ -165,69 +194,62 @@ class QRGibbsStep(SieveStep):
     name, block_moves = "qr_gibbs", "probit"
 
 
-STEPS: dict[str, type[SieveStep]] = {
-    step.block_moves: step for step in (AddRemoveStep, MixtureProposalStep, QRGibbsStep)
-}
-STEP_METHODS[:0] = STEPS.values()  # the first entry wins a tie
+STEP_METHODS.insert(len(STEPS), SieveStep)
+
+
+def step_class(moves: str) -> type[SieveStep]:
+    """The step for a kind of moves."""
+    return STEPS.get(moves, SieveStep)
 
 
 def steps_for(model: pm.Model, blocks: Sequence[Block], *arguments: Any, **options: Any) -> Any:
     """One step for these blocks. Of those that share indicators, the last records their statistics."""
     steps = []
     for place, block in enumerate(blocks):
-        step = object.__new__(STEPS[block.moves])
+        step = object.__new__(step_class(block.moves))
         reports = all(later.indicators is not block.indicators for later in blocks[place + 1 :])
         step._prepare(model, block, reports, *arguments, **options)
         steps.append(step)
     return steps[0] if len(steps) == 1 else CompoundStep(steps)
 
 
-def _model_being_sampled() -> pm.Model | None:
-    """`competence` is given no model, and ``pm.sample(model=...)`` puts none in context: ask the caller.
-
-    Claiming variables on a guess, to hand them back later, would reorder other people's steps.
-    """
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code is not assign_step_methods.__code__:
-        frame = frame.f_back
-    return pm.Model.get_context(error_if_none=False) if frame is None else frame.f_locals["model"]
-
-
-def _uses_us(model: pm.Model) -> bool:
-    return any(distribution_of(variable) for variable in model.basic_RVs)
+def _split(blocks: list[Block], asked: list[TensorVariable]) -> tuple[list[Block], list[TensorVariable]]:
+    """All blocks of the indicators that these variables belong to, and the variables that are in none."""
+    wanted = {
+        each.indicators
+        for each in blocks
+        if each.variables and (not asked or set(asked) & set(each.variables))
+    }
+    ours = {variable for block in blocks for variable in block.variables}
+    return [each for each in blocks if each.indicators in wanted], [
+        each for each in asked if each not in ours
+    ]
 
 
-def _claimants(blocks: list[Block], variable: TensorVariable) -> list[Block]:
-    """The blocks of the indicators that a variable is, or belongs to."""
-    owners = [block.indicators for block in blocks if variable in block.variables]
-    return [block for block in blocks if block.indicators in owners]
-
-
-def _split(model: pm.Model, variables: Any) -> tuple[list[Block], list[TensorVariable]]:
-    """The blocks that these variables belong to, and the variables that are in none."""
-    blocks = find_blocks(model)
-    if variables is None:
-        return blocks, []
-    asked = [model.values_to_rvs[value] for value in get_value_vars_from_user_vars(variables, model)]
-    wanted = [block for variable in asked for block in _claimants(blocks, variable)]
-    foreign = [variable for variable in asked if not _claimants(blocks, variable)]
-    return [block for block in blocks if block in wanted], foreign
+def _handed_back(model: pm.Model, variables: list[TensorVariable], options: dict[str, Any]) -> list:
+    """PyMC's own steps for variables that we claimed, but that `pm.do` has cut off from our likelihood."""
+    stock = [method for method in STEP_METHODS if not issubclass(method, SieveStep)]
+    wanted = {model.rvs_to_values[variable] for variable in variables}
+    chosen = assign_step_methods(model, methods=stock)[1]
+    chosen = {method: [value for value in values if value in wanted] for method, values in chosen.items()}
+    settings = {key: options.get(key) for key in ("initial_point", "compile_kwargs")}
+    steps = instantiate_steppers(model, [], chosen, **settings)
+    return steps if isinstance(steps, list) else [steps]
 
 
 def _misuse(step: type[SieveStep], blocks: list[Block], foreign: list[TensorVariable]) -> str:
     if blocks and not foreign:
-        return f"{blocks[0].indicators.name!r} needs {STEPS[blocks[0].moves].__name__}, not {step.__name__}."
+        needed = step_class(blocks[0].moves)
+        return f"{blocks[0].indicators.name!r} needs {needed.__name__}, not {step.__name__}."
     names = listing([variable.name for variable in foreign]) or "any variable of this model"
     return f"{step.__name__} updates the indicators of a bayesieve prior or likelihood, not {names}."
 
 
-def _default_start(model: pm.Model, indicators: TensorVariable, point: Point) -> NDArray:
+def _default_start(model: pm.Model, block: Block, point: Point) -> Point:
     """Where PyMC puts every chain unless the user chose a start."""
-    (start,) = model.replace_rvs_by_values([support_point(indicators)])
+    starts = model.replace_rvs_by_values([support_point(factor) for factor in block.factors])
     inputs = {value: point[value.name] for value in model.value_vars if value.name in point}
-    return start.eval(inputs, mode="FAST_COMPILE", on_unused_input="ignore")
-
-
-def _chain_number(rng: np.random.Generator) -> int:
-    """PyMC doesn't say which chain this is, but it spawns their generators in order."""
-    return int((getattr(rng.bit_generator.seed_seq, "spawn_key", None) or (0,))[0])
+    return {
+        factor.name: start.eval(inputs, mode="FAST_COMPILE", on_unused_input="ignore")
+        for factor, start in zip(block.factors, starts, strict=True)
+    }

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
-from bayesieve.models.core.pymc_internals import without
-from bayesieve.samplers.pymc.blocks import find_blocks
+from bayesieve.samplers.pymc.blocks import find_blocks, prior_alone
 from bayesieve.samplers.pymc.conditional import Conditional
+from bayesieve.samplers.pymc.origins import origin_of
 from bayesieve.workflows.evidence.bridge import Points
 from bayesieve.workflows.evidence.marginals import log_likelihoods
 from bayesieve.workflows.fitting.chains import Budget
@@ -26,9 +27,10 @@ class Joint:
 
     def __init__(self, model: pm.Model, name: str, rng: np.random.Generator) -> None:
         self.model, self.name, self.rng, blocks = model, name, rng, find_blocks(model)
-        ours = {variable.name for block in blocks for variable in (*block.likelihoods, *block.latent)}
-        self.prior = without(model, ours | {variable.name for variable in model.deterministics})
-        self.others = [variable for variable in self.prior.free_RVs if variable.name != name]
+        self.prior, own, _ = prior_alone(model)
+        (block,) = (block for block in own if block.indicators.name == name)
+        self.origin = origin_of(self.prior, block)
+        self.others = [variable for variable in self.prior.free_RVs if variable not in block.factors]
         if discrete := [variable.name for variable in self.others if "float" not in variable.dtype]:
             raise InputError(
                 f"The Bayes factor takes one discrete variable, {name!r}, not {discrete[0]!r} too."
@@ -38,7 +40,11 @@ class Joint:
         self.limits = [each._fixed_prior for each in self.conditionals]
         self.start, values = self.limits[0].start(), [self.prior.rvs_to_values[each] for each in self.others]
         self.shapes = {value.name: point[value.name].shape for value in values}
-        self.logp = self.prior.compile_logp(mode="FAST_COMPILE")
+        summed_out = block.factors if block.is_product else ()
+        terms = [each for each in (*self.prior.basic_RVs, *self.prior.potentials) if each not in summed_out]
+        logp = self.prior.logp(vars=terms) if terms else pt.zeros(())
+        inputs = self.prior.value_vars
+        self.logp = self.prior.compile_fn(logp, inputs=inputs, mode="FAST_COMPILE", on_unused_input="ignore")
 
     def points(self, posterior: Any) -> Points:
         """Draws, with the other variables transformed as PyMC's logp takes them."""
@@ -50,7 +56,7 @@ class Joint:
             (each if transform is None else transform.forward(each, *each.owner.inputs)).ravel()
             for each, transform in zip(self.others, transforms, strict=True)
         ]
-        inputs = [self.prior[self.name], *self.others]
+        inputs = self.prior.free_RVs
         forward = pytensor.function(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
         draws = [posterior[each.name].values.reshape(-1, *posterior[each.name].shape[2:]) for each in inputs]
         return points._replace(
@@ -65,10 +71,11 @@ class Joint:
         return Points.of(drawn.reshape(*drawn.shape[:2], *self.start.shape))
 
     def log_prior(self, points: Points) -> NDArray[np.float64]:
-        dtype, scores = self.prior[self.name].dtype, np.full(len(points.others), -np.inf)
+        scores = np.full(len(points.others), -np.inf)
         for place, (indicators, others) in enumerate(zip(*points, strict=True)):
             if all(limit.log_probability(indicators) > -np.inf for limit in self.limits):
-                scores[place] = self.logp({self.name: indicators.astype(dtype), **self._named(others)})
+                point = self._named(others) | self.origin.carrying(indicators.ravel())
+                scores[place] = self.logp(point) + self.origin.summed_out(indicators, point)
         return scores
 
     def log_likelihood(self, points: Points) -> NDArray[np.float64]:
@@ -86,7 +93,7 @@ class Joint:
         return scores
 
     def _scores(self, indicators: NDArray[np.int8], point: dict[str, NDArray]) -> NDArray[np.float64]:
-        families = [family for each in self.conditionals for family in each._families(point)]
+        families = [family for each in self.conditionals for family in each.families_at(point)]
         return np.sum([log_likelihoods(family, indicators, self.rng) for family in families], axis=0)
 
     def _named(self, others: NDArray[np.float64]) -> dict[str, NDArray]:

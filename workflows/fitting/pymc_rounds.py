@@ -17,9 +17,8 @@ from threadpoolctl import threadpool_limits
 from bayesieve.diagnostics.convergence.check import Verdict, check
 from bayesieve.kernels.runtime.clock import allowing
 from bayesieve.models.core.family import Family
-from bayesieve.models.core.pymc_internals import without
 from bayesieve.samplers.chain import Chain, Draws
-from bayesieve.samplers.pymc.blocks import Block, find_blocks, likelihood_of, prior_moves
+from bayesieve.samplers.pymc.blocks import Block, prior_alone
 from bayesieve.samplers.pymc.steps import steps_for
 from bayesieve.workflows.fitting.chains import LEAST_KEPT, Budget, run_chains
 from bayesieve.workflows.fitting.forks import can_fork, forked
@@ -97,18 +96,5 @@ def _diverged(trace: xr.DataTree) -> bool:
 
 def sample_prior(model: pm.Model, budget: Budget, rng: np.random.Generator) -> xr.DataTree:
     """Sample a model without our likelihoods, keeping only their limits on the indicators."""
-    distributions = {
-        variable: distribution for variable in model.observed_RVs if (distribution := likelihood_of(variable))
-    }
-    dropped = {variable.name for variable in distributions} | {
-        variable.name for variable in model.deterministics
-    }
-    dropped |= {latent.name for block in find_blocks(model) for latent in block.latent}
-    admitted_by: dict[str, list[Family]] = {}
-    for block in find_blocks(model):
-        admitted_by.setdefault(block.indicators.name, []).extend(
-            distributions[each].family for each in block.likelihoods
-        )
-    prior_model = without(model, dropped)
-    blocks = [Block(prior_moves(prior_model[name].ndim), prior_model[name]) for name in admitted_by]
+    prior_model, blocks, admitted_by = prior_alone(model)
     return run_pymc(prior_model, blocks, "default", budget, rng, admitted_by)

@@ -20,6 +20,7 @@ from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION, Convergen
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.samplers.pymc.blocks import Block, find_blocks, likelihood_of, other_terms
 from bayesieve.samplers.pymc.conditional import Conditional
+from bayesieve.samplers.pymc.posterior import posterior_of
 from bayesieve.workflows.fitting.chains import Budget, Progress
 from bayesieve.workflows.fitting.pymc_rounds import run_pymc, sample_prior
 from bayesieve.workflows.fitting.solve import Solution, solve
@@ -166,16 +167,10 @@ def _sample_block(
     name = conditional.name
 
     def trace_of(solution: Solution) -> xr.DataTree:
-        draws, shape = solution.draws, solution.draws.log_posterior.shape
-        posterior = {name: draws.indicators.reshape(*shape, *conditional.shape)}
-        posterior |= {conditional.latent[field]: values for field, values in draws.latent.items()}
-        trace = as_trace(model, posterior, solution.statistics)
+        trace = as_trace(model, posterior_of(model, conditional, solution.draws, rng), solution.statistics)
         if solution.exact is not None:
             set_constant(trace, name, "exact", solution.exact.inclusion)
             trace["posterior"].attrs[f"{name}_log_evidence"] = solution.exact.log_evidence
-        if model.deterministics:
-            found = pm.compute_deterministics(trace["posterior"].to_dataset(), model=model, progressbar=False)
-            trace["posterior"].update(found)
         return trace
 
     def verdict(solution: Solution, precision: float) -> Verdict:

@@ -8,7 +8,7 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import NDArray
 
-from bayesieve.models.core.likelihood import tensor_value
+from bayesieve.models.core.symbolic import tensor_value
 
 
 def as_trace(

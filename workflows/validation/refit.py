@@ -12,16 +12,16 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.core.distribution import random_variable, register, tensors_of
+from bayesieve.models.core.distribution import tensors_of
 from bayesieve.models.core.family import Family
-from bayesieve.models.core.likelihood import add_likelihood, tensor_value
+from bayesieve.models.core.likelihood import add_likelihood
 from bayesieve.models.core.pymc_internals import without
-from bayesieve.models.priors.prior_distribution import PriorDistribution
+from bayesieve.models.core.row_fields import RowLayout, StoredField
+from bayesieve.models.core.symbolic import plain, same, tensor_value
+from bayesieve.models.priors.prior_distribution import PriorDistribution, add_prior
 from bayesieve.models.priors.subset_prior import Prior
-from bayesieve.models.regression.probit import UtilityDistribution
 from bayesieve.samplers.pymc.blocks import likelihood_of
 
-LATENT_DISTRIBUTIONS: dict[str, Any] = {"utility": UtilityDistribution}
 NEEDS_MODEL = (
     "A trace doesn't hold Potentials, hyperpriors, random parameters or other likelihoods, and this fit "
     "has some. Pass its model too, as `model=`."
@@ -42,7 +42,12 @@ class Refit:
     def __init__(self, trace: xr.DataTree, model: pm.Model | None, var_name: str | None) -> None:
         fit = Fit(trace, var_name)
         self.name, self.indicators_name, self.family = fit.name, fit.indicators_name, fit.family
-        self.prior, self.model = whole_prior(fit), model
+        self.prior, self.model, self.random = whole_prior(fit), model, fit.record.random
+        self.layouts = {
+            field: fit.record.layouts.get(field) or RowLayout.identity(len(self.family.observed))
+            for field in self.family.row_fields
+            if field in self.random
+        }
         if model is not None:
             check_model(fit, model)
         elif self.prior is None:
@@ -54,38 +59,46 @@ class Refit:
 
     def on(self, units: NDArray[np.int64]) -> pm.Model:
         """The model of these units alone. All that the likelihood learns from data is learned from them."""
-        return self.of(self.family.take(units))
+        return self.of(self.family.take(units), units)
 
-    def of(self, family: Family) -> pm.Model:
-        """The model with another family in place of its own."""
-        return self._swapped(family) if self.prior is None else self._rebuilt(family, self.prior)
-
-    def _rebuilt(self, family: Family, prior: Prior) -> pm.Model:
-        with prior_model(self.indicators_name, prior) as model:
-            _observe(self.name, family, model[self.indicators_name], {})
+    def of(self, family: Family, units: Any = slice(None)) -> pm.Model:
+        """The model with another family in place of its own, whose rows are these units."""
+        if self.prior is None:
+            return self._swapped(family, units)
+        with prior_model(self.indicators_name, self.prior) as model:
+            add_likelihood(self.name, family, model[self.indicators_name], observed=family.observed)
         return model
 
-    def _swapped(self, family: Family) -> pm.Model:
+    def row_fields(self, refitted: Fit, draw: int, units: NDArray[np.int64]) -> dict[str, NDArray]:
+        """The tensors that have a value a row, at any units of the whole fit, in one draw of a refit."""
+        return {
+            field: layout.take(units).spread(refitted.values(self.random[field], draw))
+            for field, layout in self.layouts.items()
+        }
+
+    def _swapped(self, family: Family, units: Any) -> pm.Model:
         assert self.model is not None
-        tensors = tensors_of(self.model[self.name])
-        fields = {field: tensors[field] for field in tensors.keys() - {"indicators", "X", *family.latent}}
-        latent = {tensors[field].name for field in family.latent}
+        latent = [self.random[field] for field in self.family.latent]
         ours = tuple(f"{self.name}_{part}" for part in ("training_", "prior_", "record"))
         dropped = {data.name for data in self.model.data_vars if data.name.startswith(ours)}
-        dropped |= {self.name, f"{self.name}_X", f"{self.indicators_name}_prior", *latent}
+        dropped |= {self.name, f"{self.name}_X", f"{self.name}_settings", f"{self.indicators_name}_prior"}
+        dropped |= {*latent, *(dim for name in latent for dim in self.model.named_vars_to_dims.get(name, ()))}
         with without(self.model, dropped) as model:
-            for dimension in (f"{self.name}_settings", f"{self.name}_row"):
-                model.coords.pop(dimension, None)
-                model.dim_lengths.pop(dimension, None)
-            random = {field: model[tensor.name] for field, tensor in fields.items()}
-            _observe(self.name, family, model[self.indicators_name], random)
+            random: dict[str, Any] = {}
+            for field in (field for field in self.random if field not in self.family.latent):
+                tensor, layout = plain(model[self.random[field]]), self.layouts.get(field)
+                if layout is not None:
+                    layout = layout.take(units)
+                    tensor = layout.spread(tensor)
+                random[field] = StoredField(tensor, self.random[field], layout)
+            add_likelihood(self.name, family, model[self.indicators_name], observed=family.observed, **random)
         return model
 
 
 def prior_model(name: str, prior: Prior) -> pm.Model:
     """A model of indicators under a stored prior, for `bs.sample`."""
     with pm.Model(model=None) as model:
-        register(name, random_variable(_StoredDistribution(prior)))
+        add_prior(name, _StoredDistribution(prior))
     return model
 
 
@@ -113,18 +126,8 @@ def check_model(fit: Fit, model: pm.Model) -> None:
     for data in model.data_vars:
         if data in rows or data.name == f"{fit.indicators_name}_prior" or data.name not in fit.constant_data:
             continue
-        if not np.array_equal(tensor_value(data), fit.constant_data[data.name].values, equal_nan=True):
+        if not same(tensor_value(data), fit.constant_data[data.name].values):
             raise InputError(f"This is not the model of this trace: its data {data.name!r} differ.")
-
-
-def _observe(
-    name: str, family: Family, indicators: TensorVariable, random: dict[str, TensorVariable]
-) -> None:
-    plain = getattr(indicators, "values", indicators)
-    for field in family.latent:
-        distribution = LATENT_DISTRIBUTIONS[field](family)
-        random[field] = register(f"{name}_{field}", random_variable(distribution, indicators=plain, **random))
-    add_likelihood(name, family, indicators, observed=family.observed, **random)
 
 
 class _StoredDistribution(PriorDistribution):

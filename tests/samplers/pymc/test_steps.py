@@ -48,7 +48,7 @@ def test_a_model_that_is_not_ours_keeps_its_steps():
     with pm.Model() as model:
         gamma, mean = pm.Bernoulli("gamma", 0.5, shape=3), pm.Normal("mean")
         pm.Normal("y", mean * gamma.sum() + pm.Poisson("count", 2), observed=[1.0])
-    assert len(stock) == len(STEP_METHODS) - 3
+    assert len(stock) == len(STEP_METHODS) - 4
     assert chosen(model) == chosen(model, stock)
     assert chosen(model)["BinaryGibbsMetropolis"] == ["gamma"]
 

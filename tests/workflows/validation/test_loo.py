@@ -1,3 +1,5 @@
+import warnings
+
 import arviz as az
 import fits
 import numpy as np
@@ -82,12 +84,12 @@ def test_a_row_that_alone_supports_a_variable_is_refitted():
         assert bs.loo(trace).warning
 
 
-def test_preselection_is_refitted_for_all_rows_and_refused_by_pymcs_route():
+def test_preselection_is_refitted_for_all_rows_and_has_no_pointwise_group():
     model = bs.probit_model(*fits.measurements(), preselect=2)
     trace = bs.sample(model, precision=0.1, random_seed=0)
     assert bs.loo(trace, max_refits=2, precision=0.1, random_seed=0).refitted.all()
     with pytest.raises(bs.InputError, match=r"Use bs\.loo"):
-        pm.compute_log_likelihood(trace, model=model, **PYTHON)
+        bs.log_likelihood(trace)
 
 
 def test_families_and_codings_compare_on_the_same_rows():
@@ -114,17 +116,23 @@ def test_fits_of_other_rows_outcomes_or_groups_are_not_compared():
 
 
 @pytest.mark.parametrize("kind", ["boolean", "probit", "series"])
-def test_pymcs_log_likelihood_has_the_leave_one_out_term_of_each_unit(kind, monkeypatch):
+def test_the_log_likelihood_group_has_the_leave_one_out_term_of_each_unit(kind, monkeypatch):
     trace = fits.fit(kind).sel(draw=slice(0, 49))
-    found = pm.compute_log_likelihood(trace, model=fits.model(kind), extend_inferencedata=False, **PYTHON)
+    found = bs.log_likelihood(trace)["log_likelihood"]
     (terms,) = (values.values.reshape(200, -1) for values in found.values())
-    monkeypatch.setattr(NetworkFamily, "has_factors", False)  # PyMC has one term for all nodes
+    monkeypatch.setattr(NetworkFamily, "has_factors", False)  # the group has one term for all nodes
     expected = module._weighted(module.Fit(trace))[0]
     np.testing.assert_allclose(np.log(200) - logsumexp(-terms, axis=0), expected)
 
 
-def test_pymcs_log_likelihood_refuses_changed_data():
-    with fits.model("boolean"):
-        pm.set_data({"y_X": fits.table(seed=1)[0].to_numpy(float)})
-        with pytest.raises(bs.InputError, match="data changed"):
-            pm.compute_log_likelihood(fits.fit("boolean").sel(draw=[0]), **PYTHON)
+@pytest.mark.parametrize("kind", ["boolean", "probit"])
+def test_arviz_never_passes_pymcs_one_total_off_as_pointwise_terms(kind):
+    trace = fits.fit(kind).sel(draw=slice(0, 49)).copy()
+    pm.compute_log_likelihood(trace, model=fits.model(kind), **PYTHON)
+    assert trace["log_likelihood"]["y"].dims == ("chain", "draw")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            az.loo(trace)
+        except ValueError:
+            return
+    assert any("same with the sum" in str(each.message) for each in caught)

@@ -1,0 +1,165 @@
+"""How a block's indicators come from the model's free variables: as one of them, a product, or not at all."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import NDArray
+from pytensor.tensor import TensorVariable
+
+from bayesieve.data.errors import InputError
+from bayesieve.models.core.indicators import indicator_shape
+from bayesieve.models.core.pymc_internals import bernoulli_probability
+from bayesieve.models.core.symbolic import Parameters, Point, check_ranges, plain
+from bayesieve.models.priors.prior_distribution import PROBABILITY, known_prior
+from bayesieve.models.priors.product import read_product
+from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
+from bayesieve.samplers.pymc.blocks import Block
+
+_GAINS = "the gains of groups"
+
+
+class Origin(ABC):
+    """It translates between a chain's state and a point of the model, and gives the prior as arrays."""
+
+    is_own = False  # the indicators are a free variable
+    has_belief = False  # a part of their prior isn't in the arrays
+    parameters: Parameters  # of the prior
+    ranges: Mapping[str, tuple[float, float]]
+
+    def __init__(self, model: pm.Model, block: Block) -> None:
+        self.name, self.shape = block.indicators.name, indicator_shape(block.indicators)
+
+    @abstractmethod
+    def prior(self, point: Point) -> Prior:
+        """The prior's arrays."""
+
+    @abstractmethod
+    def indicators(self, point: Point) -> NDArray:
+        """The indicators at a point."""
+
+    @abstractmethod
+    def draw(self, indicators: NDArray, point: Point, rng: np.random.Generator) -> dict[str, NDArray]:
+        """The free variables given flat indicators."""
+
+    @abstractmethod
+    def carrying(self, selected: Any) -> dict[str, Any]:
+        """Values of the free variables that give these flat indicators, as arrays or as tensors."""
+
+    def belief(self, selected: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+        """The rest of the log prior, and the input that it takes from `extended`."""
+        raise NotImplementedError
+
+    def summed_out(self, indicators: NDArray, point: Point) -> float:
+        """The normalised log prior of the indicators, if it stands for the logp of variables summed out."""
+        return 0.0
+
+    def extended(self, point: Point) -> Point:
+        """A point with what `belief` reads."""
+        return point
+
+    def check(self, point: Point) -> None:
+        """Refuse parameters that are out of range."""
+        check_ranges(self.parameters(point), self.ranges)
+
+
+class Free(Origin):
+    """A free variable. If we don't know its distribution, the arrays are flat and its logp is a belief."""
+
+    is_own = True
+
+    def __init__(self, model: pm.Model, block: Block) -> None:
+        super().__init__(model, block)
+        known, self.dtype = known_prior(block.indicators), block.indicators.dtype
+        if "float" in self.dtype:
+            raise InputError(f"The indicators {self.name!r} must be zeros and ones, not continuous.")
+        self.arrays: Callable[..., Prior] | None = known.arrays if known else None
+        self.parameters = Parameters(model, known.tensors if known else {})
+        self.ranges = known.ranges if known else {}
+
+    def prior(self, point: Point) -> Prior:
+        if self.arrays is None:
+            return SubsetPrior.independent(np.zeros(self.shape))
+        return self.arrays(**self.parameters(point))
+
+    def indicators(self, point: Point) -> NDArray:
+        return point[self.name]
+
+    def draw(self, indicators: NDArray, point: Point, rng: np.random.Generator) -> dict[str, NDArray]:
+        return self.carrying(indicators)
+
+    def carrying(self, selected: Any) -> dict[str, Any]:
+        return {self.name: selected.reshape(self.shape).astype(self.dtype)}
+
+
+class Multiplied(Origin):
+    """A `Product`."""
+
+    def __init__(self, model: pm.Model, block: Block) -> None:
+        super().__init__(model, block)
+        self.product, self.has_belief = read_product(model, block.indicators), len(block.factors) > 1
+        self.parameters = Parameters(
+            model, {each.name: bernoulli_probability(each) for each in block.factors}
+        )
+        self.ranges = dict.fromkeys((each.name for each in block.factors), PROBABILITY)
+
+    def prior(self, point: Point) -> Prior:
+        return self.product.prior(**self.parameters(point))
+
+    def indicators(self, point: Point) -> NDArray:
+        return self.product.value(point).reshape(self.shape)
+
+    def draw(self, indicators: NDArray, point: Point, rng: np.random.Generator) -> dict[str, NDArray]:
+        return self.product.draw(indicators, self.parameters(point), rng)
+
+    def carrying(self, selected: Any) -> dict[str, Any]:
+        return self.product.carrying(selected)
+
+    def belief(self, selected: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+        gains = pt.dvector(_GAINS)
+        return self.product.belief(selected, gains), gains
+
+    def summed_out(self, indicators: NDArray, point: Point) -> float:
+        return self.product.log_probability(indicators, self.parameters(point))
+
+    def extended(self, point: Point) -> Point:
+        return {**point, _GAINS: self.product.group_gains(self.parameters(point))}
+
+    def check(self, point: Point) -> None:
+        super().check(point)
+        own = self.product.factors[0].name
+        if self.has_belief and (self.parameters(point)[own] == 1).any():
+            raise InputError(
+                f"The factor {own!r} has a rate of 1, so some of {self.name!r} could only move with their "
+                "whole group. Give a rate below 1."
+            )
+
+
+class Fixed(Origin):
+    """Data, as after `pm.do` or `pm.observe`."""
+
+    def __init__(self, model: pm.Model, block: Block) -> None:
+        super().__init__(model, block)
+        self.parameters, self.ranges = Parameters(model, {self.name: plain(block.indicators)}), {}
+        if not np.isin(self.indicators({}), (0, 1)).all():
+            raise InputError(f"The indicators {self.name!r} must be zeros and ones.")
+
+    def prior(self, point: Point) -> Prior:
+        return SubsetPrior.independent(np.where(self.indicators(point), np.inf, -np.inf))
+
+    def indicators(self, point: Point) -> NDArray:
+        return self.parameters.fixed[self.name]
+
+    def draw(self, indicators: NDArray, point: Point, rng: np.random.Generator) -> dict[str, NDArray]:
+        return {}
+
+    def carrying(self, selected: Any) -> dict[str, Any]:
+        return {}
+
+
+def origin_of(model: pm.Model, block: Block) -> Origin:
+    """Read a block's indicators, or refuse them."""
+    return (Multiplied if block.is_product else Free if block.factors else Fixed)(model, block)
