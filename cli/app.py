@@ -160,6 +160,9 @@ def predict(
     floor: Annotated[
         float | None, option(RUN, "Raise lower values to this before the fit's --log.", "X")
     ] = None,
+    allow_absent: Annotated[
+        bool, option(RUN, "Take variables that the table lacks as missing.", FLAG, "--allow-absent")
+    ] = False,
     out: Annotated[Path | None, option(RUN, "Write the CSV here, not to stdout.", "FILE")] = None,
     overwrite: Annotated[bool, option(RUN, "Replace that file.", FLAG, "--overwrite")] = False,
 ) -> None:
@@ -171,7 +174,7 @@ def predict(
     """
     from bayesieve.cli.commands.predict import predict_file
 
-    predict_file(folder, table, source, floor, out, overwrite)
+    predict_file(folder, table, source, floor, allow_absent, out, overwrite)
 
 
 @app.command()

@@ -10,11 +10,10 @@ from bayesieve.cli.terminal import tell
 from bayesieve.data.cuts import CUTS
 from bayesieve.data.errors import InputError, listing, unknown_name
 from bayesieve.data.inputs import Columns
-from bayesieve.data.readers.cells import Dialect
 from bayesieve.data.readers.choices import matching
 from bayesieve.data.readers.formats import reading, small_table
 from bayesieve.data.readers.reader import read_table
-from bayesieve.data.readers.spelling import read_number
+from bayesieve.data.readers.spelling import Dialect, read_number
 from bayesieve.data.readers.table import Table
 
 

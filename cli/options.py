@@ -68,8 +68,13 @@ class Source:
     labels: Annotated[
         Path | None, option(FILE, "A second file about the samples, or a CLS file.", "FILE")
     ] = None
+    join_on: Annotated[
+        str | None, option(FILE, "The column of --labels that names the samples.", "COLUMN")
+    ] = None
     genes_in_rows: Annotated[bool, option(FILE, "Each row is a variable.", FLAG, "--genes-in-rows")] = False
-    sheet: Annotated[str | None, option(FILE, "A workbook's sheet, or an h5ad layer.", "NAME")] = None
+    sheet: Annotated[
+        str | None, option(FILE, "A workbook's sheet, an h5ad layer or a SOFT platform.", "NAME")
+    ] = None
     where: Annotated[
         list[str] | None, option(FILE, "Keep these samples: set=train, stage!=I,II or age>=50.", "TEST")
     ] = None
@@ -85,6 +90,15 @@ class Variables:
     )
     drop: Annotated[list[str] | None, option(COLUMNS, "Leave these columns out.", "PATTERN")] = None
     annotation: Annotated[Path | None, option(COLUMNS, "A table of gene symbols.", "FILE")] = None
+    normalise: Annotated[
+        bool | None,
+        option(
+            COLUMNS,
+            "Allow for sequencing depth (default: for raw counts).",
+            FLAG,
+            "--normalise/--no-normalise",
+        ),
+    ] = None
     log: Annotated[bool, option(COLUMNS, "Take log2, after adding 1 if there are zeros.", FLAG, "--log")] = (
         False
     )

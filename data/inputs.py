@@ -13,6 +13,7 @@ from bayesieve.data.covariates import numbered_labels
 from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
 from bayesieve.data.numbers import (
     as_numbers,
+    check_memory,
     check_size,
     compact,
     equal_but_for_rounding,
@@ -20,6 +21,10 @@ from bayesieve.data.numbers import (
     sorted_codes,
 )
 from bayesieve.data.outcome import MAX_LEVELS, like_ids, outcome_values
+from bayesieve.data.preparation import Preparation, inferred, preparation_of, prepared_as
+from bayesieve.data.scale import check_scale
+
+MOST_NAMED = 200  # absent columns in one message
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +32,14 @@ class Columns:
     """A checked table of rows by variables.
 
     `values` is int8, float32 or float64, with NaN for a missing cell. A text column holds each cell's
-    place in its list in `categories`.
+    place in its list in `categories`. `preparation` is what `read_table` did to the numbers.
     """
 
     values: np.ndarray
     names: list[Any]
     rows: list[Any]
     categories: dict[Any, list[Any]]
+    preparation: Preparation | None = None
 
     @property
     def constant(self) -> np.ndarray:
@@ -59,7 +65,7 @@ class Columns:
         columns = np.arange(len(self.names))[columns]
         names = [self.names[column] for column in columns]
         categories = {name: self.categories[name] for name in names if name in self.categories}
-        return Columns(self.values[:, columns], names, self.rows, categories)
+        return replace(self, values=self.values[:, columns], names=names, categories=categories)
 
     def to_frame(self) -> pd.DataFrame:
         """The table with its labels put back."""
@@ -69,32 +75,45 @@ class Columns:
         return frame
 
     def match(self, X: Any) -> np.ndarray:
-        """New rows in this table's column order and coding.
+        """New rows in this table's column order, coding and preparation.
 
-        A table is matched by name and an array by position. A label not seen before is missing.
+        A table is matched by name and an array by position. A label not seen before is missing, and
+        numbers on another scale are an error.
         """
-        frame = self._matching_frame(X)
-        values, _ = _to_numbers(frame, self.categories)
+        frame = self._named_frame(X)
+        if not self.names:
+            return np.empty((len(frame), 0), np.int8)
+        held_out = isinstance(X, Columns)  # These were prepared with the training rows.
+        if not held_out:
+            frame = with_annotations(X, self.names, self._prepared(frame))
+        if (given := plain_labels(frame.columns)) != self.names:
+            frame = frame.iloc[:, _present(self.names, given)]
+        values, _ = _to_numbers(frame.set_axis(self.names, axis=1), self.categories)
+        if not held_out:
+            check_scale(self.values, values, self.names, ~self.categorical)
         return values
 
-    def _matching_frame(self, X: Any) -> pd.DataFrame:
+    def _named_frame(self, X: Any) -> pd.DataFrame:
         if isinstance(X, Mapping):
             X = pd.DataFrame({name: np.atleast_1d(cells) for name, cells in X.items()})
         elif isinstance(X, pd.Series) and self.names != [X.name or 0]:
             X = X.to_frame().T.infer_objects()
         elif not hasattr(X, "names") and np.ndim(X) == 1 and len(self.names) > 1:
             X = [X]
-        frame = _as_frame(with_annotations(X, self.names))
-        if not self.names:
-            return frame.iloc[:, :0]
-        given = plain_labels(frame.columns)
-        unnamed = self.names == list(range(len(self.names))) and 0 not in given
-        if hasattr(X, "columns") or isinstance(X, Columns):
-            if not (unnamed and len(given) == len(self.names)):
-                frame = frame if given == self.names else frame.iloc[:, _present(self.names, given)]
-        elif len(given) != len(self.names):
-            raise InputError(f"The new data have {len(given)} columns, but the fit had {len(self.names)}.")
-        return frame.set_axis(self.names, axis=1)
+        frame = X if preparation_of(X) and not isinstance(X, Columns) else _as_frame(X)
+        named, fits = hasattr(X, "columns") or isinstance(X, Columns), frame.shape[1] == len(self.names)
+        if not (named or fits) and self.names:
+            raise InputError(
+                f"The new data have {frame.shape[1]} columns, but the fit had {len(self.names)}."
+            )
+        unnamed = self.names == list(range(len(self.names))) and 0 not in frame.columns
+        return frame.set_axis(self.names, axis=1) if fits and (unnamed or not named) else frame
+
+    def _prepared(self, frame: pd.DataFrame) -> pd.DataFrame:
+        fitted, own = self.preparation, preparation_of(frame)
+        if fitted is None and own is not None and own.reference and self.rows:
+            fitted = inferred(own, self.to_frame())
+        return frame if fitted is None else prepared_as(fitted, frame, self.names)
 
 
 def check_table(X: Any) -> Columns:
@@ -107,13 +126,14 @@ def check_table(X: Any) -> Columns:
     names = plain_labels(frame.columns)
     _refuse_repeats(names)
     values, categories = _to_numbers(frame, None)
+    check_memory(len(frame), len(names), values.itemsize, held=True)
     for name, labels in categories.items():
         if like_ids(len(labels), len(frame)):
             raise InputError(
                 f"Column {name!r} has {len(labels):,} different labels in {len(frame):,} rows, like an id. "
                 f"Drop it, or group its labels (at most {MAX_LEVELS})."
             )
-    return Columns(values, names, plain_labels(frame.index), categories)
+    return Columns(values, names, plain_labels(frame.index), categories, preparation_of(X))
 
 
 def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndarray, Columns]:
@@ -121,6 +141,7 @@ def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndar
 
     pandas objects are paired by index. `covariates` is a table, or names of columns to move out of `X`.
     """
+    preparation, variables = preparation_of(X), getattr(X, "columns", ())
     if _are_names(covariates):
         X = with_annotations(X, [covariates] if isinstance(covariates, str) else covariates)
     table = X if isinstance(X, Columns) else _as_frame(X)
@@ -139,10 +160,12 @@ def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndar
         message = f"{(~known).sum():,} of {n_rows:,} rows have no outcome and are left out."
         warnings.warn(message, DataWarning, stacklevel=2)
         outcome = outcome_values(outcome[known])
-    columns = _known_rows(table, known)
+    columns = replace(_known_rows(table, known), preparation=preparation)
     if covariates is None or _are_names(covariates):
         fixed = columns.select(np.unique(columns.positions([] if covariates is None else covariates)))
         moved = fixed.names
+        if not all(name in variables for name in moved):  # The reader prepares only the variables.
+            fixed = replace(fixed, preparation=None)
     else:
         fixed = _known_rows(_paired(covariates, index, n_rows, "covariates"), known)
         moved = [name for name in fixed.names if isinstance(name, str) and name in columns.names]
@@ -162,13 +185,13 @@ def _with_numbered_labels(covariates: Columns) -> Columns:
     return replace(covariates, values=values, categories=categories)
 
 
-def with_annotations(X: Any, names: Iterable[Any]) -> Any:
-    """A table from `read_table`, with those of these columns that it had set aside."""
-    samples = getattr(X, "samples", None)
+def with_annotations(X: Any, names: Iterable[Any], variables: pd.DataFrame | None = None) -> Any:
+    """A table from `read_table`, or these `variables` of it, with the named columns that it had set aside."""
+    samples, frame = getattr(X, "samples", None), X if variables is None else variables
     if not isinstance(samples, pd.DataFrame):
-        return X
-    aside = [name for name in names if name in samples.columns and name not in X.columns]
-    return pd.concat([X, samples[aside]], axis=1) if aside else X
+        return frame
+    aside = [name for name in names if name in samples.columns and name not in frame.columns]
+    return pd.concat([frame, samples[aside]], axis=1) if aside else frame
 
 
 def _as_frame(X: Any) -> pd.DataFrame:
@@ -179,6 +202,7 @@ def _as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame | pd.Series | Mapping):
         return pd.DataFrame(X)
     if hasattr(X, "toarray"):
+        check_memory(X.shape[0], X.shape[-1], X.dtype.itemsize)
         X = X.toarray()
     if np.ma.isMaskedArray(X):
         return pd.DataFrame(X)
@@ -252,10 +276,17 @@ def _positions(wanted: list[Any], names: list[Any]) -> np.ndarray:
     return np.array([places[name] for name in wanted], dtype=np.int64)
 
 
+def absent_columns(names: list[Any], remedy: str) -> InputError:
+    return InputError(
+        f"The new data lack columns that the fit used: {listing(names, MOST_NAMED)}. "
+        f"To predict as if their cells were missing, {remedy}."
+    )
+
+
 def _present(wanted: list[Any], given: list[Any]) -> np.ndarray:
     needed, offered = set(wanted), set(given)
     if absent := [name for name in wanted if name not in offered]:
-        raise InputError(f"The new data lack columns that the fit used: {listing(absent)}.")
+        raise absent_columns(absent, "add them as columns of NaN")
     _refuse_repeats([name for name in given if name in needed])
     return _positions(wanted, given)
 

@@ -1,6 +1,5 @@
 """A table's cells as one compact numeric array, and the limits on its size."""
 
-import os
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.data.errors import InputError
+from bayesieve.data.memory import require_memory
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000_000
@@ -27,21 +27,14 @@ def check_size(rows: int, columns: int) -> None:
         )
 
 
-def check_memory(rows: int, columns: int, cell_bytes: int) -> None:
-    """Refuse to load a table that, with its working copies, wouldn't fit in this machine's memory."""
+def check_memory(rows: int, columns: int, cell_bytes: int, held: bool = False) -> None:
+    """Refuse a table whose working copies wouldn't fit in memory, beside the one already `held`."""
     check_size(rows, columns)
-    needed = WORKING_COPIES * rows * columns * cell_bytes
-    if needed > (available := physical_memory()):
-        raise InputError(
-            f"{rows:,} rows of {columns:,} columns need about {needed / 1e9:,.1f} GB, and this machine has "
-            f"{available / 1e9:,.1f} GB. Save a part of the table (the most variable genes, a sample of the "
-            "cells) or use a larger machine."
-        )
-
-
-def physical_memory() -> float:
-    """The machine's memory in bytes, or infinity where the system doesn't say."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else np.inf
+    require_memory(
+        (WORKING_COPIES - held) * rows * columns * cell_bytes,
+        f"{rows:,} rows of {columns:,} columns",
+        "Save a part of the table (the most variable genes, a sample of the cells) or use a larger machine.",
+    )
 
 
 def blocks(length: int, cells_each: int) -> Iterator[slice]:
@@ -72,6 +65,20 @@ def equal_but_for_rounding(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return ~(high - low > 8 * np.finfo(float).eps * np.maximum(abs(low), abs(high)))
 
 
+def numeric_part(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.select_dtypes("number")
+
+
+def with_values(frame: pd.DataFrame, names: Any, values: np.ndarray) -> pd.DataFrame:
+    """The frame with these columns replaced all at once, which assignment would do one by one."""
+    if not len(names):
+        return frame
+    new = pd.DataFrame(values, frame.index, names, values.dtype, copy=False)
+    if new.columns.equals(frame.columns):
+        return new
+    return pd.concat([new, frame.drop(columns=names)], axis=1)[frame.columns]
+
+
 def plain_labels(labels: Any) -> list[Any]:
     """Labels as Python numbers and strings, which JSON can hold."""
     items = labels.tolist() if hasattr(labels, "tolist") else labels
@@ -98,7 +105,9 @@ def as_numbers(column: pd.Series, required: bool = False) -> np.ndarray | None:
     if isinstance(column.dtype, pd.CategoricalDtype) and not required:
         return None
     codes, found = pd.factorize(column)
-    numbers = np.array([*map(_number, found), np.nan])[codes]
+    numbers = np.array(
+        [*(float(x) if isinstance(x, Real | np.bool_) else plain_number(str(x)) for x in found), np.nan]
+    )[codes]
     words = np.isnan(numbers) & (codes >= 0)
     if not words.any():
         return numbers
@@ -111,10 +120,8 @@ def as_numbers(column: pd.Series, required: bool = False) -> np.ndarray | None:
     )
 
 
-def _number(cell: Any) -> float:
-    if isinstance(cell, Real | np.bool_):
-        return float(cell)
+def plain_number(text: str) -> float:
     try:
-        return np.nan if "_" in str(cell) else float(str(cell))  # Python reads "1_2" as twelve.
+        return np.nan if "_" in text else float(text)  # Python reads "1_2" as twelve.
     except ValueError:
         return np.nan

@@ -78,8 +78,7 @@ def _recipe(job: Job, table: Table, X: Columns, fixed: Columns, classes: list) -
         categories=X.categories | fixed.categories,
         positive=split_lists([job.target.positive]) if job.target.positive else None,
         classes=split_lists(job.target.classes) or None,
-        floor=job.variables.floor,
+        preparation=table.preparation,
         missing=job.source.missing,
         target_cut=table.recipe.get("target_cut"),
-        log_offset=table.recipe.get("log_offset"),
     )

@@ -1,17 +1,19 @@
 """Binary formats, read by their own libraries: AnnData, Parquet and PLINK's .bed."""
 
 import warnings
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from bayesieve.data.alleles import allele_pair
 from bayesieve.data.errors import InputError, from_extra, listing, unknown_name
 from bayesieve.data.numbers import check_memory, compact
-from bayesieve.data.readers.cells import Dialect
-from bayesieve.data.readers.grid import cell_text, find_table
+from bayesieve.data.readers.grid import find_table
 from bayesieve.data.readers.layouts import PEDIGREE, pedigree_sheet, read_grid
+from bayesieve.data.readers.spelling import Dialect, cell_text
 from bayesieve.data.readers.table import Sheet, distinct_names
 
 
@@ -28,28 +30,32 @@ def read_anndata(path: Path, layer: str | None) -> Sheet:
         obs, var = io.read_elem(store["obs"]), io.read_elem(store["var"])
         check_memory(len(obs), len(var), 4)
         matrix = io.read_elem(store["X" if layer is None else f"layers/{layer}"])
+        logged = layer is None and "uns/log1p" in store  # scanpy's mark
     names = distinct_names([str(name) for name in var.index], notes)
     cells = pd.DataFrame(
         matrix.toarray() if hasattr(matrix, "toarray") else matrix, columns=names, copy=False
     )
     if len(obs.columns):
         notes.append(f"Annotations of the samples: {listing(list(obs.columns), 12)}.")
-    return Sheet(cells, _untyped(obs), pd.Index(obs.index), var.set_axis(names), notes)
+    return Sheet(cells, _untyped(obs), pd.Index(obs.index), var.set_axis(names), notes, marked_logged=logged)
 
 
 def read_parquet(path: Path, dialect: Dialect, genes_in_rows: bool) -> Sheet:
     metadata = from_extra("formats", "pyarrow.parquet").read_metadata(path)
     check_memory(metadata.num_rows, metadata.num_columns, 8)
     frame = pd.read_parquet(path)
-    if not isinstance(frame.index, pd.RangeIndex):
-        frame = frame.reset_index(names=[name or "row name" for name in frame.index.names])
+    indexed = frame.index.name is not None or not isinstance(frame.index, pd.RangeIndex)
+    levels = [name or "row name" for name in frame.index.names] if indexed else []
+    frame = frame.reset_index(names=levels, allow_duplicates=True) if levels else frame
     if genes_in_rows:
         rows = (["" if pd.isna(cell) else cell_text(cell) for cell in row] for row in frame.to_numpy(object))
         grid = find_table(enumerate(chain([list(map(str, frame.columns))], rows)), [])
         return read_grid(grid, dialect, genes_in_rows)
     notes: list[str] = []
     frame = _untyped(frame.set_axis(distinct_names(list(map(str, frame.columns)), notes), axis=1))
-    return Sheet(frame, frame[[]], notes=notes, sorted_out=False)
+    index, cells = frame.iloc[:, : len(levels)], frame.iloc[:, len(levels) :]
+    ids = next((pd.Index(level.map(cell_text)) for _, level in index.items() if level.is_unique), None)
+    return Sheet(cells, index, ids, notes=notes, sorted_out=False)
 
 
 def read_bed(path: Path) -> Sheet:
@@ -64,10 +70,10 @@ def read_bed(path: Path) -> Sheet:
         names = distinct_names(bed.sid.tolist(), notes)
         family = (bed.fid, bed.iid, bed.father, bed.mother, bed.sex, bed.pheno)
         facts = {"chromosome": bed.chromosome, "position": bed.bp_position, "allele": bed.allele_1}
+        alleles = dict(zip(names, map(allele_pair, bed.allele_1, bed.allele_2), strict=True))
     pedigree = pd.DataFrame(dict(zip(PEDIGREE, family, strict=True)))
     sheet = pedigree_sheet(pd.DataFrame(counts, columns=names, copy=False), pedigree, notes)
-    sheet.variables = pd.DataFrame(facts, index=names)
-    return sheet
+    return replace(sheet, variables=pd.DataFrame(facts, index=names), alleles=alleles)
 
 
 def _untyped(frame: pd.DataFrame) -> pd.DataFrame:

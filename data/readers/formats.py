@@ -1,6 +1,7 @@
 """Open a file in whichever format its suffix or first line shows."""
 
 import lzma
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,37 +9,59 @@ from itertools import chain
 from pathlib import Path
 
 import pandas as pd
-from python_calamine import CalamineError
+from python_calamine import CalamineError, CalamineWorkbook
 
 from bayesieve.data.errors import InputError, unknown_name
 from bayesieve.data.numbers import check_memory
-from bayesieve.data.readers.cells import Dialect
 from bayesieve.data.readers.containers import read_anndata, read_bed, read_parquet
-from bayesieve.data.readers.geo import is_geo, platform_table, read_geo
+from bayesieve.data.readers.geo import is_geo, platform_table, read_geo, read_geo_samples
 from bayesieve.data.readers.grid import (
-    WORKBOOKS,
+    OPENERS,
     Grid,
     Line,
     Row,
     find_table,
-    sheet_names,
     text_lines,
     text_rows,
     workbook_rows,
 )
-from bayesieve.data.readers.joins import join_labels, join_symbols, keyed_labels, read_cls
-from bayesieve.data.readers.layouts import read_gct, read_grid
+from bayesieve.data.readers.joins import join_labels, join_symbols
+from bayesieve.data.readers.layouts import keyed_labels, read_cls, read_gct, read_grid
+from bayesieve.data.readers.spelling import Dialect
 from bayesieve.data.readers.table import Sheet
+
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_TO_BED = "Convert it with plink --make-bed, and read the .bed file."
+_TO_H5AD = "Save it as .h5ad, with scanpy for one, and read that."
+# The suffixes and the first line of each format that would be misread as a table, and what to say.
+UNREAD = (
+    (".vcf .bcf", r"##fileformat=VCF|#CHROM\tPOS\t", f"A VCF file isn't read. {_TO_BED}"),
+    (".ped .tped .pgen .bgen", None, f"PLINK's .ped, .tped and .pgen files and BGEN aren't read. {_TO_BED}"),
+    (".traw", r"CHR\tSNP\t\(C\)M\t", "A .traw file isn't read. Export with plink --recode A or --make-bed."),
+    (".bim .fam", None, "This is part of a PLINK file set. Read the .bed file beside it."),
+    (
+        ".maf",
+        r"#version (2\.\d|gdc)|Hugo_Symbol\t.*\tVariant_Classification\t",
+        "A MAF file lists mutations, and isn't read. Make a table of samples by genes, with 0 and 1.",
+    ),
+    (".mtx .h5 .loom", "%%MatrixMarket", f"A 10x, Matrix Market or loom matrix isn't read. {_TO_H5AD}"),
+    (".rds .rda .rdata", None, "R's own files aren't read. Save the table with write.csv."),
+    (".cls", None, "A CLS file holds only labels. Read the GCT file, and give this one as --labels."),
+)
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn whatever goes wrong with a file into an error that names it."""
     if path.is_dir():
-        raise InputError(f"{path} is a folder, not a file.")
+        kind = (
+            f"a 10x folder, which isn't read. {_TO_H5AD}"
+            if any(path.glob("*.mtx*"))
+            else "a folder, not a file."
+        )
+        raise InputError(f"{path} is {kind}")
     if not path.exists():
-        beside = sorted(str(path.parent / other.name) for other in path.parent.glob("*"))
-        raise unknown_name(str(path), beside, "file")
+        raise unknown_name(str(path), sorted(map(str, path.parent.glob("*"))), "file")
     try:
         yield
     except InputError as error:
@@ -53,80 +76,79 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def open_sheet(path: Path, dialect: Dialect, sheet: str | None, genes_in_rows: bool) -> Sheet:
-    suffix = path.suffix.lower()
+    suffix = _suffix(path)
+    for message in (message for suffixes, _, message in UNREAD if suffix in suffixes.split()):
+        raise InputError(message)
     if suffix == ".h5ad":
-        return read_anndata(path, sheet)
+        return read_anndata(path, sheet).without(dialect.missing)
     if suffix in WORKBOOKS:
-        return read_grid(_workbook_grid(path, sheet), dialect, genes_in_rows)
-    if sheet is not None:
-        raise InputError("--sheet is for workbooks and for the layers of .h5ad files.")
-    if suffix in (".parquet", ".pq"):
-        return read_parquet(path, dialect, genes_in_rows)
-    if suffix == ".bed":
-        return read_bed(path)
-    if ".cls" in path.suffixes:
-        raise InputError("A CLS file holds only labels. Read the GCT file, and give this one as --labels.")
-    first, lines = _first_line(path, dialect)
+        notes: list[str] = []
+        return read_grid(find_table(workbook_rows(path, sheet, notes), notes), dialect, genes_in_rows)
+    first, lines = ("", iter(())) if suffix in (".parquet", ".pq", ".bed") else _first_line(path, dialect)
+    for message in (message for _, start, message in UNREAD if start and re.match(start, first)):
+        raise InputError(message)
     if is_geo(first):
-        return read_geo(lines, dialect)
+        return read_geo(lines, dialect, sheet).without(dialect.missing)
+    if sheet is not None:
+        raise InputError(
+            "--sheet is for workbooks, the layers of .h5ad files and the platforms of SOFT files."
+        )
+    if not first:
+        contents = read_bed(path) if suffix == ".bed" else read_parquet(path, dialect, genes_in_rows)
+        return contents.without(dialect.missing)
     if first.startswith(("#1.2", "#1.3")):
         return read_gct(lines, dialect)
     grid = find_table(text_rows(lines), [])
-    _refuse_too_large(path, grid)
-    return read_grid(grid, dialect, genes_in_rows)
+    # Estimate the table from its first rows, at one byte a cell if they are as short as genotypes.
+    if lengths := [len(cell) + 1 for _, row in grid.head for cell in row]:
+        rows = path.stat().st_size * len(grid.head) // sum(lengths)
+        check_memory(rows, len(grid.header), 1 if sum(lengths) < 3 * len(lengths) else 8)
+    return read_grid(grid, dialect, genes_in_rows, clustered=suffix in (".pcl", ".cdt"))
 
 
-def read_labels(path: Path, dialect: Dialect, sheet: Sheet) -> pd.DataFrame:
+def read_labels(path: Path, dialect: Dialect, sheet: Sheet, key: str | None) -> pd.DataFrame:
     """The columns of a second file, with a row for each of the sheet's samples."""
-    if path.suffix.lower() in WORKBOOKS:
-        errors = []
-        for name in sheet_names(path):
-            try:
-                return join_labels(sheet, *keyed_labels(_workbook_grid(path, name), dialect))
-            except InputError as error:
-                errors.append(error)
-        raise errors[0]
-    first, lines = _first_line(path, dialect)
-    if ".cls" in path.suffixes:
-        return read_cls(lines, len(sheet.cells))
-    if is_geo(first):
-        geo = read_geo(lines, dialect, labels_only=True)
-        titles = {"title": geo.samples["title"].tolist()} if "title" in geo.samples else {}
-        return join_labels(sheet, geo.samples, {"": list(pd.Index(geo.ids)), **titles})
-    return join_labels(sheet, *keyed_labels(find_table(text_rows(lines), []), dialect))
+    if _suffix(path) not in WORKBOOKS:
+        first, lines = _first_line(path, dialect)
+        if _suffix(path) == ".cls":
+            return read_cls(lines, len(sheet.cells))
+        if is_geo(first):
+            return join_labels(sheet, *read_geo_samples(lines, dialect), key)
+    errors = []
+    for rows in _tables(path, dialect):
+        try:
+            return join_labels(sheet, *keyed_labels(find_table(rows, []), dialect, sheet), key)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def add_annotation(path: Path, dialect: Dialect, sheet: Sheet) -> None:
     """Give the variables their symbols from a second file, or from any sheet of a workbook."""
-    if path.suffix.lower() in WORKBOOKS:
-        grids: Iterator[Grid] = (_workbook_grid(path, name) for name in sheet_names(path))
-    else:
-        first, lines = _first_line(path, dialect)
-        grids = iter([platform_table(lines) if first.startswith("^") else find_table(text_rows(lines), [])])
+    grids: Iterator[Grid] = (find_table(rows, []) for rows in _tables(path, dialect))
+    if _suffix(path) not in WORKBOOKS and is_geo(_first_line(path, dialect)[0]):
+        grids = iter([platform_table(text_lines(path, dialect.encoding))])
     if not any(join_symbols(sheet, grid) for grid in grids):
         raise InputError(f"No column lists the table's variables, such as {sheet.cells.columns[-1]!r}.")
 
 
 def small_table(path: Path, dialect: Dialect) -> list[Row]:
     """The rows of a short list that may have no header, without blank rows and comments."""
-    is_workbook = path.suffix.lower() in WORKBOOKS
-    rows = workbook_rows(path, None, []) if is_workbook else text_rows(text_lines(path, dialect.encoding))
+    rows = workbook_rows(path, None, []) if _suffix(path) in WORKBOOKS else next(_tables(path, dialect))
     stripped = ((line, [cell.strip() for cell in cells]) for line, cells in rows)
     return [(line, cells) for line, cells in stripped if any(cells) and not cells[0].startswith("#")]
 
 
-def _refuse_too_large(path: Path, grid: Grid) -> None:
-    """Estimate the table from its first rows, at one byte a cell if they are as short as genotypes."""
-    cells = [cell for _, row in grid.head for cell in row]
-    if cells:
-        length = 1 + sum(map(len, cells)) / len(cells)
-        rows = int(path.stat().st_size / (length * len(grid.header)))
-        check_memory(rows, len(grid.header), 1 if length < 3 else 8)
+def _tables(path: Path, dialect: Dialect) -> Iterator[Iterator[Row]]:
+    """The rows of a text file, or of each sheet of a workbook."""
+    if _suffix(path) not in WORKBOOKS:
+        return iter([text_rows(text_lines(path, dialect.encoding))])
+    with CalamineWorkbook.from_path(path) as workbook:
+        return (workbook_rows(path, name, []) for name in workbook.sheet_names)
 
 
-def _workbook_grid(path: Path, sheet: str | None) -> Grid:
-    notes: list[str] = []
-    return find_table(workbook_rows(path, sheet, notes), notes)
+def _suffix(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
 
 
 def _first_line(path: Path, dialect: Dialect) -> tuple[str, Iterator[Line]]:

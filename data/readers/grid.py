@@ -7,7 +7,7 @@ import lzma
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -15,18 +15,16 @@ from typing import Any
 from python_calamine import CalamineWorkbook, CellError
 
 from bayesieve.data.errors import InputError, listing, unknown_name
-from bayesieve.data.readers.spelling import MISSING_WORDS, looks_numeric
+from bayesieve.data.readers.spelling import cell_text, is_gap, looks_numeric
 
 type Line = tuple[int, str]
 type Row = tuple[int, list[str]]
 
-WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-DELIMITERS = "\t;,|"
 HEAD_ROWS, HEAD_SIZE = 200, 200_000
 TITLE_ROWS = 20
-_UNIT = re.compile(r"|-|[(\[]\D.*[)\]]")
 TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
+_UNIT = re.compile(r"|-|[(\[]\D.*[)\]]")
 
 
 @dataclass
@@ -39,6 +37,12 @@ class Grid:
     header_line: int
     notes: list[str]
 
+    def headerless(self, names: Iterable[str] = ()) -> "Grid":
+        """Put the header back among the rows. Columns beyond these `names` are left without one."""
+        self.notes.append(f"There is no header: row {self.header_line} holds data.")
+        header = [*names, *[""] * len(self.header)][: len(self.header)]
+        return replace(self, header=header, rows=chain([(self.header_line, self.header)], self.rows))
+
 
 def text_lines(path: Path, encoding: str) -> Iterator[Line]:
     """The numbered lines of a plain or compressed file."""
@@ -47,25 +51,19 @@ def text_lines(path: Path, encoding: str) -> Iterator[Line]:
 
 
 def text_rows(lines: Iterable[Line], delimiter: str | None = None) -> Iterator[Row]:
-    """Split lines into cells, at the delimiter that gives the first rows an even width."""
+    """Split lines into cells."""
     lines = iter(lines)
-    head = _head(lines)
-    if not head:
+    if not (head := _head(lines)):
         return
-    delimiter = delimiter or _delimiter([text for _, text in head])
-    reader = _split((text for _, text in chain(head, lines)), delimiter)
-    line = head[0][0]
+    delimiter, line = delimiter or _delimiter([text for _, text in head]), head[0][0]
+    texts = (text.strip() if delimiter == " " else text for _, text in chain(head, lines))
+    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
             yield line, cells
             line = head[0][0] + reader.line_num
     except csv.Error as error:
         raise InputError(f"Row {line} can't be split into cells; is a quote left open? ({error})") from None
-
-
-def sheet_names(path: Path) -> list[str]:
-    with CalamineWorkbook.from_path(path) as workbook:
-        return workbook.sheet_names
 
 
 def workbook_rows(path: Path, sheet: str | None, notes: list[str]) -> Iterator[Row]:
@@ -75,41 +73,34 @@ def workbook_rows(path: Path, sheet: str | None, notes: list[str]) -> Iterator[R
         if sheet is not None and sheet not in names:
             raise unknown_name(sheet, names, "sheet")
         sheets = (
-            workbook.get_sheet_by_name(name, load_merged_cells=False)
-            for name in (names if sheet is None else [sheet])
+            workbook.get_sheet_by_name(x, load_merged_cells=False) for x in ([sheet] if sheet else names)
         )
         chosen = max(sheets, key=lambda each: each.height * each.width)
-        if sheet is None and len(names) > 1:
-            others = listing([name for name in names if name != chosen.name])
-            notes.append(f"Read the largest sheet, {chosen.name!r}; --sheet chooses another ({others}).")
+        if sheet is None and (others := [name for name in names if name != chosen.name]):
+            notes.append(
+                f"Read the largest sheet, {chosen.name!r}; --sheet chooses another ({listing(others)})."
+            )
         rows: Any = chosen.to_python(skip_empty_area=False, preserve_errors=True)
-    return ((line, [cell_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))
-
-
-def cell_text(cell: Any) -> str:
-    """A typed cell as it would be written."""
-    if isinstance(cell, CellError):
-        return cell.value
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    return enumerate(
+        ([x.value if isinstance(x, CellError) else cell_text(x) for x in row] for row in rows), 1
+    )
 
 
 def find_table(rows: Iterable[Row], notes: list[str]) -> Grid:
     """Find the header under any title, and check each later row against it."""
     filled = (row for row in rows if any(map(str.strip, row[1])))
-    head = _head(filled)
-    if not head:
+    if not (head := _head(filled)):
         raise InputError("The file is empty.")
-    start = _header_place([cells for _, cells in head])
-    if start:
+    if start := _header_place([cells for _, cells in head]):
         notes.append(f"The header is row {head[start][0]}; the text above it was skipped.")
-    line, header = head[start][0], [" ".join(name.split()) for name in head[start][1]]
-    body = head[start + 1 :]
+    (line, header), *body = head[start:]
+    header, below = [" ".join(name.split()) for name in header], [cells for _, cells in body]
     if not body:
         raise InputError(f"There is a header ({listing(header, 3)}) but no data under it.")
-    if _lacks_corner(header, [cells for _, cells in body]):
-        header = ["", *header]
-    reach = max(_reach(cells) for cells in [header, *(cells for _, cells in body)])
-    header = header[:reach]
+    named = {cells[0] for cells in below if len(cells) == len(header) + 1}
+    if 2 * len(named) > len(body) and max(map(_reach, below)) > len(header):
+        header = ["", *header]  # R's write.table puts no cell above the row names.
+    header = header[: max(map(_reach, [header, *below]))]
     checked = _checked(chain(body, filled), header, notes)
     first = list(islice(checked, len(body)))
     return Grid(header, first, chain(first, checked), line, notes)
@@ -127,36 +118,16 @@ def _head[T: (Line, Row)](items: Iterator[T]) -> list[T]:
     return head
 
 
-def _split(lines: Iterable[str], delimiter: str) -> Any:
-    if delimiter == " ":
-        lines = (line.strip() for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-
-
 def _delimiter(lines: list[str]) -> str:
-    lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
-    evenness = {delimiter: _evenness(lines, delimiter) for delimiter in DELIMITERS}
-    best = max(evenness, key=evenness.__getitem__)
-    # Decimal commas make a row as even as its delimiter does, so a comma must win by more than a title.
-    for delimiter in "\t;":
-        if best == "," and evenness[delimiter] > 0.5:
-            return delimiter
-    return " " if evenness[best] < 0.3 and _evenness(lines, " ") > 0.5 else best
+    """The first that splits all rows alike, or most. `csv.Sniffer` trips on titles and decimal commas."""
+    lines = [re.sub(r'"[^"]*"', "_", x) for x in lines if x.strip() and not x.startswith("#")] or lines
 
+    def evenness(mark: str) -> tuple[bool, float]:
+        counts = Counter(len(line.split()) - 1 if mark == " " else line.count(mark) for line in lines)
+        share = max((rows for count, rows in counts.items() if count), default=0) / len(lines)
+        return (False, 0.3 * (share > 0.5)) if mark == " " else (share == 1, min(share, 0.5))
 
-def _evenness(lines: list[str], delimiter: str) -> float:
-    """The share of rows that have the commonest width, or R's header of one cell less."""
-    try:
-        widths = [len(cells) for cells in _split(lines, delimiter)]
-    except csv.Error:
-        widths = [line.count(delimiter) + 1 for line in lines]
-    counts = Counter(width for width in widths if width > 1)
-    if not counts:
-        return 0
-    width, count = counts.most_common(1)[0]
-    if delimiter == ";" and not any(";" in line and not re.search(r"\d", line) for line in lines):
-        count *= count == len(widths) or width > 2  # Else a semicolon inside a text column.
-    return (count + (widths[0] == width - 1)) / len(widths)
+    return max("\t;,| ", key=evenness)
 
 
 def _filled(cells: list[str]) -> int:
@@ -174,27 +145,17 @@ def _header_place(rows: list[list[str]]) -> int:
     comments = next((i for i, cells in enumerate(rows) if not cells[0].startswith("#")), 0)
     if comments and sizes[comments - 1] >= sizes[comments] > 1 and not _names_columns(rows[comments:]):
         return comments - 1
-    widest = max(sizes[comments:])
-    first = next(i for i in range(comments, len(rows)) if 2 * sizes[i] >= widest)
-    for later in range(first + 1, min(first + TITLE_ROWS, len(rows))):
-        if sizes[later] > sizes[first]:
-            return later if _names_columns(rows[later:]) else first
-    return first
+    first = next(i for i in range(comments, len(rows)) if 2 * sizes[i] >= max(sizes[comments:]))
+    wider = next((i for i in range(first, len(rows))[:TITLE_ROWS] if sizes[i] > sizes[first]), None)
+    return wider if wider and _names_columns(rows[wider:]) else first
 
 
 def _names_columns(rows: list[list[str]]) -> bool:
     """Whether the first row reads as names: no numbers, and nothing that recurs under it."""
     columns = [[cell.strip().casefold() for cell in cells] for cells in zip(*rows, strict=False)]
-    if any(looks_numeric(top) or (top and (top in below or top in MISSING_WORDS)) for top, *below in columns):
+    if any(looks_numeric(top) or is_gap(top) or (top and top in below) for top, *below in columns):
         return False
     return any(len(set(below)) < len(below) or any(map(looks_numeric, below)) for _, *below in columns)
-
-
-def _lacks_corner(header: list[str], body: list[list[str]]) -> bool:
-    """Whether the header has no cell above the row names, as R's write.table leaves it."""
-    longer = [cells for cells in body if len(cells) == len(header) + 1]
-    named = len({cells[0] for cells in longer}) == len(longer)
-    return 2 * len(longer) > len(body) and named and any(cells[-1].strip() for cells in longer)
 
 
 def _checked(rows: Iterator[Row], header: list[str], notes: list[str]) -> Iterator[Row]:
@@ -208,7 +169,7 @@ def _checked(rows: Iterator[Row], header: list[str], notes: list[str]) -> Iterat
                 f"Row {line} has {len(cells)} cells (starting {first[:40]!r}), but the header has {width}. "
                 "Is the file cut short, or does it hold a note, a stray quote or a stray delimiter?"
             )
-        elif all(_UNIT.fullmatch(cell.strip()) for cell in cells) and len(set(cells) - MISSING_WORDS - {""}):
+        elif all(_UNIT.fullmatch(cell.strip()) for cell in cells) and set(cells) != {"-"}:
             notes.append(f"Skipped row {line}, which holds units.")
         elif first.casefold() in TOTALS and all(looks_numeric(cell) or not cell for cell in cells[1:]):
             notes.append(f"Skipped row {line}, which starts with {first!r}.")

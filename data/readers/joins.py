@@ -2,17 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesieve.data.errors import InputError, listing
-from bayesieve.data.readers.cells import LEADING, Dialect, parse_cells
-from bayesieve.data.readers.grid import Grid, Line
-from bayesieve.data.readers.spelling import MISSING_WORDS
-from bayesieve.data.readers.table import Sheet, distinct_names
+from bayesieve.data.errors import InputError, listing, unknown_name
+from bayesieve.data.readers.cells import LEADING
+from bayesieve.data.readers.grid import Grid
+from bayesieve.data.readers.roles import ID_NAME, QUANTITY, ROW_NUMBER, counts_rows
+from bayesieve.data.readers.spelling import is_gap
+from bayesieve.data.readers.table import Sheet, distinct_names, text_columns
+
+type Keys = dict[str, list[str]]  # The text of each column that could name the samples.
 
 MAX_SYMBOL_LENGTH = 40  # Anything longer is a description.
 # Columns that hold a variable's readable name, the likeliest first.
@@ -24,134 +28,175 @@ SYMBOL_COLUMNS = (
 )
 
 
-def read_cls(lines: Iterator[Line], n_samples: int) -> pd.DataFrame:
-    """The labels of a CLS file, which has no sample names and follows the table's order."""
-    rows = [text.split() for _, text in lines if text.strip()]
-    if rows and rows[0] == ["#numeric"]:
-        profiles = {
-            " ".join(name).lstrip("# "): cells for name, cells in zip(rows[1::2], rows[2::2], strict=False)
-        }
-        labels = pd.DataFrame(profiles).apply(pd.to_numeric)
-    elif len(rows) < 3 or not rows[1][0].startswith("#"):
-        raise InputError("A CLS file has three rows: the counts, # and the class names, then the labels.")
-    else:
-        names, written = " ".join(rows[1]).lstrip("#").split(), [cell for row in rows[2:] for cell in row]
-        labels = pd.DataFrame({"class": _class_names(written, names)}, dtype=object)
-    if len(labels) != n_samples:
-        raise InputError(f"There are {len(labels):,} labels, but the table has {n_samples:,} samples.")
-    return labels
+class Join(NamedTuple):
+    """One way to join, of which the greatest `merit` is taken."""
+
+    merit: tuple[bool, ...]
+    key: str
+    own: str
+    rows: np.ndarray  # For each sample its row of labels, or -1.
+
+    @property
+    def found(self) -> int:
+        return int((self.rows >= 0).sum())
 
 
-def _class_names(written: list[str], names: list[str]) -> list[str]:
-    used = list(dict.fromkeys(written))
-    if set(used) <= set(names):
-        return written
-    if len(used) != len(names):
-        raise InputError(f"Row 2 names {len(names)} classes, but the labels are {listing(used)}.")
-    if all(label.isdigit() for label in used) and used != sorted(used, key=int):
-        raise InputError(
-            f"The first label is {used[0]}, which GSEA reads as {names[0]!r} and GenePattern as another "
-            "class. Write the class names in place of the numbers."
-        )
-    return [names[used.index(label)] for label in written]
-
-
-def keyed_labels(grid: Grid, dialect: Dialect) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """A table of labels, and the text of each column that could name its samples."""
-    cells = parse_cells(grid, dialect)
-    names = distinct_names([name or "row name" for name in grid.header], grid.notes, "column")
-    labels = cells.frame(names)
-    wordy = cells.word_counts() > 0
-    keys = {name: cells.text(j) for j, name in enumerate(names) if j < LEADING or wordy[j]}
-    if names[:2] in (["FID", "IID"], ["#FID", "IID"]):
-        keys = {
-            "IID": keys["IID"],
-            "": [f"{a}_{b}" for a, b in zip(keys[names[0]], keys["IID"], strict=True)],
-        }
-        labels = labels.iloc[:, 2:].replace(-9, np.nan)
-    return labels, keys
-
-
-def join_labels(sheet: Sheet, labels: pd.DataFrame, keys: dict[str, list[str]]) -> pd.DataFrame:
-    """The rows of `labels` in the order of the samples, matched on the pair of columns that agree best."""
-    own = {name: column for name, column in sheet.samples.items() if column.dtype == object}
-    own = {name: column for name, column in own.items() if _names_samples(column)}
-    own = own if sheet.ids is None else {"": sheet.ids, **own}
+def join_labels(sheet: Sheet, labels: pd.DataFrame, keys: Keys, chosen: str | None) -> pd.DataFrame:
+    """The rows of `labels` in the order of the samples."""
+    if chosen is not None and chosen not in keys:
+        raise unknown_name(chosen, keys)
+    own = {name: sheet.samples[name].fillna("").tolist() for name in text_columns(sheet.samples)}
+    own = {name: ids for name, ids in own.items() if _names_samples(ids) and not counts_rows(ids)}
+    own = own if sheet.ids is None else {sheet.ids.name or "sample": list(sheet.ids)} | own
     if not own:
         raise InputError("The table has no column of sample names to join these labels on.")
-    pairs = [(_matches(ids, keys[key]), key, ids) for ids in own.values() for key in keys]
-    rows, key, ids = max(pairs, key=lambda pair: (pair[0] >= 0).sum())
-    if (rows < 0).all():
-        turned = any((_matches(sheet.cells.columns, names) >= 0).any() for names in keys.values())
+    keys = keys if chosen is None else {chosen: keys[chosen]}
+    joins = _joins(own, keys, equal_names) or _joins(own, keys, _contained_names)
+    if not joins:
+        turned = any((equal_names(sheet.cells.columns, names) >= 0).any() for names in keys.values())
         hint = "They match its columns: add --genes-in-rows." if turned else "Give both files the same names."
+        shown = keys[next(filter(ID_NAME.fullmatch, keys), next(iter(keys)))]
         raise InputError(
-            f"No sample name here ({listing(next(iter(keys.values())), 3)}) is one of the table's "
-            f"({listing(list(ids), 3)}). {hint}"
+            f"No sample name here ({listing(shown, 3)}) is one of the table's "
+            f"({listing(next(iter(own.values())), 3)}). {hint}"
         )
-    _refuse_conflicts(labels, keys[key], rows)
-    if absent := [name for name, row in zip(ids, rows, strict=True) if row < 0]:
+    _, key, name, rows = _best(joins if chosen else _credible(joins, keys))
+    names = pd.Series(keys[key])
+    differing = names[~labels.assign(**{" key": names}).duplicated()]
+    for clash in differing[differing.duplicated() & differing.isin(names[rows[rows >= 0]])]:
+        raise InputError(f"Sample {clash!r} is listed more than once, with different labels.")
+    pairs = [(ours, keys[key][row]) for ours, row in zip(own[name], rows, strict=True) if row >= 0]
+    like = next((f", as {theirs!r} to {ours!r}" for ours, theirs in pairs if ours != theirs), "")
+    sheet.notes.append(f"Joined the labels' column {key!r} to the table's {name!r}{like}.")
+    if shared := len(pairs) - len(set(rows[rows >= 0])):
+        sheet.notes.append(f"{shared:,} samples share their row of labels with an earlier one.")
+    if absent := [ours for ours, row in zip(own[name], rows, strict=True) if row < 0]:
         sheet.notes.append(f"{len(absent):,} samples are not in the file of labels: {listing(absent, 3)}.")
-    if unused := len(set(keys[key])) - len(set(rows[rows >= 0])):
+    if unused := names.nunique() - len(set(rows[rows >= 0])):
         sheet.notes.append(f"{unused:,} samples in the file of labels are not in the table.")
     return labels.drop(columns=key, errors="ignore").reindex(rows).reset_index(drop=True)
+
+
+def _joins(own: Keys, keys: Keys, match: Any) -> list[Join]:
+    joins = []
+    for place, (name, ids) in enumerate(own.items()):
+        for key, offered in keys.items():
+            rows = match(ids, offered)
+            # Small numbers fit by chance, and words and long numbers don't.
+            telling = any(len(x) > 3 or not x.isdigit() for x in (offered[row] for row in rows[rows >= 0]))
+            same = key.casefold() == name.casefold()
+            named = bool(same or ID_NAME.fullmatch(key)) and (telling or not ROW_NUMBER.fullmatch(key))
+            merit = (telling or named, len(set(offered)) == len(offered), telling, named, same, place == 0)
+            joins.append(Join(merit, key, name, rows))
+    return [join for join in joins if join.found]
+
+
+def _credible(joins: list[Join], keys: Keys) -> list[Join]:
+    """Small numbers under another name than an id's count only as a file's one column of names."""
+    if sure := [join for join in joins if join.merit[0]]:
+        return sure
+    first, *others = keys
+    numbered = ROW_NUMBER.fullmatch(first) and (counts_rows(keys[first]) or first != "row name")
+    rivals = any(ID_NAME.fullmatch(key) or len(set(keys[key])) == len(keys[key]) for key in others)
+    if not (numbered or rivals or QUANTITY.fullmatch(first)) and (
+        alone := [x for x in joins if x.key == first]
+    ):
+        return alone
+    raise InputError(
+        f"The numbers in {listing([*dict.fromkeys(join.key for join in joins)])} fit the samples' names, but "
+        "that may be chance. Say which column names the samples with --join-on."
+    )
+
+
+def _best(joins: list[Join]) -> Join:
+    most = max(join.found for join in joins)
+    best, *others = sorted((x for x in joins if 2 * x.found >= most), key=lambda x: (x.merit, x.found))[::-1]
+    for other in others:
+        both = (best.rows >= 0) & (other.rows >= 0)
+        if other.merit == best.merit and (best.rows != other.rows)[both].any():
+            raise InputError(
+                f"Both {other.key!r} and {best.key!r} hold the samples' names, in different orders. "
+                "Say which to join on with --join-on."
+            )
+    return best
+
+
+def _names_samples(cells: list[str]) -> bool:
+    return 2 * len(set(cells)) > len(cells)
+
+
+def equal_names(wanted: Iterable[Any], offered: Iterable[Any]) -> np.ndarray:
+    """Where each wanted name is first offered, or -1. Another spelling counts if it is unique."""
+    exact = {str(name): place for place, name in reversed(list(enumerate(offered))) if name != ""}
+    wanted = [str(name) for name in wanted]
+    if all(name in exact for name in wanted):
+        return np.array([exact[name] for name in wanted])
+    loose, wants = _by_words(exact), Counter(map(_words, set(wanted)))
+    return np.array([exact.get(x, loose.get(_words(x), -1) if wants[_words(x)] == 1 else -1) for x in wanted])
+
+
+def _contained_names(wanted: list[str], offered: list[str]) -> np.ndarray:
+    """Match names of which one is part of the other: a patient in a barcode, or a sample in a file's path."""
+    rows = np.full(len(wanted), -1)
+    if _names_samples(offered):
+        rows = _longest_parts(wanted, offered)
+        inside = pd.Series(_longest_parts(offered, wanted)).drop_duplicates(keep=False)
+        if (rows < 0).all():
+            rows[inside[inside >= 0]] = inside.index[inside >= 0]
+    return rows
+
+
+def _longest_parts(wholes: list[str], parts: list[str]) -> np.ndarray:
+    known = _by_words({part: place for place, part in reversed(list(enumerate(parts))) if not part.isdigit()})
+    rows = []
+    for words in map(_words, wholes):
+        spans = [(a, b) for a, b in combinations(range(len(words) + 1), 2) if words[a:b] in known]
+        outer = {words[a:b] for a, b in spans if sum(c <= a and b <= d for c, d in spans) == 1}
+        rows.append(known[outer.pop()] if len(outer) == 1 else -1)
+    return np.array(rows)
+
+
+def _by_words(places: dict[str, int]) -> dict[tuple[str, ...], int]:
+    counts = Counter(map(_words, places))
+    return {words: place for name, place in places.items() if counts[words := _words(name)] == 1 and words}
+
+
+def _words(name: str) -> tuple[str, ...]:
+    """A name without its case, its punctuation, R's X, the zeros that Excel drops and STAR's suffix."""
+    bare = re.sub(r"^X(?=\d)|(?<!\d)0+(?=\d)|Aligned(?=\.)", "", name)
+    return tuple(re.findall(r"[^\W_]+", bare.casefold()))
 
 
 def join_symbols(sheet: Sheet, grid: Grid) -> bool:
     """Add the annotations of the variables that this table lists; False if it lists none."""
     rows = [[cell.strip() for cell in cells] for _, cells in grid.rows]
     table = pd.DataFrame(rows, columns=distinct_names(grid.header, []), dtype=object)
-    matches = {name: _matches(sheet.cells.columns, table[name]) for name in table.columns[:LEADING]}
-    key = max(matches, key=lambda name: (matches[name] >= 0).sum())
-    if (matches[key] < 0).all() or len(table.columns) < 2:
+    keys = [
+        name
+        for name in table.columns[:LEADING]
+        if not (ROW_NUMBER.fullmatch(name or "#") and counts_rows(table[name]))
+    ]
+    matches = {name: equal_names(sheet.cells.columns, table[name]) for name in keys}
+    key = max(matches, key=lambda name: (matches[name] >= 0).sum(), default=None)
+    if key is None or (matches[key] < 0).all() or len(keys) < 2:
         return False
     found = table.drop(columns=key).reindex(matches[key]).set_axis(sheet.cells.columns)
-    found["symbol"] = found[symbol_column(found) or found.columns[0]]
+    found["symbol"] = found[_symbol_column(found) or next(name for name in keys if name != key)]
     own = sheet.variables.drop(columns=found.columns, errors="ignore").reindex(found.index)
     sheet.variables = pd.concat([found[["symbol"]], found.drop(columns="symbol"), own], axis=1)
     sheet.notes.append(f"{(matches[key] >= 0).sum():,} variables have an annotation.")
     return True
 
 
-def symbol_column(variables: pd.DataFrame) -> str | None:
-    patterns = (re.compile(pattern, re.I) for pattern in SYMBOL_COLUMNS)
-    return next((name for pattern in patterns for name in variables if pattern.fullmatch(str(name))), None)
-
-
 def with_symbols(variables: pd.DataFrame) -> pd.DataFrame:
     """Put each variable's readable name, where it has one, in the column "symbol"."""
-    if (name := symbol_column(variables)) is None:
+    if (name := _symbol_column(variables)) is None:
         return variables
     # Clustering files pad the symbol with spaces and go on with a description.
     text = variables[name].astype(object).fillna("").astype(str).str.replace(r"\s{2,}.*", "", regex=True)
-    absent = text.str.casefold().isin({"", "---", *MISSING_WORDS}) | (text.str.len() > MAX_SYMBOL_LENGTH)
+    absent = text.isin(["", "---"]) | text.map(is_gap) | (text.str.len() > MAX_SYMBOL_LENGTH)
     return variables.assign(symbol=text.mask(absent))
 
 
-def _names_samples(column: pd.Series) -> bool:
-    return 2 * column.nunique() > len(column)
-
-
-def _matches(wanted: Iterable[Any], offered: Iterable[Any]) -> np.ndarray:
-    """Where each wanted name is first offered, or -1. R's spelling ("X1.a" for "1-A") counts if unique."""
-    exact: dict[str, int] = {}
-    for place, name in enumerate(offered):
-        exact.setdefault(str(name), place)
-    exact.pop("", None)
-    wanted = [str(name) for name in wanted]
-    if all(name in exact for name in wanted):
-        return np.array([exact[name] for name in wanted])
-    offers, wants = Counter(map(_loosely, exact)), Counter(map(_loosely, set(wanted)))
-    loose = {key: exact[name] for name in exact if offers[key := _loosely(name)] == wants[key] == 1}
-    return np.array([exact.get(name, loose.get(_loosely(name), -1)) for name in wanted])
-
-
-def _loosely(name: str) -> str:
-    return re.sub(r"[\W_]", ".", re.sub(r"^X(?=\d)", "", name)).casefold()
-
-
-def _refuse_conflicts(labels: pd.DataFrame, names: list[str], used: np.ndarray) -> None:
-    keys = pd.Series(names)
-    differing = keys[~labels.assign(**{" key": keys}).duplicated()]
-    clashes = differing[differing.duplicated() & differing.isin(keys[used[used >= 0]])]
-    if len(clashes):
-        raise InputError(f"Sample {clashes.iloc[0]!r} is listed more than once, with different labels.")
+def _symbol_column(variables: pd.DataFrame) -> str | None:
+    return next((x for form in SYMBOL_COLUMNS for x in variables if re.fullmatch(form, str(x), re.I)), None)

@@ -1,30 +1,30 @@
 """The one reader behind the command line and `read_table`."""
 
 import codecs
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from bayesieve.data.alleles import aligned
 from bayesieve.data.errors import InputError, listing
-from bayesieve.data.readers.cells import Dialect
-from bayesieve.data.readers.choices import (
-    choose_outcome,
-    keep_where,
-    matching,
-    named_column,
-    take_logs,
-    tidy_columns,
-)
+from bayesieve.data.preparation import Preparation
+from bayesieve.data.readers.choices import keep_where, matching, named_column
 from bayesieve.data.readers.formats import add_annotation, open_sheet, read_labels, reading
 from bayesieve.data.readers.joins import with_symbols
-from bayesieve.data.readers.roles import find_annotations, find_ids
-from bayesieve.data.readers.spelling import MISSING_WORDS, label_counts, stray_words
+from bayesieve.data.readers.outcomes import choose_outcome
+from bayesieve.data.readers.roles import find_annotations, find_ids, note_odd_columns
+from bayesieve.data.readers.scales import choose_preparation
+from bayesieve.data.readers.spelling import Dialect
 from bayesieve.data.readers.table import Sheet, Table
+from bayesieve.data.readers.tidy import tidy_columns, tidy_groups
 
 type Names = str | Sequence[str]
+
+_DATE = re.compile(r"\d{4}-(03|09|12)-\d\d( 00:00:00)?|\d\d?-(Mar|Sep|Dec)")
 
 
 def read_table(
@@ -32,6 +32,7 @@ def read_table(
     *,
     target: str | None = None,
     labels: str | PathLike[str] | None = None,
+    join_on: str | None = None,
     annotation: str | PathLike[str] | None = None,
     genes_in_rows: bool = False,
     sheet: str | None = None,
@@ -43,8 +44,10 @@ def read_table(
     drop: Names = (),
     aside: Names = (),
     groups: Names = (),
+    normalise: bool | None = None,
     log: bool = False,
     floor: float | None = None,
+    like: Table | None = None,
     missing: str | Sequence[Any] = (),
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
@@ -62,12 +65,15 @@ def read_table(
         The column that becomes ``outcome``. Samples without one are left out.
     labels : path, optional
         A second file about the samples, joined by sample name; or a CLS file, in the table's order.
+    join_on : str, optional
+        The column of `labels` that names the samples, where the file leaves that open.
     annotation : path, optional
         A table that gives the variables' symbols.
     genes_in_rows : bool
         Each row is a variable. Formats that define this don't need it.
     sheet : str, optional
-        The sheet of a workbook (default: the largest), or a layer of an ``.h5ad`` file.
+        The sheet of a workbook (default: the largest), a layer of an ``.h5ad`` file, or the platform of a
+        SOFT family.
     where : str or list of str
         Conditions that samples must meet, such as ``"set=train"``, ``"stage!=I,II"`` or ``"age>=50"``.
     classes : list, optional
@@ -83,10 +89,14 @@ def read_table(
         Columns to move to ``samples``, checked as variables are: covariates and time.
     groups : str or list of str
         The same for labels, such as patients or series, which may mix numbers and words.
+    normalise : bool, optional
+        Divide each sample's counts by its sequencing depth. By default, if the table holds raw counts.
     log : bool
         Take log2 of the variables, after adding 1 if any is zero.
     floor : float, optional
         Raise lower values to this before taking logs.
+    like : Table, optional
+        A table whose alleles, depth, floor and logs these samples are to have.
     missing : list, optional
         More spellings of a missing cell, such as -999.
     decimal : {".", ","}, optional
@@ -102,42 +112,107 @@ def read_table(
     """
     if floor is not None and not log:
         raise InputError("--floor goes with --log.")
-    path, dialect = Path(path).expanduser(), _dialect(encoding, decimal, missing)
-    predictors, groups = _listed(predictors), _listed(groups)
+    if target is None and (_listed(classes) or positive is not None or target_cut is not None):
+        raise InputError("--classes, --positive and --target-cut need a --target.")
+    if like is not None and (not isinstance(like, Table) or log or normalise is not None):
+        raise InputError("like= takes a whole table from read_table, which then decides log= and normalise=.")
+    path, dialect = Path(path).expanduser(), dialect_of(encoding, decimal, missing)
+    predictors, groups, drop = _listed(predictors), _listed(groups), _listed(drop)
     aside = list(dict.fromkeys(_listed(aside) + groups))
     roles = aside if target is None else [target, *aside]
-    with reading(path):
-        contents = open_sheet(path, dialect, sheet, genes_in_rows)
-        _respell(contents, roles)
-        if not contents.sorted_out:
-            find_ids(contents, spared={*_in_full(predictors), target or ""})
+    contents = open_study(
+        path, dialect, roles, {*_in_full(predictors), target}, labels, join_on, genes_in_rows, sheet
+    )
     if contents.could_be_turned and target is None and labels is None:
         contents.notes.append("Each row was read as a sample. If the rows are genes, add --genes-in-rows.")
-    if labels is not None:
-        with reading(labels := Path(labels).expanduser()):
-            _add_labels(contents, read_labels(labels, dialect, contents))
-            _respell(contents, roles)
     if annotation is not None:
         with reading(annotation := Path(annotation).expanduser()):
             add_annotation(annotation, dialect, contents)
     with reading(path):
-        used = [keep_where(contents, condition) for condition in _listed(where)]
-        outcome, recipe = _outcome(contents, target, _listed(classes), positive, target_cut)
-        _choose_variables(contents, predictors, _listed(drop), roles, used, target is not None)
-        contents.cells = tidy_columns(contents, contents.cells)
-        if log:
-            contents.cells, recipe["log_offset"] = take_logs(contents.cells, floor, None)
-            contents.notes.append(f"Took log2(x{' + 1' if recipe['log_offset'] else ''}) of the variables.")
-        for name in aside:
-            contents.samples[name] = _tidy_aside(contents, name, name in groups)
-    return _finished(contents, outcome, recipe)
+        filters = [keep_where(contents, condition) for condition in _listed(where)]
+        outcome, cut = None, None
+        if target is not None:
+            outcome, cut = choose_outcome(contents, target, _listed(classes), positive, target_cut)
+        if like is not None:
+            contents.cells = aligned(contents.cells, contents.alleles, like.preparation.alleles)
+        chosen = _choose_variables(contents, predictors, drop, roles, filters, target)
+        everything = contents.cells  # Depth is judged from all genes, chosen or not.
+        keep_variables(contents, chosen, aside, groups)
+        if target is not None:
+            note_odd_columns(contents)
+        steps = like.preparation if like is not None else None
+        steps = steps or choose_preparation(contents, everything, aside, normalise, log, floor)
+        return finished(contents, steps, everything, outcome, cut)
 
 
-def _tidy_aside(sheet: Sheet, name: str, is_group: bool) -> pd.Series:
-    column = sheet.samples[name]
-    if is_group and column.dtype == object and stray_words(label_counts(column)):
-        return column.mask(column.astype(str).str.casefold().isin(MISSING_WORDS)).astype("category")
-    return tidy_columns(sheet, column.to_frame())[name]
+def open_study(
+    path: Path,
+    dialect: Dialect,
+    typed: list[str],
+    spared: Collection[str | None],
+    labels: str | PathLike[str] | None = None,
+    join_on: str | None = None,
+    genes_in_rows: bool = False,
+    sheet: str | None = None,
+) -> Sheet:
+    """A file with its labels. The `typed` names are found in any case, and the `spared` ones are no ids."""
+    if join_on is not None and labels is None:
+        raise InputError("--join-on goes with --labels.")
+    with reading(path):
+        contents = open_sheet(path, dialect, sheet, genes_in_rows)
+        contents.find_codes = "" not in dialect.missing
+        _respell(contents, typed)
+        if not contents.sorted_out:
+            find_ids(contents, spared)
+    if dates := list(filter(_DATE.fullmatch, contents.cells.columns)):
+        contents.notes.append(f"Named like dates: {listing(dates, 3)}. Excel does that to MARCH1 and SEPT2.")
+    if labels is not None:
+        with reading(labels := Path(labels).expanduser()):
+            _add_labels(contents, read_labels(labels, dialect, contents, join_on))
+            _respell(contents, typed)
+    return contents
+
+
+def keep_variables(sheet: Sheet, chosen: list[str], aside: list[str], groups: list[str]) -> None:
+    """Leave these variables in the cells, wherever they stood, and tidy them and the columns `aside`."""
+    kept = sheet.cells.columns.isin(chosen)
+    returned = sheet.samples.loc[:, sheet.samples.columns.isin(chosen)]
+    sheet.set_aside(list(sheet.cells.columns[~kept]))
+    cells = pd.concat([returned, sheet.cells], axis=1) if len(returned.columns) else sheet.cells
+    if cells.empty:
+        raise InputError("No variable is left once ids, annotations and dropped columns are set aside.")
+    sheet.cells = tidy_columns(sheet, cells)
+    for name in aside:
+        column = named_column(sheet, name)
+        tidy = tidy_groups(sheet, column) if name in groups else tidy_columns(sheet, column.to_frame())[name]
+        sheet.samples[name] = tidy
+
+
+def finished(
+    sheet: Sheet,
+    steps: Preparation,
+    everything: pd.DataFrame,
+    outcome: pd.Series | None = None,
+    cut: float | None = None,
+) -> Table:
+    """The prepared table. Size factors come from `everything`, which has the unchosen genes too."""
+    index = sheet.cells.index if sheet.ids is None else sheet.ids[sheet.cells.index]
+    if (factors := steps.size_factors(everything)) is not None:
+        sheet.notes.append(
+            f"Raw counts were normalised for sequencing depth, by size factors of {factors.min():.2f} to "
+            f"{factors.max():.2f} (median of ratios). A fit with --no-normalise keeps them as they are."
+        )
+    if steps.log_offset is not None:
+        sheet.notes.append(f"Took log2(x{' + 1' if steps.log_offset else ''}) of the variables.")
+    table = Table(steps.apply(sheet.cells, factors).set_axis(index))
+    table.samples = sheet.samples.set_axis(index)
+    table.variables = with_symbols(sheet.variables.reindex(table.columns))
+    table.outcome = None if outcome is None else outcome.set_axis(index)
+    table.size_factors = None if factors is None else pd.Series(factors, index)
+    table.notes, table.preparation = sheet.notes, steps
+    recipe = {"log_offset": steps.log_offset, "target_cut": cut}
+    table.recipe = {name: value for name, value in recipe.items() if value is not None}
+    return table
 
 
 def _listed(items: Any) -> list[Any]:
@@ -148,7 +223,7 @@ def _in_full(patterns: list[str]) -> list[str]:
     return [*patterns, *(part.strip() for pattern in patterns for part in pattern.split(","))]
 
 
-def _dialect(encoding: str, decimal: str | None, missing: Any) -> Dialect:
+def dialect_of(encoding: str, decimal: str | None, missing: Any) -> Dialect:
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal is . or , and not {decimal!r}.")
     try:
@@ -176,50 +251,21 @@ def _add_labels(sheet: Sheet, labels: pd.DataFrame) -> None:
     sheet.samples = pd.concat([sheet.samples.drop(columns=labels.columns, errors="ignore"), labels], axis=1)
 
 
-def _outcome(
-    sheet: Sheet, target: str | None, classes: list[Any], positive: Any, cut: float | str | None
-) -> tuple[pd.Series | None, dict[str, float]]:
-    if target is None:
-        if classes or positive is not None or cut is not None:
-            raise InputError("--classes, --positive and --target-cut need a --target.")
-        return None, {}
-    outcome, threshold = choose_outcome(sheet, target, classes, positive, cut)
-    return outcome, {} if threshold is None else {"target_cut": threshold}
-
-
 def _choose_variables(
     sheet: Sheet,
     predictors: list[str],
     drop: list[str],
     roles: list[str],
     filters: list[str],
-    has_target: bool,
-) -> None:
-    """Leave only the candidate variables in the sheet's cells."""
-    for name in roles + filters:
-        if name not in sheet.names:
-            sheet.samples = sheet.samples.assign(**{name: named_column(sheet, name)})
-    order = sheet.names
-    dropped = set(matching(drop, order))
-    wanted = [name for name in matching(predictors, order) if name not in roles and name not in dropped]
+    target: str | None,
+) -> list[str]:
+    """Set aside what is no variable, and return the names of those that the user wants."""
+    for name in set(roles + filters) - set(sheet.names):
+        sheet.samples = sheet.samples.assign(**{name: named_column(sheet, name)})
+    unwanted = {*matching(drop, sheet.names), *roles}
+    wanted = [name for name in matching(predictors, sheet.names) if name not in unwanted]
+    spared = set(wanted).intersection(_in_full(predictors))
     sheet.set_aside(roles + [name for name in filters if sheet.column(name).nunique() < 2])
-    spared = sorted(set(wanted).intersection(_in_full(predictors)))
-    named = sheet.samples[[name for name in spared if name in sheet.samples.columns]]
-    if not sheet.sorted_out and not (predictors and len(spared) == len(wanted)):
-        find_annotations(sheet, {*spared, *dropped}, has_target)
-    names = sheet.cells.columns
-    sheet.set_aside(list(names[~names.isin(wanted) if predictors else names.isin(dropped)]))
-    if len(named.columns):
-        sheet.cells = pd.concat([named, sheet.cells], axis=1)
-    if sheet.cells.empty:
-        raise InputError("No variable is left once ids, annotations and dropped columns are set aside.")
-
-
-def _finished(sheet: Sheet, outcome: pd.Series | None, recipe: dict[str, float]) -> Table:
-    index = sheet.cells.index if sheet.ids is None else sheet.ids[sheet.cells.index]
-    table = Table(sheet.cells.set_axis(index))
-    table.samples = sheet.samples.set_axis(index)
-    table.variables = with_symbols(sheet.variables.reindex(table.columns))
-    table.outcome = None if outcome is None else outcome.set_axis(index)
-    table.notes, table.recipe = sheet.notes, recipe
-    return table
+    unwanted.update(set(sheet.cells.columns).difference(wanted) if predictors else ())
+    find_annotations(sheet, spared | unwanted, target)
+    return [*spared, *(name for name in sheet.cells.columns if name not in unwanted)]

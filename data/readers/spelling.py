@@ -1,39 +1,57 @@
 """The ways that people write numbers, gaps, truth values and labels."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from math import nan
+from dataclasses import dataclass
+from math import isnan
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-# These are missing in any column. The rest may also name a class, as in "treatment: none".
-SURELY_MISSING = frozenset({"na", "nan", "#n/a", "#na", "<na>", "null", "\\n"})
-MISSING_WORDS = SURELY_MISSING | {
-    "n/a",
-    "n.a.",
-    "n.a",
-    "none",
-    "missing",
-    "?",
-    ".",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-}
+from bayesieve.data.numbers import plain_number
+
+# These are missing in any column; so is what TCGA puts in brackets. The rest may also name a class.
+_SURELY_MISSING = re.compile(
+    r"nan?|#n/?a|<na>|null|\\n|'--|not[ _](available|reported)|\[(not [a-z ]+|unknown|discrepancy|pending)\]",
+    re.I,
+)
+_PERHAPS_MISSING = re.compile(
+    r"n/a|n\.a\.?|none|missing|unknown|not[ _](applicable|evaluated|done|tested)|[?.\u2013\u2014]|--?", re.I
+)
 POSSIBLE_LEVELS = frozenset({"none", "-"})
 TRUTH = {"yes": 1, "true": 1, "on": 1, "no": 0, "false": 0, "off": 0}
-TRUTH_LETTERS = {"y": 1, "t": 1, "n": 0, "f": 0}
+_TRUTH_LETTERS = {"y": 1, "t": 1, "n": 0, "f": 0}
 
 _NUMERIC = re.compile(r"[-+\u2212$€£(']*\s*[.,]?\d[\d.,\s'\u2019]*([eE][-+]?\d+)?\s*[-%)€]?")
 _GROUPED = {
-    ".": re.compile(r"-?[1-9]\d{0,2}([,\s'\u2019]\d{3})+(\.\d*)?"),
-    ",": re.compile(r"-?[1-9]\d{0,2}([.\s'\u2019]\d{3})+(,\d*)?"),
+    mark: re.compile(rf"-?[1-9]\d{{0,2}}([{other}\s'\u2019]\d{{3}})+([{mark}]\d*)?")
+    for mark, other in (".,", ",.")
 }
-_FRACTION = {mark: re.compile(rf"[-+]?\d*[{mark}]\d+([eE][-+]?\d+)?") for mark in ".,"}
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a file is written, as far as the user says so."""
+
+    encoding: str = "utf-8-sig"
+    decimal: str | None = None
+    missing: tuple[str, ...] = ()
+
+
+def is_surely_gap(label: Any) -> bool:
+    return _SURELY_MISSING.fullmatch(str(label)) is not None
+
+
+def is_gap(label: Any) -> bool:
+    return is_surely_gap(label) or _PERHAPS_MISSING.fullmatch(str(label)) is not None
+
+
+def cell_text(cell: Any) -> str:
+    """A typed cell as it would be written."""
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
 def looks_numeric(text: str) -> bool:
@@ -43,20 +61,17 @@ def looks_numeric(text: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> tuple[str, bool]:
     """The decimal mark that these cells show, and whether they show the other one between thousands."""
-    shown, grouped = {".": 0, ",": 0}, {".": False, ",": False}
-    for text in {cell.strip().replace("\u2212", "-") for cell in cells if "," in cell or "." in cell}:
-        for mark, other in (".,", ",."):
-            if other in text and _GROUPED[mark].fullmatch(text) and not _THOUSANDS.fullmatch(text):
-                shown[mark], grouped[mark] = shown[mark] + 1, True
-            elif _FRACTION[mark].fullmatch(text) and not _THOUSANDS.fullmatch(text):
-                shown[mark] += 1
+    marked = {cell.strip().replace("\u2212", "-") for cell in cells if "," in cell or "." in cell}
+    telling = [text for text in marked if not _THOUSANDS.fullmatch(text)]
+    grouped = [m for m, other in (".,", ",.") for x in telling if other in x and _GROUPED[m].fullmatch(x)]
+    shown = Counter(grouped + [found[1] for found in map(_FRACTION.fullmatch, telling) if found])
     mark = "," if shown[","] > shown["."] else "."
-    return mark, grouped[mark]
+    return mark, mark in grouped
 
 
 def is_ambiguous(text: str, decimal: str) -> bool:
     """Whether this is like 1,234 with the mark that the rest of the file doesn't use for decimals."""
-    return decimal not in text and _THOUSANDS.fullmatch(text.strip().replace("\u2212", "-")) is not None
+    return decimal not in text and _THOUSANDS.fullmatch(text.strip()) is not None
 
 
 def read_number(text: str, decimal: str = ".") -> float:
@@ -64,10 +79,14 @@ def read_number(text: str, decimal: str = ".") -> float:
     text = text.strip().replace("\u2212", "-")
     if _GROUPED[decimal].fullmatch(text):
         text = re.sub(rf"[^-\d{decimal}]", "", text)
-    try:
-        return nan if "_" in text else float(text.replace(decimal, "."))
-    except ValueError:
-        return nan
+    return plain_number(text.replace(decimal, "."))
+
+
+def numbers_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """A column as numbers, and those of its cells that are neither a number nor a gap."""
+    numbers = column.map(lambda cell: read_number(str(cell)), na_action="ignore").astype(float)
+    rest = column[numbers.isna()].dropna()
+    return numbers, rest[~rest.map(is_gap).astype(bool)]
 
 
 def label_counts(column: pd.Series) -> dict[str, int]:
@@ -81,7 +100,7 @@ def merged_spellings(labels: Iterable[str]) -> dict[str, str]:
     for label in labels:
         groups[label.casefold()].append(label)
     # Case is the meaning in the genotypes AA, Aa and aa, and wherever nothing else tells labels apart.
-    genotypes = all(len(key) == 2 and key[0] == key[1] for key in groups.keys() - MISSING_WORDS)
+    genotypes = all(is_gap(key) or (len(key) == 2 and key[0] == key[1]) for key in groups)
     if len(groups) == 1 or (genotypes and any(x[0] != x[-1] for group in groups.values() for x in group)):
         return {}
     return {label: group[0] for group in groups.values() for label in group[1:]}
@@ -89,23 +108,15 @@ def merged_spellings(labels: Iterable[str]) -> dict[str, str]:
 
 def truth_values(labels: Iterable[str]) -> dict[str, int] | None:
     """The 0 or 1 that each label stands for, if they are all like yes and no."""
-    folded = {label: label.casefold() for label in labels}
-    spelled_out = any(word in TRUTH for word in folded.values())
-    known = TRUTH | TRUTH_LETTERS
-    if spelled_out and all(word in known for word in folded.values()):
+    folded, known = {label: label.casefold() for label in labels if not is_gap(label)}, TRUTH | _TRUTH_LETTERS
+    if TRUTH.keys() & folded.values() and known.keys() >= set(folded.values()):
         return {label: known[word] for label, word in folded.items()}
     return None
 
 
 def stray_words(counts: dict[str, int]) -> list[str]:
     """The words in a column that is otherwise numbers; none if it is a column of labels."""
-    words = [label for label in counts if label.casefold() not in MISSING_WORDS and not _readable(label)]
-    wordy = [word for word in words if not looks_numeric(word)]
-    numeric = {label: count for label, count in counts.items() if looks_numeric(label)}
-    n_numbers, n_words = sum(numeric.values()), sum(counts[word] for word in wordy)
-    mostly = n_numbers >= n_words or (len(numeric) > 5 and 4 * n_numbers >= n_words)
-    return words if numeric and mostly else []
-
-
-def _readable(text: str) -> bool:
-    return not np.isnan(read_number(text))
+    words = [label for label in counts if not is_gap(label) and isnan(read_number(label))]
+    numeric = [count for label, count in counts.items() if looks_numeric(label)]
+    n_words = sum(counts[word] for word in words if not looks_numeric(word))
+    return words if numeric and sum(numeric) * (4 if len(numeric) > 5 else 1) >= n_words else []

@@ -1,13 +1,17 @@
 """What the readers hand on, and what the user gets."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from bayesieve.data.errors import listing
+from bayesieve.data.outcome import MAX_DISCRETE, may_number_classes
+from bayesieve.data.preparation import Preparation
+from bayesieve.data.readers.spelling import read_number
 
 
 class Table(pd.DataFrame):
@@ -27,15 +31,29 @@ class Table(pd.DataFrame):
         Everything that was set aside, renamed, merged or left out.
     recipe : dict
         The settings that were taken from the data: ``log_offset`` and ``target_cut``.
+    size_factors : Series or None
+        What each sample's counts were divided by, if they were normalised for depth.
+    preparation
+        What was done to the numbers. A fit keeps it, to do the same to new samples.
     """
 
-    _metadata: ClassVar[list[str]] = ["samples", "variables", "outcome", "notes", "recipe"]
+    _metadata: ClassVar[list[str]] = [
+        "samples",
+        "variables",
+        "outcome",
+        "notes",
+        "recipe",
+        "size_factors",
+        "preparation",
+    ]
 
     samples: pd.DataFrame
     variables: pd.DataFrame
     outcome: pd.Series | None
     notes: list[str]
     recipe: dict[str, float]
+    size_factors: pd.Series | None
+    preparation: Preparation
 
     def summary(self) -> str:
         """Say what was read: samples, variables, classes, missing cells and the notes."""
@@ -45,11 +63,8 @@ class Table(pd.DataFrame):
         gaps = f"missing cells: {missing:,} ({missing / self.size:.1%})" if missing else "no missing cells"
         lines = [f"{len(self):,} samples, {len(names):,} variables ({shown}), {gaps}."]
         if self.outcome is not None:
-            counts = self.outcome.value_counts()
-            classes = ", ".join(f"{label} ({count:,})" for label, count in counts.iloc[:12].items())
-            more = f" and {len(counts) - 12:,} more" if len(counts) > 12 else ""
-            lines.append(f"Classes of {self.outcome.name!r}: {classes}{more}.")
-        labelled = [name for name, dtype in zip(names, self.dtypes, strict=True) if dtype.kind == "O"]
+            lines.append(_described(self.outcome))
+        labelled = text_columns(self)
         if 0 < len(labelled) < len(names):
             lines.append(f"Among the variables are columns of labels: {listing(labelled)}.")
         return "\n".join(lines + self.notes)
@@ -67,6 +82,10 @@ class Sheet:
     # Whether the format itself keeps annotations apart from measurements.
     sorted_out: bool = True
     could_be_turned: bool = False
+    marked_logged: bool = False
+    find_codes: bool = True  # whether a lone -999 is a gap
+    plink_coded: set[str] = field(default_factory=set)  # casefolded names of columns from PLINK's files
+    alleles: dict[str, str] = field(default_factory=dict)
     # The line of the file that holds each sample or, where genes are rows, each variable.
     sample_lines: np.ndarray | None = None
     variable_lines: dict[str, int] = field(default_factory=dict)
@@ -78,12 +97,21 @@ class Sheet:
     def column(self, name: str) -> pd.Series:
         return self.samples[name] if name in self.samples.columns else self.cells[name]
 
-    def set_aside(self, names: list[str]) -> None:
-        """Move those of these columns that are variables to the annotations."""
+    def set_aside(self, names: list[str], what: str | None = None) -> None:
+        """Move those of these columns that are variables to the annotations, and note `what` they are."""
         if names := [name for name in dict.fromkeys(names) if name in self.cells.columns]:
             kept = self.samples.drop(columns=names, errors="ignore")
             self.samples = pd.concat([kept, self.cells[names]], axis=1)
             self.cells = self.cells.drop(columns=names)
+            self.notes += [f"Set aside as {what}: {listing(names, 12)}."] if what else []
+
+    def without(self, missing: Sequence[str]) -> "Sheet":
+        """With these spellings of a missing cell as NaN, for formats that aren't parsed as text."""
+        if not missing:
+            return self
+        gaps = [*missing, *(number for number in map(read_number, missing) if not np.isnan(number))]
+        cells, samples = (part.mask(part.isin(gaps)) for part in (self.cells, self.samples))
+        return replace(self, cells=cells, samples=samples)
 
     def keep_rows(self, keep: Any) -> None:
         if not keep.all():
@@ -94,6 +122,21 @@ class Sheet:
         line = self.variable_lines.get(name) if self.sample_lines is None else self.sample_lines[row]
         sample = f"data row {row + 1}" if self.ids is None else f"sample {self.ids[row]!r}"
         return f"{sample}, column {name!r}" if line is None else f"row {line} ({sample}), column {name!r}"
+
+
+def text_columns(frame: pd.DataFrame) -> list[str]:
+    return [name for name, dtype in zip(frame.columns, frame.dtypes, strict=True) if dtype.kind == "O"]
+
+
+def _described(outcome: pd.Series) -> str:
+    counts = outcome.value_counts()
+    measured = outcome.dtype != object and not may_number_classes(counts.index.to_numpy(), len(outcome))
+    if measured and len(counts) > MAX_DISCRETE:
+        low, middle, high = outcome.quantile([0, 0.5, 1])
+        return f"{outcome.name!r} runs from {low:.4g} to {high:.4g}, with median {middle:.4g}."
+    classes = ", ".join(f"{label} ({count:,})" for label, count in counts.iloc[:12].items())
+    more = f" and {len(counts) - 12:,} more" if len(counts) > 12 else ""
+    return f"Classes of {outcome.name!r}: {classes}{more}."
 
 
 def distinct_names(names: list[str], notes: list[str], kind: str = "variable") -> list[str]:

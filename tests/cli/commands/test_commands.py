@@ -79,7 +79,7 @@ def test_predict_takes_one_unlabelled_row_and_names_an_absent_column(fitted, tmp
     assert list(pd.read_csv(out)) == ["sample", "predicted", "P((not ill))", "P(ill)"]
     study(5, 1).drop(columns="TGF-β").to_csv(new, index=False)
     assert run("predict", fitted, new) == 2
-    assert "no column 'TGF-β'" in capsys.readouterr().err
+    assert "that the fit used: 'TGF-β'" in capsys.readouterr().err
 
 
 def test_probit_takes_symbols_weights_and_forced_genes(table, tmp_path, capsys):

@@ -37,6 +37,7 @@ FILES = {
     "new.gct": "#1.3\n2|3|1|1\nid|symbol|GSM1|GSM2|GSM3\nclass|na|u|v|u\np1|TP53|1.5|2|3\np2|MYC|4||6\n",
     "old.gct": "#1.2\n2|3\nName|Description|GSM1|GSM2|GSM3\np1|TP53|1.5|2|3\np2|MYC|4||6\n",
     "a.pcl": "UID|NAME|GWEIGHT|GSM1|GSM2|GSM3\nEWEIGHT|||1|1|1\np1|TP53|1|1.5|2|3\np2|MYC|1|4||6\n",
+    "bare.pcl": "UID|NAME|GSM1|GSM2|GSM3\np1|TP53|1.5|2|3\np2|MYC|4||6\n",
     "a.cdt": "GID|UID|NAME|GWEIGHT|GSM1|GSM2|GSM3\nAID||||A|B|C\nG0|p1|TP53|1|1.5|2|3\nG1|p2|MYC|1|4||6\n",
     "r.txt": '"p1" "p2"\n"GSM1" 1.5 4\n"GSM2" 2 NA\n"GSM3" 3 6\n',
 }
@@ -219,3 +220,140 @@ def test_real_files_read_to_their_true_shape(shared_data, name, shape):
 def test_a_real_geo_file_without_a_table_says_so(shared_data):
     with pytest.raises(InputError, match="12 samples, but its table is empty"):
         read_table(shared_data / "raw" / "gse201926_series_matrix.txt.gz")
+
+
+@pytest.mark.parametrize("header", ["FID IID PHENOTYPE\n", "#FID IID PHENOTYPE\n", "#IID PHENOTYPE\n", ""])
+def test_plink_s_codes_are_missing_in_a_phenotype_file_too(write, header):
+    family = "" if header.startswith("#IID") else "0 "
+    rows = "".join(f"{family}s{i} {code}\n" for i, code in enumerate([1, 2, -9, 0, 2]))
+    genotypes = write("a.csv", "id,rs1\n" + "".join(f"s{i},{i % 3}\n" for i in range(5)))
+    table = read_table(genotypes, labels=write("a.pheno", header + rows), target="PHENOTYPE")
+    assert table.outcome.to_dict() == {"s0": 1, "s1": 2, "s4": 2}
+
+
+@pytest.mark.parametrize("labels", ["u|-666|v", "1|-666|2"])
+def test_gct_s_code_for_missing_is_no_class(write, labels):
+    table = read_table(write("new.gct", FILES["new.gct"].replace("u|v|u", labels)), target="class")
+    assert list(table.outcome.index) == ["GSM1", "GSM3"]
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.h5ad", "a.bed", "family.soft"])
+def test_missing_spellings_apply_to_every_format(tmp_path, write, name):
+    path, about = tmp_path / name, pd.DataFrame({"class": ["u", "lost", "v"]}, FRAME.index)
+    frame = pd.DataFrame([[0.0, 1], [1, 1], [2, 0]], FRAME.index, FRAME.columns)
+    if name == "a.parquet":
+        pytest.importorskip("pyarrow")
+        frame.join(about).to_parquet(path)
+    elif name == "a.h5ad":
+        pytest.importorskip("anndata").AnnData(frame, about).write_h5ad(path)
+    elif name == "a.bed":
+        pytest.importorskip("bed_reader").to_bed(path, frame.to_numpy())
+    else:
+        write(name)
+    table = read_table(path, missing=["2", "lost"])
+    assert table.iloc[:, 0].isna().sum() == 1 and not (table == 2).any(axis=None)
+    assert "lost" not in table.samples.to_numpy()
+
+
+@pytest.mark.parametrize("ids", [pd.Index([7, 3, 5], name="mouse"), pd.RangeIndex(3, name="mouse")])
+def test_a_parquet_index_of_numbers_names_the_samples(tmp_path, ids):
+    pytest.importorskip("pyarrow")
+    FRAME.set_axis(ids).to_parquet(tmp_path / "a.parquet")
+    table = read_table(tmp_path / "a.parquet")
+    assert (list(table), list(table.index)) == (list(FRAME), list(map(str, ids)))
+
+
+@pytest.mark.parametrize("counter", ["__no_feature", "__alignment_not_unique", "N_unmapped", "_ambiguous"])
+def test_totals_of_unassigned_reads_are_no_genes(write, counter):
+    table = read_table(write("a.tsv", f"{TURNED}{counter}|||9|8|7\n"), genes_in_rows=True, target="class")
+    assert_frame(table)
+    assert repr(counter) in table.summary()
+
+
+@pytest.mark.parametrize("first", ["0|0|0", "512|80|233", "1.5|2|3", "7"])
+def test_counts_without_a_header_keep_their_first_gene(write, first):
+    table = read_table(write("a.tsv", f"TP53|{first}\nMYC|{first}\n"), genes_in_rows=True)
+    assert list(table) == ["TP53", "MYC"] and table["TP53"].tolist() == list(map(float, first.split("|")))
+    assert "no header" in table.summary()
+
+
+@pytest.mark.parametrize("header", ["gene|12|7|9|3", "|12|7|9|3", "locus|0|0.5|1|2"])
+def test_numbers_may_name_the_samples(write, header):
+    table = read_table(write("a.tsv", f"{header}\nTP53|1|2|3|4\n"), genes_in_rows=True)
+    assert (list(table), list(table.index)) == (["TP53"], header.split("|")[1:])
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        ["gene_length", "baseMean", "log2FoldChange", "lfcSE", "stat", "pvalue", "padj"],
+        ["logFC", "AveExpr", "t", "P.Value", "adj.P.Val", "B"],
+        ["KO_vs_WT.log2FC", "FDR (KO vs WT)"],
+    ],
+)
+def test_the_results_of_a_test_are_no_samples(tmp_path, results):
+    samples = list("ACDEFGHIJK")
+    pd.DataFrame(1.5, ["p1", "p2"], samples + results).to_csv(tmp_path / "a.csv")
+    table = read_table(tmp_path / "a.csv", genes_in_rows=True)
+    assert (list(table.index), list(table.variables)) == (samples, results)
+
+
+def test_gene_names_may_stand_last_and_are_named_if_excel_made_them_dates(write):
+    table = read_table(write("a.csv", "a,b,gene\n1.5,2,TP53\n3,4,1-Mar\n"), genes_in_rows=True)
+    assert (list(table.index), list(table)) == (["a", "b"], ["TP53", "1-Mar"])
+    assert "like dates: '1-Mar'" in table.summary()
+
+
+def test_anndata_marked_as_logged_is_not_logged_again(tmp_path):
+    data = pytest.importorskip("anndata").AnnData(np.log1p(FRAME), uns={"log1p": {}})
+    data.layers["counts"] = FRAME.to_numpy()
+    data.write_h5ad(tmp_path / "a.h5ad")
+    with pytest.raises(InputError, match="logged already"):
+        read_table(tmp_path / "a.h5ad", log=True)
+    np.testing.assert_allclose(read_table(tmp_path / "a.h5ad", sheet="counts", log=True), np.log2(FRAME))
+
+
+def test_a_family_of_two_platforms_is_read_one_platform_at_a_time(write):
+    other = PLATFORM.replace("GPL1", "GPL2").replace("TP53", "ACTB").replace("MYC", "ALB")
+    samples = FAMILY.replace("\n!Sample_char", "\n!Sample_platform_id = GPL1\n!Sample_char")
+    path = write(
+        "a.soft", PLATFORM + other + samples + samples.replace("GPL1", "GPL2").replace("GSM", "GSM9")
+    )
+    with pytest.raises(InputError, match=r"--sheet: GPL1 \(3 samples\), GPL2"):
+        read_table(path)
+    assert_frame(read_table(path, sheet="GPL1"))
+    assert read_table(path, sheet="GPL1").variables["symbol"].tolist() == ["TP53", "MYC"]
+    assert read_table(path, sheet="GPL2").variables["symbol"].tolist() == ["ACTB", "ALB"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "kind"),
+    [
+        ("a.vcf.gz", "x", "VCF"),
+        ("a.txt", "##fileformat=VCFv4.2\n#CHROM|POS\n1|5\n", "VCF"),
+        ("data_mutations.txt", "Hugo_Symbol|Center|Variant_Classification|Barcode\nTP53|a|b|c\n", "MAF"),
+        ("a.ped", "f s1 0 0 1 2 A G\nf s2 0 0 1 1 A A\n", ".ped"),
+        ("a.txt", "CHR|SNP|(C)M|POS|COUNTED|ALT|f_s1\n1|rs1|0|5|A|G|2\n", ".traw"),
+        ("matrix.mtx", "%%MatrixMarket\n", "10x"),
+    ],
+)
+def test_formats_that_are_not_read_are_refused_by_name(write, name, text, kind):
+    with pytest.raises(InputError, match=f"{name}: .*{kind}"):
+        read_table(write(name, text))
+
+
+def test_a_10x_folder_is_refused_by_name(write):
+    with pytest.raises(InputError, match="10x folder"):
+        read_table(write("matrix.mtx.gz", "x").parent)
+
+
+def test_real_counts_keep_every_gene_and_are_normalised(shared_data):
+    counts, about = (
+        shared_data / "raw" / f"GSE96870_{x}" for x in ("counts_cerebellum.csv.gz", "coldata_cerebellum.csv")
+    )
+    table = read_table(counts, genes_in_rows=True, labels=about, target="sex")
+    assert table.shape == (22, 41786) and {"Bmi1", "Set"} < set(table)
+    raw = pd.read_csv(counts, index_col=0)
+    logs = np.log(raw[(raw > 0).all(axis=1)])
+    deseq = np.exp(logs.sub(logs.mean(axis=1), axis=0).median())
+    np.testing.assert_allclose(table.size_factors, deseq, rtol=0.05)

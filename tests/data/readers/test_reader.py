@@ -109,7 +109,10 @@ def test_compressed_files_and_other_encodings_are_read(tmp_path):
         (CLEAN.replace("class", "Clas"), "no column 'class'. Did you mean 'Clas'"),
         (CLEAN.splitlines()[0], "no data under it"),
         ("0,1,0\n1,1,0\n", "Add a row of names"),
-        ("a,class\n0,1\n1,0\n1,unknown\n", "'unknown' in row 4"),
+        ("a,class\n0,1\n1,0\n1,maybe\n", "'maybe' in row 4"),
+        ("a,class\n0,1\n1,0\n1,99\n", "'99' .* could be a class or a gap"),
+        (CLEAN.replace("7.25,0,normal", "7.25,0,Unknown"), "'Unknown' .* could be a class or a gap"),
+        ("s1,0.5,0.25\ns2,1.5,2\n", "Add a row of names"),
         ("", "empty"),
     ],
     ids=lambda value: value[:12],
@@ -179,12 +182,36 @@ def study():
     return pd.concat([pd.DataFrame(about), genes], axis=1)
 
 
-def test_ids_annotations_and_other_outcomes_are_set_aside_and_named(read, study):
+def test_ids_and_the_split_are_set_aside_and_named(read, study):
     table = read(study, target="type")
-    assert list(table) == list(study)[7:]
+    assert list(table) == list(study)[5:]
     assert table.index.name == "array"
-    assert all(repr(name) in table.summary() for name in list(study)[:7])
-    assert pickle.loads(pickle.dumps(table)).samples["age"].tolist() == list(range(30, 54))
+    assert all(repr(name) in table.summary() for name in list(study)[:5])
+    assert pickle.loads(pickle.dumps(table)).samples["set"].tolist() == study["set"].tolist()
+
+
+@pytest.mark.parametrize("place", [0, 60])
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("mutated", [0, 1] * 12),
+        ("genotype", ["wt", "ko"] * 12),
+        ("treatment", ["drug", "placebo", "placebo"] * 8),
+        ("class", ["statin", "fibrate", "fibrate"] * 8),
+        ("dose", range(24)),
+        *((name, np.linspace(0.5, 9, 24)) for name in ["Bmi1", "Set", "age", "response"]),
+    ],
+)
+def test_a_column_that_could_be_the_answer_stays(read, study, name, cells, place):
+    genes = study.iloc[:, 7:].assign(y=["a", "b"] * 12)
+    genes.insert(place, name, cells)
+    assert list(read(genes, target="y")) == list(genes.drop(columns="y"))
+
+
+def test_a_second_name_for_the_outcome_is_set_aside(read, study):
+    labelled = study.iloc[:, 7:].assign(class3=study["type"], **{"class": ["ALL", "ML", "ML"] * 8})
+    for target in ("class", "class3"):
+        assert list(read(labelled, target=target)) == list(study)[7:]
 
 
 def test_a_small_table_loses_its_serial_numbers_and_names_its_labels(read, study):
@@ -196,13 +223,46 @@ def test_a_small_table_loses_its_serial_numbers_and_names_its_labels(read, study
     assert "columns of labels: 'type'" in table.summary()
 
 
-def test_other_continuous_outcomes_are_set_aside_from_mutations(read):
+def test_a_measured_outcome_is_handed_on_uncut_and_a_second_one_is_named(read):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(np.c_[rng.normal(size=(20, 2)), rng.integers(0, 2, (20, 30))]).add_prefix("x")
-    table = read(frame, target="x0", target_cut="median")
+    table = read(frame, target="x0")
+    np.testing.assert_array_equal(table.outcome, frame["x0"])
+    assert list(table) == list(frame)[1:]
+    assert "'x0' runs from" in table.summary() and "Unlike the other variables: 'x1'." in table.summary()
+    table = read(frame, target="x0", target_cut="median", drop="x1")
     assert list(table) == list(frame)[2:]
     assert table.recipe["target_cut"] == pytest.approx(frame["x0"].median())
     assert ((table.outcome == max(table.outcome)) == (frame["x0"] > frame["x0"].median())).all()
+
+
+def test_a_survival_time_keeps_its_zeros_and_its_event(read):
+    frame = pd.DataFrame({"days": range(20), "died": ["yes", "no"] * 10, "g": np.linspace(0, 1, 20)})
+    table = read(frame, target="days", aside="died")
+    assert (table.outcome.tolist(), list(table)) == (list(range(20)), ["g"])
+    assert table.samples["died"].tolist() == [1, 0] * 10
+
+
+@pytest.mark.parametrize("code", ["[Not Available]", "[Not Evaluated]", "[Unknown]", "not reported", "'--"])
+def test_a_registry_s_code_for_missing_is_no_class_and_no_level(read, code):
+    table = read(CLEAN + f"s7,1,1,1,{code}\n", target="class", positive="tumour")
+    assert_clean(table)
+    assert_clean(read(CLEAN.replace(",,", f",{code},"), target="class"))
+    assert read(f"x,ER\n1,pos\n2,neg\n1,{code}\n2,pos\n")["ER"].isna().tolist() == [False, False, True, False]
+
+
+@pytest.mark.parametrize("code", [-9, -99, -999])
+def test_a_lone_negative_code_is_missing_unless_values_are_near(read, code):
+    text = f"snp,y\n0,1\n{code},2\n2,{code}\n1,1\n"
+    table = read(text, target="y")
+    assert (table.outcome.tolist(), table["snp"].isna().tolist()) == ([1, 2, 1], [False, True, False])
+    assert f"Read {code} as missing" in table.summary()
+    assert read(text, missing="")["snp"][1] == code
+    assert read(text + f"{code + 1},1\n")["snp"][1] == code
+
+
+def test_accents_typed_in_two_ways_are_one_label(read):
+    assert read("x,y\n1,b\u00e9nin\n2,be\u0301nin\n3,malin\n1,malin\n", target="y").outcome.nunique() == 2
 
 
 def test_rows_classes_and_columns_can_be_chosen(read, study):
@@ -211,7 +271,7 @@ def test_rows_classes_and_columns_can_be_chosen(read, study):
     )
     chosen = study.query("set == 'train' and age < 50 and type != 'CML'")
     assert (list(table.index), list(table)) == (list(chosen["array"]), [f"g{j}" for j in range(10, 20)])
-    table = read(study, target="type", positive="ALL", predictors=["*", "age"], drop="g*,SET")
+    table = read(study, target="type", positive="ALL", predictors=["*", "age"], drop="g*,SET,relapse")
     assert (list(table), sorted(set(table.outcome))) == (["age"], ["(not ALL)", "ALL"])
     for options in ({"drop": "g100"}, {"where": "set=trian"}, {"target": "type", "classes": "AMLL"}):
         with pytest.raises(InputError, match="Did you mean"):
@@ -227,17 +287,14 @@ def test_logs_allow_for_zeros_and_refuse_negatives(read):
 
 
 def test_a_table_too_large_for_the_memory_is_refused_with_the_estimate(read, monkeypatch):
-    monkeypatch.setattr("bayesieve.data.numbers.physical_memory", lambda: 10)
+    monkeypatch.setattr("bayesieve.data.memory.available_memory", lambda: 10)
     with pytest.raises(InputError, match=r"need about .* GB.* Save a part"):
         read(CLEAN)
 
 
-def test_labels_in_a_clinical_table_are_variables_unless_named_like_bookkeeping(read, study):
-    clinical = study[[f"g{number}" for number in range(14)] + ["type"]].assign(
-        oedema=["none", "mild", "severe"] * 8, sex=["f", "m"] * 12, batch=["a"] * 12 + ["b"] * 12
-    )
-    table = read(clinical.assign(oedema=clinical["oedema"].replace("none", "absent")), target="type")
-    assert list(table)[-2:] == ["oedema", "sex"] and "batch" in table.samples
+def test_without_a_target_the_few_labels_among_numbers_are_annotations(read, study):
+    table = read(study.assign(target=[0, 1] * 12))
+    assert {"set", "type", "target"} < set(table.samples) and list(table) == list(study)[5:]
 
 
 def test_the_target_may_be_typed_in_another_case(read):
