@@ -20,11 +20,12 @@ import pandas as pd
 import bayesieve as bs
 from bayesieve.data.networks.rule import Rule
 from bayesieve.diagnostics.answers.network_scores import rule_scores
+from bayesieve.kernels.parents.flip_score import Rates
 from bayesieve.kernels.parents.node_score import pack_nodes
+from bayesieve.models.networks.boolean_scores import BooleanScores
 from bayesieve.models.priors.subset import log_binomials
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.samplers.chain import Target
-from bayesieve.samplers.graphs.parent_posterior import parent_posterior
 from bayesieve.samplers.graphs.sampler import GraphSampler
 from bayesieve.samplers.pymc.blocks import find_blocks
 from bayesieve.samplers.pymc.conditional import Conditional
@@ -228,7 +229,9 @@ def genome(rng):
     log_size = np.arange(3) * np.log(2 / 3) - log_binomials(genes - 1, 2)
     for target in rng.choice(genes, 10):
         prior = SubsetPrior(np.where(np.arange(genes) == target, -np.inf, 0.0), log_size, np.empty(0, int))
-        seconds.append(timed(parent_posterior, nodes, target, prior, rng, loop_odds=0.0)[1])
+        seconds.append(
+            timed(BooleanScores(nodes, Rates.at(0.5)).posterior, target, prior, rng, loop_odds=0.0)[1]
+        )
     each = np.mean(seconds)
     show(
         "Genome",

@@ -51,6 +51,7 @@ def han2014(data: Any, series: Any = None, **settings: Any) -> pm.Model:
         "acyclic": True,
         "noise": "flip",
         "cut": "mean",
+        "offsets": False,
     }
     return network_model(data, series, **{**published, **settings})
 

@@ -46,15 +46,19 @@ def essential_rules(inputs):
     return tables[np.all(used, axis=0)].reshape(-1, 2**inputs)
 
 
-def flip_score(parents, child, rates):
+def flip_score(parents, child, rates, series=None):
     """A node's log likelihood at each rate, by listing its rules. Both may hold NaN."""
 
     def as_root(values):
         return betaln(1 + values.sum(), 1 + len(values) - values.sum())
 
-    parents, child = parents[~np.isnan(child)], child[~np.isnan(child)]
+    known = ~np.isnan(child)
+    parents, child = parents[known], child[known]
     if parents.shape[1] == 0:
-        return np.full(len(rates), as_root(child))
+        apart = (
+            as_root(child) if series is None else sum(as_root(child[series[known] == s]) for s in set(series))
+        )
+        return np.full(len(rates), np.logaddexp(as_root(child), apart) - log(2))
     seen, rules = ~np.isnan(parents).any(axis=1), essential_rules(parents.shape[1])
     counts = np.zeros((rules.shape[1], 2))
     np.add.at(

@@ -9,7 +9,8 @@ import numpy as np
 from bayesieve.data.errors import InputError
 from bayesieve.data.networks.network import Network
 from bayesieve.data.networks.rule import Rule
-from bayesieve.kernels.parents.flip_score import MOST_INPUTS, draw_rule
+from bayesieve.kernels.parents.flip_score import draw_rule
+from bayesieve.kernels.parents.sets import MOST_INPUTS
 
 MOST_REJECTIONS = 5000
 

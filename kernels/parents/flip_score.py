@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp, roots_jacobi
 
+from bayesieve.kernels.parents.sets import MOST_INPUTS
 from bayesieve.kernels.runtime.compiled import inner_kernel, kernel
 from bayesieve.kernels.vectors.doubles import EIGHT, exp, load, maximum, spread, store
 
-MOST_INPUTS = 6  # a truth table then fits one word
 RESOLVED = 17.0  # nats below the best rule at which inclusion and exclusion still keeps seven digits
 
 LOG_RULES = np.array(

@@ -11,7 +11,6 @@ from bayesieve.kernels.parents.flip_score import (
     LOG_RULES,
     LOW_CELLS,
     MERGED_CELLS,
-    MOST_INPUTS,
     PLAN,
     RESOLVED,
     SIGNS,
@@ -20,6 +19,7 @@ from bayesieve.kernels.parents.flip_score import (
 )
 from bayesieve.kernels.parents.node_score import Nodes, Scratch
 from bayesieve.kernels.parents.rows import SKIPPED, Choices, Room, halves
+from bayesieve.kernels.parents.sets import MOST_INPUTS
 from bayesieve.kernels.parents.tally import HEADROOM, Tally, add_set, make_room
 from bayesieve.kernels.runtime.compiled import inlined_kernel, source_inlined_kernel
 from bayesieve.kernels.vectors.doubles import (

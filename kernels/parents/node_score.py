@@ -1,6 +1,6 @@
-"""The log marginal likelihood of one node of a network, given its parents."""
+"""The log marginal likelihood of one node of a Boolean network, given its parents."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from bayesieve.kernels.counts.cells import Counter, count_cells, new_counter
 from bayesieve.kernels.counts.packed import MISSING, Packed, Response, pack
 from bayesieve.kernels.counts.table_score import Dirichlet, TableWork, log_mean_exp, table_score
-from bayesieve.kernels.parents.flip_score import LOG_RULES, MOST_INPUTS, Rates, log_rule_sums, new_work
-from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel
+from bayesieve.kernels.parents.flip_score import LOG_RULES, Rates, log_rule_sums, new_work
+from bayesieve.kernels.parents.sets import EVERY_POINT, MOST_INPUTS
+from bayesieve.kernels.runtime.compiled import as_int, inlined_kernel, inner_kernel, kernel
 
 ALPHA = 0.9  # of every cell's rates under cell noise
 
@@ -17,7 +18,8 @@ ALPHA = 0.9  # of every cell's rates under cell noise
 class Nodes(NamedTuple):
     """A network's data, read only. A unit is a transition, or an independent row.
 
-    Under cell noise a node has one *layout* of cells, or at even odds a second with a table for each series.
+    A node has one *layout* of cells, or at even odds a second with a table for each series. Under flip noise
+    only a node without parents has the second.
     """
 
     packed: Packed  # what parents read
@@ -28,7 +30,7 @@ class Nodes(NamedTuple):
     of_count: NDArray[np.float64]  # [1, count]
     of_total: NDArray[np.float64]  # [classes, count]
     root: NDArray[np.float64]  # [3, count]: a root's score is [0, zeros] + [1, ones] - [2, both]
-    flip: bool
+    flip: int  # 1 under flip noise
 
 
 class Scratch(NamedTuple):
@@ -40,6 +42,16 @@ class Scratch(NamedTuple):
     score: NDArray[np.float64]
     balance: NDArray[np.int64]
     work: NDArray[np.float64]
+
+
+class NodeWork(NamedTuple):
+    """All that `requested_score` reads and writes."""
+
+    nodes: Nodes
+    scratch: Scratch
+    rates: Rates
+    curve: NDArray[np.float64]  # [rate]
+    score: NDArray[np.float64]  # one number
 
 
 def pack_nodes(
@@ -70,7 +82,9 @@ def pack_nodes(
     totals = np.bitwise_count(planes).sum(axis=3, dtype=np.int32)
     of_total = log_rising(ALPHA * np.maximum(np.arange(classes.max() + 1), 1), units)
     root = log_rising(np.array([root_rate[1], root_rate[0], sum(root_rate)]), units)
-    return Nodes(pack(before, classes), groups, planes, totals, strata, of_total[1:2], of_total, root, flip)
+    return Nodes(
+        pack(before, classes), groups, planes, totals, strata, of_total[1:2], of_total, root, int(flip)
+    )
 
 
 def log_rising(shapes: NDArray, count: int) -> NDArray[np.float64]:
@@ -113,7 +127,7 @@ def root_score(root: NDArray[np.float64], zeros: int, ones: int) -> float:
     return root[0, zeros] + root[1, ones] - root[2, zeros + ones]
 
 
-@inner_kernel
+@inlined_kernel
 def node_scores(
     nodes: Nodes, scratch: Scratch, rates: Rates, first: int, node: int, parents: NDArray, scores: NDArray
 ) -> None:
@@ -123,11 +137,16 @@ def node_scores(
             scratch.layouts[layout] = layout_score(nodes, scratch, layout, node, parents)
         scores[:] = log_mean_exp(scratch.layouts)
         return
+    if len(parents) == 0:
+        for layout in range(len(nodes.strata)):
+            totals, scratch.layouts[layout] = nodes.totals[layout, node], 0.0
+            for group in range(0, 2 * nodes.strata[layout], 2):
+                zeros, ones = as_int(totals[group]), as_int(totals[group + 1])
+                scratch.layouts[layout] += root_score(nodes.root, zeros, ones)
+        scores[:] = log_mean_exp(scratch.layouts)
+        return
     response = response_of(nodes, as_int(0), node)
     as_root = root_score(nodes.root, as_int(response.totals[0]), as_int(response.totals[1]))
-    if len(parents) == 0:
-        scores[:] = as_root
-        return
     counts, zeros, ones, errors = scratch.counter.counts, 0, 0, 0
     for cell in range(count_cells(nodes.packed, response, parents, scratch.counter)):
         low, high = counts[2 * cell], counts[2 * cell + 1]
@@ -146,27 +165,28 @@ def node_scores(
 
 
 @kernel
+def requested_score(pointer: Any, request: NDArray[np.int64]) -> float:
+    """The kernel of `NodeScores.scorer`."""
+    work, node, rate = pointer[0], request[0], request[1]
+    scores = work.curve if rate == EVERY_POINT else work.score
+    node_scores(work.nodes, work.scratch, work.rates, max(rate, 0), node, request[2:], scores)
+    return scores[0]
+
+
+@kernel
 def score_sets(
-    nodes: Nodes, scratch: Scratch, rates: Rates, first: int, owners: NDArray, sets: NDArray, scores: NDArray
+    nodes: Nodes, scratch: Scratch, rates: Rates, owners: NDArray, sets: NDArray, scores: NDArray
 ) -> None:
     """Fill ``scores[set, rate]`` for parent sets padded with -1, each of the node in ``owners``."""
     for row in range(len(sets)):
         size = 0
         while size < sets.shape[1] and sets[row, size] >= 0:
             size += 1
-        node_scores(nodes, scratch, rates, first, owners[row], sets[row][:size], scores[row])
+        node_scores(nodes, scratch, rates, as_int(0), owners[row], sets[row][:size], scores[row])
 
 
 def scores_of(nodes: Nodes, rates: Rates, owners: NDArray | int, sets: NDArray) -> NDArray[np.float64]:
     """`score_sets` at all rates."""
     scores, owners = np.empty((len(sets), len(rates.values))), owners + np.zeros(len(sets), np.int64)
-    score_sets(nodes, new_scratch(nodes), rates, 0, owners, np.ascontiguousarray(sets, np.int64), scores)
+    score_sets(nodes, new_scratch(nodes), rates, owners, np.ascontiguousarray(sets, np.int64), scores)
     return scores
-
-
-def parent_sets(edges: NDArray) -> NDArray[np.int64]:
-    """``[target, MOST_INPUTS]``: each node's parents in ascending order, padded with -1."""
-    targets, sources = np.nonzero(edges.T)
-    sets = np.full((len(edges), MOST_INPUTS), -1)
-    sets[targets, np.arange(len(targets)) - np.searchsorted(targets, targets)] = sources
-    return sets

@@ -14,9 +14,22 @@ from bayesieve.kernels.vectors.doubles import EIGHT
 
 
 @kernel
-def sweep(nodes: Nodes, scratch: Scratch, flips: Flips, choices: Choices, room: Room, tally: Tally) -> None:
-    """Tally all sets, the small ones first. Under flip noise the number of rates is a multiple of 8."""
-    for size in range(len(choices.log_size)):
+def sweep(
+    nodes: Nodes,
+    scratch: Scratch,
+    flips: Flips,
+    choices: Choices,
+    room: Room,
+    tally: Tally,
+    part: int,
+    parts: int,
+) -> None:
+    """Tally one part of the sets, the small ones first. Under flip noise the rates are a multiple of 8.
+
+    Sets of two or more go to the parts in turn, by their first member. All others are in part 0.
+    """
+    layouts = 1 if nodes.flip else len(nodes.strata)
+    for size in range(2 if part else 0, min(len(choices.log_size), len(choices.candidates) - part + 1)):
         for loop in range(len(choices.log_loop)):
             room.members[choices.required], room.places[0] = choices.target, len(choices.log_weight)
             members, places = room.members[: choices.required + loop + size], room.places[1 - loop : size + 1]
@@ -28,10 +41,12 @@ def sweep(nodes: Nodes, scratch: Scratch, flips: Flips, choices: Choices, room: 
                     room.weight[rate] = math.exp(room.weight[rate] + log_prior - tally.shift[rate])
                 add_set(tally, members, places, room.weight)
                 continue
-            for layout in range(len(nodes.strata)):
-                offset = log_prior - math.log(len(nodes.strata))
+            for layout in range(layouts):
+                for position in range(size - 1):
+                    room.places[1 + position] = part + position
+                offset = log_prior - math.log(layouts)
                 _sweep_size(
-                    nodes, scratch, flips, choices, room, tally, members, places, size, layout, offset
+                    nodes, scratch, flips, choices, room, tally, members, places, size, layout, offset, parts
                 )
     thin(tally)
 
@@ -49,11 +64,10 @@ def _sweep_size(
     size: int,
     layout: int,
     log_prior: float,
+    stride: int,
 ) -> None:
     prefix, fixed, strata = room.places[1:size], len(members) - size, nodes.strata[layout]
     planes, totals = nodes.planes[layout, choices.target], nodes.totals[layout, choices.target]
-    for position in range(len(prefix)):
-        prefix[position] = position
     for group in range(2 * strata):
         room.totals[group] = totals[group]
         for word in range(planes.shape[1]):
@@ -78,18 +92,21 @@ def _sweep_size(
             else:
                 top = plain_row(nodes, scratch, choices, room.scores, members, layout, first, offset)
             add_row(tally, members, places[:-1], choices.candidates, room.scores, first - first % EIGHT, top)
-        moved = _advance(prefix, len(choices.candidates) - 1)
+        moved = _advance(prefix, len(choices.candidates) - 1, stride)
         changed = fixed + moved if moved >= 0 else -1
 
 
 @inner_kernel
-def _advance(places: NDArray[np.int64], count: int) -> int:
-    """Step to the next combination of places below ``count``. Return the first position changed, or -1."""
+def _advance(places: NDArray[np.int64], count: int, stride: int) -> int:
+    """Step to the next combination of places below ``count``. Return the first position changed, or -1.
+
+    The first place moves by ``stride``.
+    """
     position = len(places) - 1
-    while position >= 0 and places[position] == count - len(places) + position:
+    while position >= 0 and places[position] + (1 if position else stride) > count - len(places) + position:
         position -= 1
     if position >= 0:
-        places[position] += 1
+        places[position] += 1 if position else stride
         for later in range(position + 1, len(places)):
             places[later] = places[later - 1] + 1
     return position

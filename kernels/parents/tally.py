@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.parents.flip_score import MOST_INPUTS
+from bayesieve.kernels.parents.sets import MOST_INPUTS
 from bayesieve.kernels.runtime.compiled import as_int, inlined_kernel, inner_kernel
 from bayesieve.kernels.vectors.doubles import EIGHT, exp, load, maximum, spread, store, total
 

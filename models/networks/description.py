@@ -42,7 +42,8 @@ def _methods(family: "NetworkFamily") -> Iterator[str]:
         rate = "a Beta({:g}, {:g}) prior".format(*family.flip_rate) if np.ndim(family.flip_rate) else rate
         yield f"Each node followed a rule of its parents, flipped with one probability that had {rate}."
     if family.offsets:
-        yield "The rates could differ between series."
+        which = "rates" if family.noise == "cell" else "rate of a node without parents"
+        yield f"The {which} could differ between series."
     if family.design.held is not None:
         yield f"Of the values, {int(family.design.held.sum()):,} were set by intervention, and not modelled."
 

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from bayesieve.data.networks.rule import Rule
 from bayesieve.kernels.counts.packed import MISSING
-from bayesieve.kernels.parents.flip_score import MOST_INPUTS, Rates, draw_essential, used_inputs
+from bayesieve.kernels.parents.flip_score import Rates, draw_essential, used_inputs
 from bayesieve.kernels.parents.node_score import ALPHA, Nodes, scores_of
+from bayesieve.kernels.parents.sets import MOST_INPUTS
 
 CELLS_AT_ONCE = 2**22
 CONSISTENT = 0.5  # the share of an edge's effect by which one direction must exceed the other to give a sign

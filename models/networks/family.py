@@ -17,15 +17,17 @@ from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.data.networks.series import Transitions
 from bayesieve.kernels.counts.packed import MISSING
-from bayesieve.kernels.parents.flip_score import MOST_INPUTS, Rates, beta_rates
-from bayesieve.kernels.parents.node_score import ALPHA, Nodes, pack_nodes, parent_sets, scores_of
+from bayesieve.kernels.parents.flip_score import Rates, beta_rates
+from bayesieve.kernels.parents.node_score import ALPHA, Nodes, pack_nodes
+from bayesieve.kernels.parents.sets import MOST_INPUTS, parent_sets
 from bayesieve.models.core.description import Description
-from bayesieve.models.core.family import Family
 from bayesieve.models.core.units import Units
+from bayesieve.models.networks.boolean_scores import BooleanScores
 from bayesieve.models.networks.description import describe_network
 from bayesieve.models.networks.draws import edge_signs
 from bayesieve.models.networks.logp import SymbolicUnits, cell_logp, flip_logp
 from bayesieve.models.networks.node import FlippedNode, Mechanism, Node, simulate_levels
+from bayesieve.models.networks.node_scores import GraphFamily
 from bayesieve.models.networks.rules import rule_rows
 from bayesieve.models.outcomes.scores import ClassTargets
 from bayesieve.models.priors.graph import symbolic_acyclic
@@ -47,12 +49,11 @@ class Coding(NamedTuple):
 
 
 @dataclass(eq=False)
-class NetworkFamily(Family):
+class NetworkFamily(GraphFamily):
     """A unit is one transition of a time series, or one independent row, with all its nodes."""
 
     kind: ClassVar[str] = "network"
     title: ClassVar[str] = "BooleanNetwork"
-    moves: ClassVar[str] = "graph"
     ranges: ClassVar[dict[str, tuple[float, float]]] = {"flip_rate": (0.0, 1.0)}
     is_network: ClassVar[bool] = True
 
@@ -182,15 +183,16 @@ class NetworkFamily(Family):
             logp = cell_logp(units, nodes.packed.levels, self._strata)
         else:
             rates = (random["flip_rate"].ravel(), np.zeros(1)) if random else self.rates[:2]
-            logp = flip_logp(units, edges.sum(axis=0), nodes.root, *rates)
+            logp = flip_logp(units, edges.sum(axis=0), nodes.root, self._strata, *rates)
         return pt.switch(allowed, logp, -np.inf)
 
-    def log_joint(self, indicators: NDArray) -> NDArray[np.float64]:
-        """The log of prior weight times likelihood at each of `rates`, from the compiled scores."""
-        rates, owners = self.rates, np.arange(len(self.names))
-        return rates.log_weight + scores_of(self.coding.nodes, rates, owners, parent_sets(indicators)).sum(
-            axis=0
+    def node_scores(self) -> BooleanScores:
+        return BooleanScores(
+            self.coding.nodes, self.rates, tuple(self.flip_rate) if np.ndim(self.flip_rate) else ()
         )
+
+    def pooled(self) -> list[Self]:
+        return [self] if self.cuts is None else [self.given({"cut": cut}) for cut in range(len(self.cuts))]
 
     def rate_weights(self, indicators: NDArray) -> NDArray[np.float64]:
         """The posterior probability of each of `rates`; 0 where it is negligible."""

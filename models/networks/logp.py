@@ -8,8 +8,9 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
-from bayesieve.kernels.parents.flip_score import LOG_RULES, MOST_INPUTS, RESOLVED
+from bayesieve.kernels.parents.flip_score import LOG_RULES, RESOLVED
 from bayesieve.kernels.parents.node_score import ALPHA
+from bayesieve.kernels.parents.sets import MOST_INPUTS
 
 
 class SymbolicUnits(NamedTuple):
@@ -61,23 +62,33 @@ def cell_logp(units: SymbolicUnits, levels: NDArray, series: NDArray | None) -> 
 
 
 def flip_logp(
-    units: SymbolicUnits, inputs: TensorVariable, root: NDArray, rates: Any, log_weight: NDArray
+    units: SymbolicUnits,
+    inputs: TensorVariable,
+    root: NDArray,
+    series: NDArray | None,
+    rates: Any,
+    log_weight: NDArray,
 ) -> Any:
-    """Flip noise, summed over the rules and over a quadrature of the rate. ``inputs`` counts each node's."""
+    """Flip noise, summed over the rules and over a quadrature of the rate. ``inputs`` counts each node's.
+
+    With ``series``, a node without parents has at even odds a rate for each of them.
+    """
     levels = np.full(units.cells.type.shape[1], 2)
 
-    def as_root(weight: TensorVariable) -> TensorVariable:
-        zeros, ones = (units.counts(0, 1, weight, levels)[:, 0, level].astype("int64") for level in (0, 1))
-        return (
-            pt.as_tensor(root[0])[zeros] + pt.as_tensor(root[1])[ones] - pt.as_tensor(root[2])[zeros + ones]
-        )
+    def as_root(weight: TensorVariable, strata: Any = 0) -> TensorVariable:
+        counts = units.counts(strata, int(np.max(strata)) + 1, weight, levels).astype("int64")
+        zeros, ones, table = counts[..., 0], counts[..., 1], pt.as_tensor(root)
+        return (table[0][zeros] + table[1][ones] - table[2][zeros + ones]).sum(axis=1)
 
     counts = units.counts(units.cells, units.most_cells, units.complete, levels)
     rates = pt.as_tensor(rates)[:, None]
     half_cost = pt.abs(pt.log1p(-rates) - pt.log(rates)) / 2
     ruled = counts.sum(axis=(1, 2)) * (pt.log(rates) + pt.log1p(-rates)) / 2 - pt.as_tensor(LOG_RULES)[inputs]
     ruled += _log_essential_sum(counts[..., 1] - counts[..., 0], inputs, half_cost) - as_root(units.complete)
-    return pt.logsumexp(log_weight + (as_root(units.counted) + pt.switch(inputs > 0, ruled, 0.0)).sum(axis=1))
+    alone = pooled = as_root(units.counted)
+    if series is not None:
+        alone = pt.logaddexp(pooled, as_root(units.counted, series[:, None])) - np.log(2)
+    return pt.logsumexp(log_weight + pt.switch(inputs > 0, pooled + ruled, alone).sum(axis=1))
 
 
 def _log_essential_sum(balance: TensorVariable, inputs: TensorVariable, half_cost: TensorVariable) -> Any:

@@ -11,7 +11,9 @@ from pytensor.tensor import TensorVariable
 from bayesieve.data.discretize import fit_levels
 from bayesieve.data.errors import DataWarning, InputError, listing
 from bayesieve.data.inputs import Columns
+from bayesieve.data.networks.baselines import baselines_differ
 from bayesieve.data.networks.series import Transitions, check_network
+from bayesieve.kernels.counts.packed import MISSING
 from bayesieve.models.core.indicators import indicator_labels, indicator_shape
 from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order
 from bayesieve.models.core.symbolic import accepts, only_tensors, tensor_value
@@ -19,7 +21,7 @@ from bayesieve.models.networks.family import NetworkFamily
 from bayesieve.models.priors.graph import Graph, check_node_count, edge_weights
 
 MOST_LEVELS = 10
-MOST_OFFSETS = 50
+MOST_OFFSET_BYTES = 2e9
 
 
 class BooleanNetwork:
@@ -45,7 +47,8 @@ class BooleanNetwork:
     edges
         The indicators ``[source, target]``: a `Graph`, or any other distribution of zeros and ones.
     series
-        Each row's series label, or the name of that column. None means independent rows.
+        Each row's series label, or the name of that column. A column called "series" needs no naming, nor
+        one called "time". Without either, the rows are independent.
     noise
         "flip" or "cell".
     flip_rate
@@ -59,8 +62,9 @@ class BooleanNetwork:
         Each row's time, or the name of that column. Rows may then come in any order, and a skipped time
         breaks the series. Without it, each series' rows are consecutive and in order.
     offsets
-        Under cell noise, let each node have at even odds a table for each series, so that differences
-        between experiments need no edge to explain them.
+        Let each node have at even odds a table for each series, so that differences between experiments need
+        no edge to explain them. Under flip noise, that is a rate for each series in a node without parents.
+        By default, if the observed data show that some node's level differs between series.
     cut
         How to cut continuous columns, as in `NoisyBoolean`.
     observed
@@ -89,7 +93,7 @@ class BooleanNetwork:
         intervened: Any = None,
         *,
         time: Any = None,
-        offsets: bool = False,
+        offsets: bool | None = None,
         cut: Any = "default",
         observed: Any = None,
         rows: int | None = None,
@@ -108,6 +112,7 @@ class BooleanNetwork:
         random = only_tensors(flip_rate=flip_rate)
         if random and noise != "flip":
             raise InputError("A random flip rate needs noise='flip'.")
+        offsets = bool(offsets) if observed is None else offsets
         family = network_family(
             ordered, design, noise, None if random else flip_rate, root_rate, offsets, cut
         )
@@ -123,7 +128,7 @@ def network_model(
     noise: str = "cell",
     flip_rate: Any = (1.0, 9.0),
     root_rate: Any = (1.0, 1.0),
-    offsets: bool = False,
+    offsets: bool | None = None,
     cut: Any = "default",
     **prior: Any,
 ) -> pm.Model:
@@ -164,13 +169,19 @@ def model_of(family: NetworkFamily, weights: Any = None, **prior: Any) -> pm.Mod
 
 
 def network_family(
-    columns: Columns, design: Transitions, noise: str, flip_rate: Any, root_rate: Any, offsets: bool, cut: Any
+    columns: Columns,
+    design: Transitions,
+    noise: str,
+    flip_rate: Any,
+    root_rate: Any,
+    offsets: bool | None,
+    cut: Any,
 ) -> NetworkFamily:
     """Check the settings against the data."""
     if noise not in ("flip", "cell"):
         raise InputError(f"noise must be 'flip' or 'cell', not {noise!r}.")
-    if offsets and (noise != "cell" or design.series is None or design.series.max() >= MOST_OFFSETS):
-        raise InputError(f"Offsets need noise='cell' and from 1 to {MOST_OFFSETS} series.")
+    if offsets and design.series is None:
+        raise InputError("Offsets need time series.")
     levels = fit_levels(columns.values, cut, columns.categorical)
     for node in np.flatnonzero(levels.counts > (2 if noise == "flip" else MOST_LEVELS)):
         remedy = (
@@ -179,6 +190,10 @@ def network_family(
             else f"A node has at most {MOST_LEVELS}."
         )
         raise InputError(f"Column {columns.names[node]!r} has {levels.counts[node]} levels. {remedy}")
+    if offsets is None and design.series is not None:
+        offsets = baselines_differ(design.split(levels.encode(columns.values), MISSING)[1], design.series)
+    if offsets:
+        _check_room_for_offsets(design, levels.counts)
     flip_rate = None if flip_rate is None else _check_rate("flip_rate", flip_rate)
     family = NetworkFamily(
         columns, design, levels, noise, flip_rate, _check_rate("root_rate", root_rate), bool(offsets)
@@ -189,6 +204,16 @@ def network_family(
         )
         warnings.warn(message, DataWarning, stacklevel=3)
     return family
+
+
+def _check_room_for_offsets(design: Transitions, levels: np.ndarray) -> None:
+    """Each of two layouts holds a bit for every node, series, level and transition."""
+    series = len(np.unique(np.asarray(design.series)))
+    if (size := len(levels) * series * int(levels.max()) * len(design.after) / 4) > MOST_OFFSET_BYTES:
+        raise InputError(
+            f"Letting {len(levels):,} nodes differ between {series:,} series needs {size / 1e9:,.0f} GB. "
+            "Use fewer nodes or series; or centre each series, and give offsets=False."
+        )
 
 
 def _check_rate(name: str, rate: Any) -> Any:

@@ -11,7 +11,7 @@ from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError
-from bayesieve.kernels.parents.flip_score import MOST_INPUTS
+from bayesieve.kernels.parents.sets import MOST_INPUTS
 from bayesieve.models.core.indicators import axis_labels, positions
 from bayesieve.models.core.symbolic import accepts, only_tensors
 from bayesieve.models.priors.acyclic import AcyclicSum, acyclic_sum

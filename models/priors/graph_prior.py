@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
 from bayesieve.data.errors import InputError, listing
-from bayesieve.kernels.parents.flip_score import MOST_INPUTS
+from bayesieve.kernels.parents.sets import MOST_INPUTS
 from bayesieve.models.priors.acyclic import acyclic_sum, draw_acyclic
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from bayesieve.data.errors import InputError
-from bayesieve.kernels.parents.flip_score import MOST_INPUTS
+from bayesieve.kernels.parents.sets import MOST_INPUTS
 from bayesieve.models.core.indicators import positions
 from bayesieve.models.priors.graph import listed_edges, listed_weights
 from bayesieve.models.priors.subset_prior import SubsetPrior

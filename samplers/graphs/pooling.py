@@ -1,10 +1,12 @@
 """Pool the posteriors under several cuts of continuous data with equal weights, as in multiple imputation."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesieve.models.networks.node_scores import GraphFamily
 from bayesieve.samplers.chain import Chain, Draws, Exact, Sampler, Target
 from bayesieve.samplers.graphs.enumeration import enumerate_graphs, enumeration_cost, state_count
 from bayesieve.samplers.graphs.sampler import GraphSampler
@@ -18,15 +20,18 @@ class NetworkSampler(Sampler):
     def __init__(self, target: Target, moves: str = "default") -> None:
         super().__init__(target, moves)
         self.parts = [GraphSampler(part, moves) for part in by_cut(target)]
+        self.facts = {fact: value for part in self.parts for fact, value in part.facts.items()}
 
     def chain(
         self, target: Target, rng: np.random.Generator, start: NDArray[np.int8], index: int | None
     ) -> Chain:
-        chains = [
-            sampler.chain(part, rng, start, index)
-            for sampler, part in zip(self.parts, by_cut(target), strict=True)
-        ]
-        return chains[0] if len(chains) == 1 else PooledChain(chains, rng, start.size)
+        if len(self.parts) == 1:
+            return self.parts[0].chain(target, rng, start, index)
+        # With a generator for each cut, the draws don't depend on how many are asked for at a time.
+        each = zip(self.parts, by_cut(target), rng.spawn(len(self.parts)), strict=True)
+        return PooledChain(
+            [sampler.chain(part, own, start, index) for sampler, part, own in each], rng, start.size
+        )
 
     @staticmethod
     def enumeration_cost(target: Target) -> float:
@@ -72,10 +77,8 @@ class PooledChain(Chain):
 
 def by_cut(target: Target) -> list[Target]:
     """The target under each of its family's cuts."""
-    for family in target.families:
-        if (cuts := getattr(family, "cuts", None)) is not None:
-            return [target._replace(families=(family.given({"cut": cut}),)) for cut in range(len(cuts))]
-    return [target]
+    parts = [part for family in target.families for part in cast(GraphFamily, family).pooled()]
+    return [target._replace(families=(part,)) for part in parts] or [target]
 
 
 def _room(count: int, shape: tuple[int, ...]) -> Draws:

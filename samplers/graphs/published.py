@@ -13,15 +13,16 @@ from numpy.typing import NDArray
 from scipy.special import chdtri
 
 from bayesieve.data.errors import InputError
-from bayesieve.kernels.counts.cells import count_cells
+from bayesieve.kernels.counts.cells import Counter, count_cells
 from bayesieve.kernels.parents.flip_score import LOG_RULES, is_essential
 from bayesieve.kernels.parents.node_score import Nodes, response_of, root_score
+from bayesieve.kernels.runtime.clock import out_of_time
 from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel
 from bayesieve.samplers.acceptance import Beliefs
-from bayesieve.samplers.graphs.moves import flip_group
+from bayesieve.samplers.graphs.moves import toggle_rewarded
 from bayesieve.samplers.graphs.state import (
     ONE,
-    Net,
+    GraphState,
     Scoring,
     closes_cycle,
     decide,
@@ -29,7 +30,7 @@ from bayesieve.samplers.graphs.state import (
     holds,
     list_members,
     log_prior,
-    redraw_rate,
+    redraw_point,
     score_node,
     toggle,
     touch,
@@ -53,7 +54,7 @@ class Preferred(NamedTuple):
         return list(divmod(self.keys[place] // _TABLES, len(self.first) // 2))
 
 
-class Ruled(NamedTuple):
+class HeldRules(NamedTuple):
     """The rules that a chain holds. Each array has the present state in row 0, and the proposal in row 1."""
 
     truth: NDArray[np.uint64]  # [2, node]
@@ -62,18 +63,25 @@ class Ruled(NamedTuple):
     ]  # [2, node, 3]: its flips, its rows without one, and all else of its log posterior
     flip_prior: NDArray[np.float64]  # a Beta prior's two shapes, or the rate alone
     largest: int  # the most parents that a node may have
+    nodes: Nodes
+    counter: Counter
 
 
-def screen(nodes: Nodes) -> Preferred:
-    """Keep the parents and rules whose counts fit Table 1 by a chi-squared test, weighted by 1 / noise."""
+def screen(nodes: Nodes) -> tuple[Preferred, bool]:
+    """Keep the parents and rules whose counts fit Table 1 by a chi-squared test, weighted by 1 / noise.
+
+    Return also whether there was time for every node.
+    """
     count = len(nodes.packed.levels)
     if count > MOST_SCREENED_NODES:
         raise InputError(
             f"The published screen takes at most {MOST_SCREENED_NODES} nodes. Use the default moves."
         )
-    runs = [_screen_node(nodes, node, size) for node in range(count) for size in (1, 2)]
-    first = np.cumsum([0, *(len(keys) for keys, _ in runs)])
-    return Preferred(first, *(np.concatenate(parts) for parts in zip(*runs, strict=True)))
+    wanted = itertools.takewhile(lambda _: not out_of_time(), itertools.product(range(count), (1, 2)))
+    runs = [_screen_node(nodes, node, size) for node, size in wanted]
+    padded = runs + [(np.empty(0, np.int64), np.empty(0))] * (2 * count - len(runs))
+    first = np.cumsum([0, *(len(keys) for keys, _ in padded)])
+    return Preferred(first, *map(np.concatenate, zip(*padded, strict=True))), len(runs) == 2 * count
 
 
 def _screen_node(nodes: Nodes, node: int, size: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
@@ -138,59 +146,59 @@ def _uniform_rule(size: int, rng: np.random.Generator) -> np.uint64:
 
 @inner_kernel
 def _propose(
-    net: Net,
+    graph: GraphState,
     scoring: Scoring,
-    ruled: Ruled,
+    rules: HeldRules,
     preferred: Preferred,
     share: float,
     node: int,
     rng: np.random.Generator,
 ) -> float:
     """Draw a number of parents, which adds, removes or swaps some; then parents and rule from the mixture."""
-    count, members = len(net.parents), scoring.members
-    present = members[: list_members(net.parents[node], members)]
-    log_back = _log_mixture(preferred, share, count, node, present, ruled.truth[0, node])
-    touch(net, node)
+    count, members = len(graph.parents), scoring.members
+    present = members[: list_members(graph.parents[node], members)]
+    log_back = _log_mixture(preferred, share, count, node, present, rules.truth[0, node])
+    touch(graph, node)
     for source in present:
-        toggle(net, source, node)
-    size = uniform_below(ruled.largest + 1, rng.random())
+        toggle(graph, source, node)
+    size = uniform_below(rules.largest + 1, rng.random())
     run = 2 * node + size - 1
     if 1 <= size <= 2 and preferred.first[run] < preferred.first[run + 1] and rng.random() < share:
         first, end = preferred.first[run], preferred.first[run + 1]
         key, truth = divmod(
             preferred.keys[first + first_above(preferred.cumulative[first:end], rng.random())], _TABLES
         )
-        ruled.truth[1, node] = truth
+        rules.truth[1, node] = truth
         for _ in range(size):
             key, source = divmod(key, count)
-            toggle(net, source, node)
+            toggle(graph, source, node)
     else:
-        ruled.truth[1, node], left = _uniform_rule(size, rng), size
+        rules.truth[1, node], left = _uniform_rule(size, rng), size
         while left:
             source = uniform_below(count, rng.random())
-            if not holds(net.parents[node], source):
-                toggle(net, source, node)
+            if not holds(graph.parents[node], source):
+                toggle(graph, source, node)
                 left -= 1
     for source in range(count):
-        if scoring.prior.required[source, node] and not holds(net.parents[node], source):
+        if scoring.prior.required[source, node] and not holds(graph.parents[node], source):
             return -np.inf
-    if scoring.prior.acyclic and closes_cycle(net):
+    if scoring.prior.acyclic and closes_cycle(graph):
         return -np.inf
-    proposed = members[: list_members(net.parents[node], members)]
-    return log_back - _log_mixture(preferred, share, count, node, proposed, ruled.truth[1, node])
+    proposed = members[: list_members(graph.parents[node], members)]
+    return log_back - _log_mixture(preferred, share, count, node, proposed, rules.truth[1, node])
 
 
 @inner_kernel
 def _propose_group(
-    net: Net, scoring: Scoring, ruled: Ruled, group: NDArray[np.int64], rng: np.random.Generator
+    graph: GraphState, scoring: Scoring, beliefs: Beliefs, rules: HeldRules, rng: np.random.Generator
 ) -> float:
-    log_hastings = flip_group(net, scoring, group)
-    for node in net.touched[: net.touched[-1]]:
-        size = list_members(net.parents[node], scoring.members)
-        if size > ruled.largest:
+    log_hastings = toggle_rewarded(graph, scoring, beliefs, rng)
+    for node in graph.touched[: graph.touched[-1]]:
+        size = list_members(graph.parents[node], scoring.members)
+        if size > rules.largest:
             return -np.inf
-        ruled.truth[1, node] = _uniform_rule(size, rng)
-        log_hastings += _log_rules(size) - _log_rules(list_members(net.saved[node], scoring.members))
+        rules.truth[1, node] = _uniform_rule(size, rng)
+        log_hastings += _log_rules(size) - _log_rules(list_members(graph.saved[node], scoring.members))
     return log_hastings
 
 
@@ -200,21 +208,16 @@ def _log_rules(size: int) -> float:
 
 
 @inner_kernel
-def fill_terms(net: Net, scoring: Scoring, node: int, truth: np.uint64, terms: NDArray[np.float64]) -> None:
-    """Work out one node's row of `Ruled.terms`."""
-    nodes, size = scoring.nodes, list_members(net.parents[node], scoring.members)
+def fill_terms(graph: GraphState, scoring: Scoring, rules: HeldRules, row: int, node: int) -> None:
+    """Work out one node's `HeldRules.terms`, in the present state or in the proposal."""
+    nodes, size = rules.nodes, list_members(graph.parents[node], scoring.members)
+    truth, terms = rules.truth[row, node], rules.terms[row, node]
     terms[:] = 0.0
     if size == 0 or not nodes.flip:
-        score_node(net, scoring, node, as_int(0), terms[2:])
-        terms[2] -= _log_rules(size)
+        terms[2] = score_node(graph, scoring, node) - _log_rules(size)
         return
-    response, counts, zeros, ones = (
-        response_of(nodes, as_int(0), node),
-        scoring.scratch.counter.counts,
-        0,
-        0,
-    )
-    for cell in range(count_cells(nodes.packed, response, scoring.members[:size], scoring.scratch.counter)):
+    response, counts, zeros, ones = response_of(nodes, as_int(0), node), rules.counter.counts, 0, 0
+    for cell in range(count_cells(nodes.packed, response, scoring.members[:size], rules.counter)):
         value = as_int(truth >> np.uint64(cell) & ONE)
         terms[0] += counts[2 * cell + 1 - value]
         terms[1] += counts[2 * cell + value]
@@ -238,56 +241,59 @@ def _log_noise(prior: NDArray[np.float64], flips: float, keeps: float) -> float:
 
 @inner_kernel
 def _settle(
-    net: Net, scoring: Scoring, beliefs: Beliefs, ruled: Ruled, log_ratio: float, rng: np.random.Generator
+    graph: GraphState,
+    scoring: Scoring,
+    beliefs: Beliefs,
+    rules: HeldRules,
+    log_ratio: float,
+    rng: np.random.Generator,
 ) -> None:
-    touched, terms = net.touched[: net.touched[-1]], ruled.terms
+    touched, terms = graph.touched[: graph.touched[-1]], rules.terms
     if log_ratio > -np.inf:
         flips, keeps = 0.0, 0.0
-        for node in range(len(net.parents)):
+        for node in range(len(graph.parents)):
             flips, keeps = flips + terms[0, node, 0], keeps + terms[0, node, 1]
-        log_ratio -= _log_noise(ruled.flip_prior, flips, keeps)
+        log_ratio -= _log_noise(rules.flip_prior, flips, keeps)
         for node in touched:
-            fill_terms(net, scoring, node, ruled.truth[1, node], terms[1, node])
+            fill_terms(graph, scoring, rules, as_int(1), node)
             flips, keeps = (
                 flips + terms[1, node, 0] - terms[0, node, 0],
                 keeps + terms[1, node, 1] - terms[0, node, 1],
             )
             log_ratio += terms[1, node, 2] - terms[0, node, 2]
-        log_ratio += _log_noise(ruled.flip_prior, flips, keeps)
-    if decide(net, beliefs, log_ratio, rng):
+        log_ratio += _log_noise(rules.flip_prior, flips, keeps)
+    if decide(graph, beliefs, log_ratio, rng):
         for node in touched:
-            ruled.truth[0, node], scoring.stale[node] = ruled.truth[1, node], True
+            rules.truth[0, node], scoring.stale[node] = rules.truth[1, node], True
             for term in range(3):
                 terms[0, node, term] = terms[1, node, term]
 
 
 @kernel
 def run_published(
-    net: Net,
+    graph: GraphState,
     scoring: Scoring,
     beliefs: Beliefs,
-    ruled: Ruled,
+    rules: HeldRules,
     preferred: Preferred,
     share: float,
     sweeps: int,
-    joint: NDArray[np.float64],
     indicators: NDArray[np.int8],
     log_posterior: NDArray[np.float64],
     rng: np.random.Generator,
 ) -> None:
     """Fill in one draw after another, each after some sweeps. ``share`` of the proposals are preferential."""
-    count = len(net.parents)
+    count = len(graph.parents)
     for node in range(count):
-        fill_terms(net, scoring, node, ruled.truth[0, node], ruled.terms[0, node])
+        fill_terms(graph, scoring, rules, as_int(0), node)
     for draw in range(len(indicators)):
         for _ in range(sweeps):
             for node in range(count + (len(beliefs.groups) > 0)):
                 if node < count:
-                    log_hastings = _propose(net, scoring, ruled, preferred, share, node, rng)
+                    log_hastings = _propose(graph, scoring, rules, preferred, share, node, rng)
                 else:
-                    group = beliefs.groups[uniform_below(len(beliefs.groups), rng.random())]
-                    log_hastings = _propose_group(net, scoring, ruled, group, rng)
-                _settle(net, scoring, beliefs, ruled, log_hastings, rng)
-        log_posterior[draw] = redraw_rate(net, scoring, joint, rng) + beliefs.value[0]
-        for edge in range(len(net.edges)):
-            indicators[draw, edge] = net.edges[edge]
+                    log_hastings = _propose_group(graph, scoring, beliefs, rules, rng)
+                _settle(graph, scoring, beliefs, rules, log_hastings, rng)
+        log_posterior[draw] = redraw_point(graph, scoring, rng) + beliefs.value[0]
+        for edge in range(len(graph.edges)):
+            indicators[draw, edge] = graph.edges[edge]

@@ -7,16 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.counts.packed import popcount
-from bayesieve.kernels.parents.flip_score import MOST_INPUTS, Rates
-from bayesieve.kernels.parents.node_score import Nodes, Scratch, node_scores
+from bayesieve.kernels.parents.sets import EVERY_POINT, MOST_INPUTS
 from bayesieve.kernels.runtime.compiled import as_int, inner_kernel
+from bayesieve.kernels.runtime.scorer import total_score
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.samplers.acceptance import Beliefs, confirmed, promising
 
 ONE = np.uint64(1)
+REQUEST_HEAD = 2  # a request to a scorer begins with the node and the point
 
 
-class Net(NamedTuple):
+class GraphState(NamedTuple):
     """A graph, with what it takes to undo a proposal."""
 
     edges: NDArray[np.int8]  # flat [source, target], as beliefs read it
@@ -29,17 +30,18 @@ class Net(NamedTuple):
 
 
 class Scoring(NamedTuple):
-    """The target, and each node's log prior plus log likelihood."""
+    """The target, and each node's log prior plus log likelihood. See `NodeScores` for the grid."""
 
-    nodes: Nodes
-    scratch: Scratch
-    rates: Rates
+    scorers: NDArray[np.int64]  # the address of the nodes' scorer
+    request: NDArray[np.int64]
+    members: NDArray[np.int64]  # the request's parents, and room to list any set
+    curve: NDArray[np.float64]  # [point]: where the scorer writes
+    log_weight: NDArray[np.float64]  # [point]
     prior: GraphPrior
-    rate: NDArray[np.int64]  # one number: the flip rate that the chain holds
-    curves: NDArray[np.float64]  # [node, rate]
-    stale: NDArray[np.bool_]  # [node]: its curve holds at the present rate only
+    point: NDArray[np.int64]  # one number: the point of the grid that the chain holds
+    curves: NDArray[np.float64]  # [node, point]
+    stale: NDArray[np.bool_]  # [node]: its curve holds at the present point only
     proposed: NDArray[np.float64]  # [node]
-    members: NDArray[np.int64]
 
 
 def as_bits(sets: NDArray[np.bool_]) -> NDArray[np.uint64]:
@@ -49,13 +51,13 @@ def as_bits(sets: NDArray[np.bool_]) -> NDArray[np.uint64]:
     return np.packbits(padded, axis=-1, bitorder="little").view(np.uint64)
 
 
-def new_net(indicators: NDArray) -> Net:
+def new_graph(indicators: NDArray) -> GraphState:
     """Hold a copy of a graph."""
     count = math.isqrt(indicators.size)
     edges = np.array(indicators, np.int8).reshape(count, count)
     parents, children = as_bits(edges.T > 0), as_bits(edges > 0)
     room = np.zeros(count + 1, np.int64), np.zeros_like(parents[0]), np.empty(count, np.int64)
-    return Net(edges.ravel(), parents, children, parents.copy(), *room)
+    return GraphState(edges.ravel(), parents, children, parents.copy(), *room)
 
 
 @inner_kernel
@@ -71,20 +73,20 @@ def holds(bits: NDArray[np.uint64], node: int) -> bool:
 
 
 @inner_kernel
-def toggle(net: Net, source: int, target: int) -> None:
+def toggle(graph: GraphState, source: int, target: int) -> None:
     """Add an edge, or remove it."""
-    net.edges[source * len(net.parents) + target] ^= 1
-    net.parents[target, source >> 6] ^= ONE << np.uint64(source & 63)
-    net.children[source, target >> 6] ^= ONE << np.uint64(target & 63)
+    graph.edges[source * len(graph.parents) + target] ^= 1
+    graph.parents[target, source >> 6] ^= ONE << np.uint64(source & 63)
+    graph.children[source, target >> 6] ^= ONE << np.uint64(target & 63)
 
 
 @inner_kernel
-def set_parents(net: Net, node: int, parents: NDArray[np.uint64]) -> None:
+def set_parents(graph: GraphState, node: int, parents: NDArray[np.uint64]) -> None:
     """Give a node these parents."""
     for word in range(len(parents)):
-        different = net.parents[node, word] ^ parents[word]
+        different = graph.parents[node, word] ^ parents[word]
         while different:
-            toggle(net, 64 * word + lowest(different), node)
+            toggle(graph, 64 * word + lowest(different), node)
             different &= different - ONE
 
 
@@ -101,18 +103,18 @@ def list_members(bits: NDArray[np.uint64], members: NDArray[np.int64]) -> int:
 
 
 @inner_kernel
-def block_descendants(net: Net, node: int) -> None:
-    """Put in ``net.blocked`` the nodes that would close a cycle as this node's parents."""
-    net.blocked[:] = 0
-    net.blocked[node >> 6], net.stack[0], waiting = ONE << np.uint64(node & 63), node, 1
+def block_descendants(graph: GraphState, node: int) -> None:
+    """Put in ``graph.blocked`` the nodes that would close a cycle as this node's parents."""
+    graph.blocked[:] = 0
+    graph.blocked[node >> 6], graph.stack[0], waiting = ONE << np.uint64(node & 63), node, 1
     while waiting:
         waiting -= 1
-        reached = net.stack[waiting]
-        for word in range(len(net.blocked)):
-            fresh = net.children[reached, word] & ~net.blocked[word]
-            net.blocked[word] |= fresh
+        reached = graph.stack[waiting]
+        for word in range(len(graph.blocked)):
+            fresh = graph.children[reached, word] & ~graph.blocked[word]
+            graph.blocked[word] |= fresh
             while fresh:
-                net.stack[waiting] = 64 * word + lowest(fresh)
+                graph.stack[waiting] = 64 * word + lowest(fresh)
                 waiting, fresh = waiting + 1, fresh & (fresh - ONE)
 
 
@@ -135,36 +137,36 @@ def differ(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> bool:
 
 
 @inner_kernel
-def touch(net: Net, node: int) -> bool:
+def touch(graph: GraphState, node: int) -> bool:
     """Let a node's parents take part in the proposal. Return False if they already do."""
-    for position in range(net.touched[-1]):
-        if net.touched[position] == node:
+    for position in range(graph.touched[-1]):
+        if graph.touched[position] == node:
             return False
-    net.touched[net.touched[-1]] = node
-    net.touched[-1] += 1
+    graph.touched[graph.touched[-1]] = node
+    graph.touched[-1] += 1
     return True
 
 
 @inner_kernel
-def closes_cycle(net: Net) -> bool:
+def closes_cycle(graph: GraphState) -> bool:
     """Whether the proposal does."""
-    for node in net.touched[: net.touched[-1]]:
-        block_descendants(net, node)
-        if overlap(net.blocked, net.parents[node]):
+    for node in graph.touched[: graph.touched[-1]]:
+        block_descendants(graph, node)
+        if overlap(graph.blocked, graph.parents[node]):
             return True
     return False
 
 
 @inner_kernel
-def decide(net: Net, beliefs: Beliefs, log_ratio: float, rng: np.random.Generator) -> bool:
+def decide(graph: GraphState, beliefs: Beliefs, log_ratio: float, rng: np.random.Generator) -> bool:
     """Keep the proposal or undo it, given its log ratio under all but the beliefs."""
-    accepted = promising(beliefs, log_ratio, rng) and confirmed(beliefs, net.edges, log_ratio, rng)
-    for node in net.touched[: net.touched[-1]]:
+    accepted = promising(beliefs, log_ratio, rng) and confirmed(beliefs, graph.edges, log_ratio, rng)
+    for node in graph.touched[: graph.touched[-1]]:
         if not accepted:
-            set_parents(net, node, net.saved[node])
-        for word in range(len(net.blocked)):
-            net.saved[node, word] = net.parents[node, word]
-    net.touched[-1] = 0
+            set_parents(graph, node, graph.saved[node])
+        for word in range(len(graph.blocked)):
+            graph.saved[node, word] = graph.parents[node, word]
+    graph.touched[-1] = 0
     return accepted
 
 
@@ -182,58 +184,75 @@ def log_prior(prior: GraphPrior, node: int, members: NDArray[np.int64], size: in
 
 
 @inner_kernel
-def score_node(net: Net, scoring: Scoring, node: int, first: int, scores: NDArray[np.float64]) -> None:
-    """Fill in a node's log prior plus log likelihood, at the rates from number ``first`` on."""
-    size = list_members(net.parents[node], scoring.members)
+def _ask(scoring: Scoring, node: int, point: int, size: int) -> float:
+    """The likelihood's score of the parents that are listed in ``scoring.members``."""
+    scoring.request[0], scoring.request[1] = node, point
+    return total_score(scoring.scorers, scoring.request[: REQUEST_HEAD + size])
+
+
+@inner_kernel
+def score_node(graph: GraphState, scoring: Scoring, node: int) -> float:
+    """A node's log prior plus log likelihood, at the present point."""
+    size = list_members(graph.parents[node], scoring.members)
     prior = log_prior(scoring.prior, node, scoring.members, size)
-    scores[:] = 0.0
+    return prior + _ask(scoring, node, scoring.point[0], size) if prior > -np.inf else prior
+
+
+@inner_kernel
+def _fill_curve(graph: GraphState, scoring: Scoring, node: int) -> None:
+    """`score_node` at every point."""
+    if len(scoring.curve) == 1:
+        scoring.curves[node, 0] = score_node(graph, scoring, node)
+        return
+    size = list_members(graph.parents[node], scoring.members)
+    prior = log_prior(scoring.prior, node, scoring.members, size)
     if prior > -np.inf:
-        node_scores(
-            scoring.nodes, scoring.scratch, scoring.rates, first, node, scoring.members[:size], scores
-        )
-    for rate in range(len(scores)):
-        scores[rate] += prior
+        _ask(scoring, node, as_int(EVERY_POINT), size)
+    for point in range(len(scoring.curve)):
+        scoring.curves[node, point] = prior + scoring.curve[point] if prior > -np.inf else prior
 
 
 @inner_kernel
 def settle(
-    net: Net, scoring: Scoring, beliefs: Beliefs, log_hastings: float, rng: np.random.Generator
+    graph: GraphState, scoring: Scoring, beliefs: Beliefs, log_hastings: float, rng: np.random.Generator
 ) -> bool:
     """Score the nodes that changed, and `decide`."""
-    rate, changed, log_ratio = scoring.rate[0], 0, log_hastings
-    for node in net.touched[: net.touched[-1]]:
-        if differ(net.parents[node], net.saved[node]):
-            net.touched[changed] = node
+    point, changed, log_ratio = scoring.point[0], 0, log_hastings
+    for node in graph.touched[: graph.touched[-1]]:
+        if differ(graph.parents[node], graph.saved[node]):
+            graph.touched[changed] = node
             changed += 1
             if log_ratio > -np.inf:
-                score_node(net, scoring, node, rate, scoring.proposed[node : node + 1])
-                log_ratio += scoring.proposed[node] - scoring.curves[node, rate]
-    net.touched[-1] = changed
-    if changed == 0 or not decide(net, beliefs, log_ratio, rng):
+                scoring.proposed[node] = score_node(graph, scoring, node)
+                log_ratio += scoring.proposed[node] - scoring.curves[node, point]
+    graph.touched[-1] = changed
+    if changed == 0 or not decide(graph, beliefs, log_ratio, rng):
         return False
-    for node in net.touched[:changed]:
-        scoring.curves[node, rate], scoring.stale[node] = scoring.proposed[node], True
+    for node in graph.touched[:changed]:
+        scoring.curves[node, point], scoring.stale[node] = scoring.proposed[node], len(scoring.curve) > 1
     return True
 
 
 @inner_kernel
-def redraw_rate(net: Net, scoring: Scoring, joint: NDArray[np.float64], rng: np.random.Generator) -> float:
-    """Draw the flip rate given the graph. Return the graph's log posterior, with the rate summed out."""
-    for rate in range(len(joint)):
-        joint[rate] = scoring.rates.log_weight[rate]
-    for node in range(len(net.parents)):
+def redraw_point(graph: GraphState, scoring: Scoring, rng: np.random.Generator) -> float:
+    """Draw the point of the grid given the graph. Return the graph's log posterior, summed over the grid."""
+    for node in range(len(graph.parents)):
         if scoring.stale[node]:
-            score_node(net, scoring, node, as_int(0), scoring.curves[node])
+            _fill_curve(graph, scoring, node)
             scoring.stale[node] = False
-        for rate in range(len(joint)):
-            joint[rate] += scoring.curves[node, rate]
+    joint = scoring.curve
+    for point in range(len(joint)):
+        joint[point] = scoring.log_weight[point]
+    for node in range(len(graph.parents)):
+        for point in range(len(joint)):
+            joint[point] += scoring.curves[node, point]
     top, total = -np.inf, 0.0
     for value in joint:
         top = max(top, value)
-    for rate in range(len(joint)):
-        total += math.exp(joint[rate] - top) if joint[rate] > top - 50 else 0.0
-        joint[rate] = total
-    scoring.rate[0] = first_above(joint, rng.random() * total)
+    for point in range(len(joint)):
+        total += math.exp(joint[point] - top) if joint[point] > top - 50 else 0.0
+        joint[point] = total
+    scoring.point[0] = first_above(joint, rng.random() * total)
     return top + math.log(total)
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from bayesieve.diagnostics.fit import equal_draws
-from bayesieve.kernels.parents.flip_score import MOST_INPUTS
+from bayesieve.kernels.parents.sets import MOST_INPUTS
 from bayesieve.models.core.family import Family
 from bayesieve.models.networks.family import NetworkFamily
 from bayesieve.models.priors.acyclic import acyclic_sum

@@ -1,6 +1,7 @@
 """From a table to a network in one call, with the modelling choices made from the data."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from scipy.special import logsumexp
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.networks.series import check_network
-from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION
+from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION, ConvergenceWarning
+from bayesieve.kernels.runtime.clock import allowing, out_of_time, working_clock
 from bayesieve.models.networks.family import NetworkFamily
-from bayesieve.models.networks.network import MOST_OFFSETS, model_of, network_family
+from bayesieve.models.networks.network import model_of, network_family
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.models.priors.prior_distribution import fixed_prior
 from bayesieve.models.priors.subset import check_count
@@ -25,7 +27,8 @@ AFFORDABLE = 1.5e10  # operations of about a nanosecond, for all cuts together
 PILOT_COSTS = {2: 2e9, 3: 1e8}  # up to which the noise models are compared with so many parents
 FEWEST_CUTS, MOST_CUTS = 8, 32
 CUT_REACH = 1.6  # how far a cut may move, in standard deviations of the values on that side of it
-LEAST_STEPS_FOR_OFFSETS = 4  # in the average series
+PILOT_SHARE = 0.25  # of max_seconds
+LEAST_SECONDS = 1e-3
 PILOT_DRAWS = 8  # in each tenth of tuning
 MOST_DOUBTFUL = 0.1  # the share of values that the cut decides, up to which the data count as two-state
 
@@ -59,7 +62,7 @@ def infer_network(
     ----------
     data
         A table with a row for each sample or time, and a column for each node.
-    series, time, intervened, cut, flip_rate, root_rate
+    series, time, intervened, offsets, cut, flip_rate, root_rate
         See `BooleanNetwork`.
     noise
         "flip" or "cell". By default, the one under which the data are more probable; but "cell" if they
@@ -68,12 +71,10 @@ def infer_network(
         For continuous columns, how many cuts to pool around the default one, so that an edge that hangs on
         one threshold isn't sure. From 8 to 32 by the size of the job; 1 if ``cut`` is given. Rules and
         predictions are read at the central cut.
-    offsets
-        Whether nodes may differ between series, under cell noise. By default, if there are a few long series.
     max_parents
         3, or 2 for a time series in which three would take long to enumerate.
     precision, max_seconds, random_seed, cores, progressbar
-        See `sample`.
+        See `sample`. The seconds cover the choice of the noise model too, which may take a quarter of them.
     **prior
         ``expected_parents``, ``regulators``, ``required``, ``forbidden``, ``weights``, ``self_loops`` and
         ``acyclic``: see `Graph`.
@@ -91,12 +92,10 @@ def infer_network(
     >>> trace.posterior.attrs["noise"]
     'flip'
     """
+    started, cut_short = working_clock(), False
+    if not max_seconds > 0:
+        raise InputError("max_seconds must be positive.")
     columns, design = check_network(data, series, time, intervened)
-    if offsets is None:
-        count = 0 if design.series is None else design.series.max() + 1
-        offsets = noise != "flip" and 2 <= count <= min(
-            MOST_OFFSETS, len(design.after) / LEAST_STEPS_FOR_OFFSETS
-        )
     family = network_family(columns, design, noise or "cell", flip_rate, root_rate, offsets, cut)
     if check_count("cuts", cuts, 100) == 0:
         raise InputError("cuts must be at least 1.")
@@ -105,8 +104,13 @@ def infer_network(
     graph = _graph(family, 3 if max_parents is None else max_parents, prior)
     odds = np.nan
     if noise is None and _is_two_state(family):
-        flipped = dataclasses.replace(family, noise="flip", offsets=False)
-        odds = _log_evidence(flipped, graph) - _log_evidence(family, graph)
+        flipped = dataclasses.replace(family, noise="flip")
+        try:
+            with allowing(1, PILOT_SHARE * max_seconds):
+                pilot = _pilot_prior(family, graph)
+                odds = _log_evidence(flipped, pilot) - _log_evidence(family, pilot)
+        except TimeoutError:
+            cut_short = True
         family = flipped if odds > 0 else family
     if max_parents is None:
         max_parents = 2 if AFFORDABLE < _cost(family, graph) * (cuts or FEWEST_CUTS) < np.inf else 3
@@ -118,7 +122,7 @@ def infer_network(
     model = model_of(family, max_parents=max_parents, **prior)
     settings: dict = {
         "precision": precision,
-        "max_seconds": max_seconds,
+        "max_seconds": max(round(max_seconds - (working_clock() - started), 1), LEAST_SECONDS),
         "cores": cores,
         "progressbar": progressbar,
     }
@@ -129,6 +133,8 @@ def infer_network(
         "log_odds_of_flip": odds,
         "summary": _summary(family, max_parents, odds),
     }
+    if cut_short:
+        _mark_cut_short(trace)
     return trace
 
 
@@ -177,18 +183,34 @@ def _cost(family: NetworkFamily, graph: GraphPrior) -> float:
     return enumeration_cost(Target.of(family, graph))
 
 
+def _pilot_prior(family: NetworkFamily, graph: GraphPrior) -> GraphPrior:
+    """One prior for both noise models, with few enough parents to be quick under the slower, cell noise."""
+    if graph.acyclic:
+        return graph
+    fitting = [size for size, most in PILOT_COSTS.items() if _cost(family, _capped(graph, size)) < most]
+    return _capped(graph, max(fitting, default=1))
+
+
 def _log_evidence(family: NetworkFamily, graph: GraphPrior) -> float:
     """Up to a constant of the prior: exactly for time series, and else that of the best graph found."""
-    rng, start = np.random.default_rng(0), graph.start()
-    if graph.acyclic:
-        target = Target.of(family, graph)
-        chain = GraphSampler(target).chain(target, rng, start, 0)
-        return max(chain.tune(PILOT_DRAWS, tenth / 10).log_posterior.max() for tenth in range(1, 11))
-    # Sized by a cost that doesn't depend on the noise model, so that both are compared under one prior.
-    plain = dataclasses.replace(family, noise="cell", offsets=False)
-    fitting = [size for size, most in PILOT_COSTS.items() if _cost(plain, _capped(graph, size)) < most]
-    solved = enumerate_graphs(Target.of(family, _capped(graph, max(fitting, default=1))), 1, rng)
-    return solved.log_evidence + float(logsumexp(family.log_joint(start)))
+    rng, start, target = np.random.default_rng(0), graph.start(), Target.of(family, graph)
+    if not graph.acyclic:
+        return enumerate_graphs(target, 1, rng).log_evidence + float(logsumexp(family.log_joint(start)))
+    chain, best = GraphSampler(target).chain(target, rng, start, 0), -np.inf
+    for tenth in np.repeat(np.arange(1, 11), PILOT_DRAWS):
+        if out_of_time():
+            raise TimeoutError
+        best = max(best, chain.tune(1, tenth / 10).log_posterior[0])
+    return best
+
+
+def _mark_cut_short(trace: xr.DataTree) -> None:
+    """The fit may be sound, but more time could have chosen another model."""
+    statistics = trace["sample_stats"]
+    statistics["edges_cut_short"] = xr.ones_like(statistics.dataset["edges_size"])
+    message = "There was no time to compare the noise models, so cell noise was taken."
+    trace["posterior"].attrs["summary"] += f" {message}"
+    warnings.warn(f"{message} Give `noise`, or more seconds.", ConvergenceWarning, stacklevel=3)
 
 
 def _summary(family: NetworkFamily, max_parents: int, odds: float) -> str:

@@ -39,7 +39,7 @@ def fit_targets(
     intervened: Any = None,
     targets: Any = None,
     cut: Any = "default",
-    offsets: bool = False,
+    offsets: bool | None = None,
     expected_parents: float = 2.0,
     max_parents: int | None = None,
     regulators: Any = None,
@@ -72,13 +72,14 @@ def fit_targets(
     targets
         The nodes to explain; by default all.
     offsets
-        Let a target differ between series. That makes Boolean nodes several times slower.
+        Let a target differ between series; by default, if the data show that some node does. That makes
+        Boolean nodes slower, by about the number of series.
     expected_parents, max_parents, regulators, required, forbidden, weights
         See `Graph`. ``max_parents`` defaults to 2 for Boolean nodes and 10 for probit.
     min_probability
         Less probable edges aren't kept.
     precision, max_seconds
-        For each probit target; see `sample`.
+        For each target; see `sample`. Boolean targets are exact, unless the seconds run out.
     random_seed
         Each target's seed follows from it, so the workers don't change the result. By default that of
         the checkpoint, or else a new one.
@@ -137,8 +138,7 @@ def fit_targets(
         "expected_parents": priors.expected_parents,
         "max_parents": priors.max_parents,
         "offsets": family.offsets,
-        "min_probability": settings.min_probability,
-        **({"precision": settings.precision} if model == "probit" else {}),
+        **{name: getattr(settings, name) for name in nodes.decided_by},
         "random_seed": settings.seed,
         "version": version("bayesieve"),
     }

@@ -9,21 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import comb
 
-from bayesieve.data.design import Design
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.diagnostics.answers.inclusion import frequencies
 from bayesieve.kernels.counts.packed import MISSING
-from bayesieve.kernels.parents.flip_score import MOST_INPUTS
+from bayesieve.kernels.parents.sets import MOST_INPUTS
+from bayesieve.kernels.runtime.clock import allowing
+from bayesieve.models.core.family import Supervised
 from bayesieve.models.networks.family import NetworkFamily
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.priors.target_prior import TargetPriors
 from bayesieve.models.regression.probit_family import ProbitFamily
 from bayesieve.samplers.chain import Target
-from bayesieve.samplers.graphs.enumeration import set_cost
-from bayesieve.samplers.graphs.parent_posterior import parent_posterior
-from bayesieve.samplers.probit.sampler import ProbitSampler
+from bayesieve.samplers.registry import SAMPLERS
 from bayesieve.workflows.fitting.chains import Budget, run_chains, verdict_of
 from bayesieve.workflows.fitting.solve import MOST_EXACT_OPERATIONS
 
@@ -57,6 +56,7 @@ class NodeModel(ABC):
     """Calling it with a target's position fits that target. It keeps only the data that this takes."""
 
     usual_max_parents: ClassVar[int]
+    decided_by: ClassVar[tuple[str, ...]] = ("min_probability",)  # the settings that a checkpoint must share
 
     def __init__(self, family: NetworkFamily, priors: TargetPriors, settings: Settings) -> None:
         self.priors, self.settings, self.candidates = priors, settings, family.candidates
@@ -65,7 +65,8 @@ class NodeModel(ABC):
     def __call__(self, target: int) -> NodeFit:
         # The seed is the target's own, so neither the workers nor the order change the result.
         rng = np.random.default_rng([self.settings.seed, target])
-        found = self._fit(target, rng) if self.candidates[target] else None
+        with allowing(1, self.settings.max_seconds):
+            found = self._fit(target, rng) if self.candidates[target] else None
         nothing = np.zeros(len(self.rows))
         probability, mcse, prior, converged = found or (nothing, nothing, nothing, True)
         kept = np.flatnonzero(probability >= self.settings.min_probability)
@@ -85,17 +86,17 @@ class NodeModel(ABC):
         """Each source's probability, error and prior, and whether they converged; None for a flat node."""
 
 
-class BooleanNodes(NodeModel):
-    """A truth table with cell noise. Every parent set is scored, so the result is exact."""
+class ScoredNodes(NodeModel):
+    """The network's own nodes. Every parent set is scored, so the result is exact if the time suffices."""
 
     usual_max_parents = 2
 
     def __init__(self, family: NetworkFamily, priors: TargetPriors, settings: Settings) -> None:
         super().__init__(family, priors, settings)
-        self.nodes = family.coding.nodes
+        self.scores = family.node_scores()
         sets = comb(priors.regulators.sum(), np.arange(min(priors.max_parents, MOST_INPUTS) + 1))
         inputs = np.arange(len(sets)) + priors.loops / 2
-        if (sets * set_cost(self.nodes, inputs)).sum() * (1 + priors.loops) > MOST_EXACT_OPERATIONS:
+        if (sets * self.scores.cost(inputs)).sum() * (1 + priors.loops) > MOST_EXACT_OPERATIONS:
             raise InputError(
                 f"Each target has {sets.sum():,.3g} sets of up to {priors.max_parents} parents, which would "
                 "take over a few minutes to score. Allow fewer parents, name the regulators, or use probit."
@@ -103,37 +104,46 @@ class BooleanNodes(NodeModel):
 
     def _fit(self, target: int, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray, bool]:
         prior, loop = self.priors.parents(target, MOST_INPUTS)
-        odds = 0.0 if loop else -np.inf
-        probability = parent_posterior(self.nodes, target, prior, rng, loop_odds=odds, resolution=1).inclusion
+        found = self.scores.posterior(target, prior, rng, loop_odds=0.0 if loop else -np.inf, resolution=1)
         before = _inclusion(prior)
         before[target] += loop / 2
-        return probability[:, 0], np.zeros(len(before)), before, True
+        return (
+            found.inclusion[:, 0],
+            np.full(len(before), 0.0 if found.complete else np.nan),
+            before,
+            found.complete,
+        )
 
 
-class ProbitNodes(NodeModel):
-    """A probit of the target's level on the uncut values. In a series, its own last value is always in."""
+class SampledNodes(NodeModel):
+    """A regression of the target's level on the uncut values. In a series, its last value is always in."""
 
+    likelihood: ClassVar[type[Supervised]] = ProbitFamily
+    decided_by = (*NodeModel.decided_by, "precision")
     usual_max_parents = 10
 
     def __init__(self, family: NetworkFamily, priors: TargetPriors, settings: Settings) -> None:
         super().__init__(family, priors, settings)
         self.inputs, self.levels = family.data.take(family.design.before), family.coding.after
         self.covariates = self.inputs.select([])
-        Design(self.inputs.select(self.inputs.categorical), self.covariates, True)  # refuses labels now
         if family.offsets and (series := family.design.series) is not None:
             labels = {"series": list(range(series.max() + 1))}
             self.covariates = Columns(series[:, None].astype(float), ["series"], self.inputs.rows, labels)
+        if first := next(filter(None, map(self._family, range(len(self.rows)))), None):
+            first.admit(
+                SubsetPrior.independent(np.zeros(len(self.rows)))
+            )  # what no target could take fails now
 
     def _fit(self, target: int, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray, bool] | None:
+        budget = Budget(self.settings.precision, self.settings.max_seconds, CHAINS, cores=1, frugal=True)
         if (family := self._family(target)) is None:
             return None
         posterior = Target.of(family, self._prior(target, family))
-        sampler, start = ProbitSampler(posterior), posterior.prior.start()
+        sampler, start = SAMPLERS[family.moves](posterior), posterior.prior.start()
         begin = [
             partial(sampler.chain, posterior, own, start, index)
             for index, own in enumerate(rng.spawn(CHAINS))
         ]
-        budget = Budget(self.settings.precision, self.settings.max_seconds, CHAINS, cores=1, frugal=True)
         draws = run_chains(begin, sampler.tuning_draws, budget)
         if budget.interrupted:
             raise KeyboardInterrupt
@@ -141,15 +151,15 @@ class ProbitNodes(NodeModel):
         probability, mcse, *_ = frequencies(draws.indicators)
         return probability, mcse, posterior.prior.inclusion(), converged
 
-    def _family(self, target: int) -> ProbitFamily | None:
+    def _family(self, target: int) -> Supervised | None:
         known = self.levels[:, target] != MISSING
         classes, codes = np.unique(self.levels[known, target], return_inverse=True)
         if len(classes) < 2:
             return None
         inputs = self.inputs if known.all() else self.inputs.take(known)
-        return ProbitFamily(inputs, Classes(codes, classes.tolist()), self.covariates.take(known))
+        return self.likelihood(inputs, Classes(codes, classes.tolist()), self.covariates.take(known))
 
-    def _prior(self, target: int, family: ProbitFamily) -> SubsetPrior:
+    def _prior(self, target: int, family: Supervised) -> SubsetPrior:
         """Columns that are flat in this target's rows are left out, so that they change nothing."""
         prior, loop = self.priors.parents(target)
         forced = np.append(prior.forced, target) if loop and family.candidates[target] else prior.forced
@@ -165,4 +175,4 @@ def _inclusion(prior: SubsetPrior) -> NDArray[np.float64]:
     return inclusion
 
 
-NODE_MODELS: dict[str, type[NodeModel]] = {"boolean": BooleanNodes, "probit": ProbitNodes}
+NODE_MODELS: dict[str, type[NodeModel]] = {"boolean": ScoredNodes, "probit": SampledNodes}

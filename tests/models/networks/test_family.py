@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -21,13 +23,14 @@ EDGES = np.array(
 KINDS = [
     {"noise": "flip"},
     {"noise": "flip", "flip_rate": 0.2},
+    {"noise": "flip", "offsets": True},
     {"noise": "cell"},
     {"noise": "cell", "offsets": True},
 ]
 
 
 def family_of(data=DATA, series=SERIES, **settings):
-    return target_of(bs.network_model(data, series, **settings)).families[0]
+    return target_of(bs.network_model(data, series, **{"offsets": False} | settings)).families[0]
 
 
 def likelihood(family, edges=EDGES):
@@ -39,14 +42,9 @@ def test_the_compiled_score_and_the_logp_equal_the_plain_formula(kind):
     family, (rates, log_weight) = family_of(intervened=HELD, **kind), beta_quadrature()
     if "flip_rate" in kind or kind["noise"] == "cell":
         rates, log_weight = np.array([0.2]), 0.0
-    scores = [
-        flip_score(DATA[STEPS][:, EDGES[:, node] > 0], AFTER[:, node], rates)
-        if kind["noise"] == "flip"
-        else cell_score(
-            DATA[STEPS][:, EDGES[:, node] > 0], AFTER[:, node], SERIES[STEPS] if "offsets" in kind else None
-        )
-        for node in range(5)
-    ]
+    series = SERIES[STEPS] if "offsets" in kind else None
+    score = partial(flip_score, rates=rates) if kind["noise"] == "flip" else cell_score
+    scores = [score(DATA[STEPS][:, EDGES[:, node] > 0], AFTER[:, node], series=series) for node in range(5)]
     expected = logsumexp(log_weight + sum(scores))
     assert likelihood(family) == pytest.approx(expected, abs=1e-6)
     logp = family.logp(pt.as_tensor(family.observed), pt.as_tensor(EDGES))

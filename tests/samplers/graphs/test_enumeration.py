@@ -16,8 +16,10 @@ from reference import errors_off, trace_errors_off
 from scipy.special import logsumexp
 
 import bayesieve as bs
+from bayesieve.models.networks import boolean_scores
+from bayesieve.models.networks.boolean_scores import SKIPPED_MASS
+from bayesieve.models.networks.node_scores import NodeScores
 from bayesieve.models.priors.subset_prior import SubsetPrior
-from bayesieve.samplers.graphs.parent_posterior import SKIPPED_MASS, parent_posterior
 
 
 @pytest.mark.parametrize(
@@ -26,6 +28,7 @@ from bayesieve.samplers.graphs.parent_posterior import SKIPPED_MASS, parent_post
         ({"noise": "flip", "max_parents": 3}, 5, 12, 0.1),
         ({"noise": "flip", "max_parents": 2}, 11, 20, 0.0),
         ({"noise": "flip", "max_parents": 2}, 4, 700, 0.01),
+        ({"noise": "flip", "max_parents": 2, "offsets": True}, 5, 12, 0.1),
         ({"noise": "cell", "max_parents": 2}, 11, 12, 0.0),
         ({"noise": "cell", "max_parents": 3, "offsets": True}, 5, 25, 0.1),
         ({"noise": "cell", "max_parents": 1}, 4, 700, 0.01),
@@ -34,19 +37,34 @@ from bayesieve.samplers.graphs.parent_posterior import SKIPPED_MASS, parent_post
 def test_the_sweep_equals_plain_enumeration(settings, nodes, rows, gaps):
     data, series = small_data(nodes, rows, 3, gaps), np.repeat([0, 1, 2], rows)
     steps, (rates, log_weight) = np.flatnonzero(np.diff(series) == 0), beta_quadrature()
-    score = partial(flip_score, rates=rates)
+    strata = series[steps] if "offsets" in settings else None
+    score = partial(flip_score, rates=rates, series=strata)
     if settings["noise"] == "cell":
-        score, log_weight = partial(cell_score, series=series[steps] if "offsets" in settings else None), 0.0
+        score, log_weight = partial(cell_score, series=strata), 0.0
     tables = node_tables(data[steps], data[steps + 1], score, settings["max_parents"], loops=True)
     expected, trace = (
         cyclic_edges(tables, log_weight),
-        bs.exact(bs.network_model(data, series, **settings), random_seed=0),
+        bs.exact(bs.network_model(data, series, **{"offsets": False} | settings), random_seed=0),
     )
     np.testing.assert_allclose(edge_matrix(trace), expected, atol=2 * SKIPPED_MASS)
     assert trace_errors_off(trace, expected, "edges") < 4.5
     evidence = logsumexp(log_weight + sum(logsumexp(list(table.values()), axis=0) for table in tables))
     empty = logsumexp(log_weight + sum(table[()] for table in tables))
     assert trace["posterior"].attrs["edges_log_evidence"] == pytest.approx(evidence - empty, abs=2e-3)
+
+
+@pytest.mark.parametrize("noise", ["flip", "cell"])
+@pytest.mark.parametrize("at_once", [1, 300, 1e9])
+def test_the_sweep_in_any_number_of_parts_equals_scoring_one_set_at_a_time(noise, at_once, monkeypatch):
+    monkeypatch.setattr(boolean_scores, "NANOSECONDS_AT_ONCE", at_once)
+    model = bs.network_model(small_data(9, 30, 1, 0.05), np.zeros(30), noise=noise)
+    scores, rng = target_of(model).families[0].node_scores(), np.random.default_rng(0)
+    prior = SubsetPrior(np.r_[-np.inf, -np.inf, rng.normal(size=7)], -np.arange(5.0), np.array([1]))
+    fast = scores.posterior(0, prior, rng, loop_odds=0.5)
+    monkeypatch.setattr(type(scores), "of_sets", NodeScores.of_sets)
+    plain = NodeScores.posterior(scores, 0, prior, rng, loop_odds=0.5)
+    np.testing.assert_allclose(fast.log_total, plain.log_total, atol=2 * SKIPPED_MASS)
+    np.testing.assert_allclose(fast.inclusion, plain.inclusion, atol=2 * SKIPPED_MASS)
 
 
 def test_nodes_may_have_three_levels():
@@ -88,9 +106,9 @@ def test_knowledge_changes_the_sweep_as_it_changes_the_chains(noise):
 
 def test_a_small_sample_of_the_light_sets_is_unbiased():
     data, rng = np.random.default_rng(0).integers(2, size=(15, 30)), np.random.default_rng(1)
-    nodes = target_of(bs.network_model(data, np.zeros(15))).families[0].coding.nodes
+    scores = target_of(bs.network_model(data, np.zeros(15))).families[0].node_scores()
     prior = SubsetPrior(np.zeros(30), -np.arange(4.0), np.empty(0, np.int64))
-    found = [parent_posterior(nodes, 0, prior, rng, resolution=200) for _ in range(200)]
+    found = [scores.posterior(0, prior, rng, resolution=200) for _ in range(200)]
     assert max(len(each.sets) for each in found) <= 204
     shares = np.array(
         [each.probability[:, 0] @ (each.sets[:, :, None] == np.arange(30)).any(axis=1) for each in found]

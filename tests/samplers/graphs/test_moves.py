@@ -29,21 +29,21 @@ EDIT, REDRAW, BLOCK = range(3)
 
 
 @kernel
-def repeat_one_move(move, power, net, scoring, beliefs, plan, draws, rng):
+def repeat_one_move(move, power, graph, scoring, beliefs, proposals, draws, rng):
     """``power`` multiplies the log Hastings ratio, so any but 1 breaks the move."""
     for draw in draws:
         for step in range(24):
             if move == EDIT:
-                ratio = edit_parent(net, scoring, step % 4, rng)
+                ratio = edit_parent(graph, scoring, step % 4, rng)
             else:
                 if move == REDRAW:
-                    touch(net, step % 4)
+                    touch(graph, step % 4)
                 else:
-                    choose_block(net, plan.neighbours, rng)
-                ratio = regrow(net, plan, scoring.prior.acyclic, power < 0, rng)
-            settle(net, scoring, beliefs, ratio * power if ratio > -np.inf else ratio, rng)
+                    choose_block(graph, proposals.neighbours, rng)
+                ratio = regrow(graph, proposals, scoring.prior.acyclic, power < 0, rng)
+            settle(graph, scoring, beliefs, ratio * power if ratio > -np.inf else ratio, rng)
         for edge in range(len(draw)):
-            draw[edge] = net.edges[edge]
+            draw[edge] = graph.edges[edge]
 
 
 @pytest.mark.parametrize("move", [EDIT, REDRAW, BLOCK])
@@ -55,7 +55,9 @@ def test_each_move_alone_is_right_and_needs_its_ratio(move):
             GraphSampler(target).chain(target, np.random.default_rng(0), target.prior.start(), None),
             np.empty((8000, 16), np.int8),
         )
-        repeat_one_move(move, power, chain.net, chain.scoring, target.beliefs, chain.plan, draws, chain.rng)
+        repeat_one_move(
+            move, power, chain.graph, chain.scoring, target.beliefs, chain.proposals, draws, chain.rng
+        )
         off.append(errors_off(draws, expected))
     assert off[0] < 4.5 < off[1]
 
@@ -128,7 +130,7 @@ def test_edge_lists_hold_in_every_draw_from_every_start(moves):
         chain = sampler.chain(target, np.random.default_rng(index), target.prior.start(), index)
         draws = np.concatenate(
             [
-                chain.net.edges.reshape(1, 4, 4).copy(),
+                chain.graph.edges.reshape(1, 4, 4).copy(),
                 chain.tune(20, 0.1).indicators,
                 chain.draw(20).indicators,
             ]

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from network_reference import edge_matrix, essential_rules, small_data
 from reference import trace_errors_off
+from scipy import stats
 from scipy.special import softmax
 
 import bayesieve as bs
@@ -117,18 +118,6 @@ def test_two_clear_clusters_give_the_fit_of_the_levels(trace):
     np.testing.assert_allclose(edge_matrix(noisy), edge_matrix(trace), atol=1e-4)
 
 
-def test_offsets_between_series_become_no_edges():
-    rng, series = np.random.default_rng(0), np.repeat(range(4), 40)
-    data = (rng.random((160, 30)) < rng.choice([0.1, 0.9], (4, 30))[series]).astype(int)
-    highest = [
-        bs.edges(bs.infer_network(data, series, offsets=offsets))
-        .query("source != target")["probability"]
-        .max()
-        for offsets in (None, False)
-    ]
-    assert highest[0] < 0.9 < highest[1]
-
-
 def test_a_constant_gene_is_named_and_changes_nothing(trace):
     with pytest.warns(bs.DataWarning, match="'on'"):
         wider = bs.infer_network(
@@ -137,6 +126,26 @@ def test_a_constant_gene_is_named_and_changes_nothing(trace):
     np.testing.assert_allclose(edge_matrix(wider), np.pad(edge_matrix(trace), (0, 1)), atol=1e-4)
     assert "on, 1" in bs.best_network(wider).to_text()
     assert bs.predict(wider, dict.fromkeys([*TRUTH.names, "on"], 1))["on"][0] > 0.99
+
+
+def test_a_rule_over_three_levels_has_the_probability_of_all_that_it_says():
+    cause = np.array([0, 0, 0, 1, 1, 1, 1, 2, 2, 2])
+    effect = np.array([1, 1, 0, 0, 0, 0, 1, 0, 0, 0])
+    data = pd.DataFrame({"u": np.append(cause, 0), "y": np.append(0, effect)})
+    trace = bs.infer_network(data, np.zeros(11), required=[("u", "y")], max_parents=0, self_loops=False)
+    (rule,) = bs.rules(trace, None).query("target == 'y'").itertuples()
+    low = stats.beta.cdf(0.5, 0.9 + np.array([2, 1, 0]), 0.9 + np.array([1, 3, 3]))
+    assert rule.rule == "0 if u != 0; 1 if u == 0"
+    assert rule.probability == pytest.approx((1 - low[0]) * low[1] * low[2], abs=4.5 * 0.5 / np.sqrt(4000))
+
+
+def test_a_choice_of_noise_that_ran_out_of_time_is_not_converged(monkeypatch):
+    monkeypatch.setattr("bayesieve.workflows.fitting.infer_network.PILOT_SHARE", -1)
+    for series in (np.zeros(30), None):
+        with pytest.warns(bs.ConvergenceWarning, match="no time to compare"):
+            trace = bs.infer_network(small_data(4, 30), series, random_seed=0)
+        assert trace["posterior"].attrs["noise"] == "cell"
+        assert Fit(trace).statistic("cut_short").all()
 
 
 def test_three_levels_have_rules_but_no_boolean_network():

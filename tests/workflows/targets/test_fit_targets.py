@@ -134,6 +134,14 @@ def test_a_target_that_ran_out_of_time_is_fitted_again_only_with_more(tmp_path, 
     assert bs.fit_targets(course(), SERIES, **options) and fitted == [0, 0]
 
 
+def test_a_boolean_target_stops_when_its_time_is_out_and_says_so(monkeypatch, tmp_path):
+    monkeypatch.setattr("bayesieve.models.networks.boolean_scores.NANOSECONDS_AT_ONCE", 1)
+    options = {"targets": "c", "checkpoint": tmp_path / "saved"}
+    with pytest.warns(bs.ConvergenceWarning, match="Time ran out before 'c'"):
+        assert bs.fit_targets(course(), SERIES, max_seconds=1e-9, **options).edges["mcse"].isna().all()
+    assert_same(bs.fit_targets(course(), SERIES, **options), bs.fit_targets(course(), SERIES, targets="c"))
+
+
 def test_a_torn_line_costs_only_its_target(tmp_path, fitted):
     saved = tmp_path / "saved"
     whole = bs.fit_targets(course(), SERIES, checkpoint=saved, n_jobs=1)

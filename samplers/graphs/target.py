@@ -1,0 +1,71 @@
+"""A `Target` over graphs, in the form that their samplers read."""
+
+from typing import NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.kernels.parents.sets import MOST_INPUTS, parent_sets
+from bayesieve.kernels.runtime.clock import out_of_time
+from bayesieve.models.networks.node_scores import GraphFamily, NoData, NodeScores
+from bayesieve.models.priors.graph_prior import GraphPrior
+from bayesieve.samplers.chain import Target
+
+PILOT_PARENTS = 3
+PILOT_SETS_AT_ONCE = 50_000
+
+
+class GraphTarget(NamedTuple):
+    """The nodes' scores, and the prior over edges."""
+
+    scores: NodeScores
+    prior: GraphPrior
+
+    @classmethod
+    def of(cls, target: Target) -> "GraphTarget":
+        scores = cast(GraphFamily, target.families[0]).node_scores() if target.families else NoData()
+        return cls(scores, GraphPrior.of(target.prior))
+
+    def at(self, points: NDArray | int) -> "GraphTarget":
+        """The same on some points of the scores' grid."""
+        return self._replace(scores=self.scores.at(np.atleast_1d(points)))
+
+    def log_weights(self, owners: NDArray | int, sets: NDArray) -> NDArray[np.float64]:
+        """[set, point]: the log of prior times likelihood, for sets that hold the required parents."""
+        prior, owners = self.prior, (owners + np.zeros(len(sets), np.int64))[:, None]
+        chosen = (sets >= 0) & ~prior.required[sets, owners]
+        sizes = (chosen & ((sets != owners) | (not prior.free_loops))).sum(axis=1, keepdims=True)
+        log_prior = np.where(chosen, prior.log_weight[sets, owners], 0).sum(axis=1, keepdims=True)
+        return log_prior + prior.log_size[owners, sizes] + self.scores.of_sets(owners[:, 0], sets)
+
+    def log_weights_in_time(self, owners: NDArray | int, sets: NDArray) -> NDArray[np.float64]:
+        """`log_weights` at the first point, or a `TimeoutError` once the time is out."""
+        owners, weights = np.broadcast_to(owners, len(sets)), np.empty(len(sets))
+        for first in range(0, len(sets), size := self.scores.batch_size):
+            if out_of_time():
+                raise TimeoutError
+            batch = slice(first, first + size)
+            weights[batch] = self.log_weights(owners[batch], sets[batch])[:, 0]
+        return weights
+
+    def pilot_scores(self) -> NDArray[np.float64]:
+        """[node, point]: a lower bound on each node's log total, by adding its best parent a few times."""
+        count = len(self.prior.required)
+        batches = np.array_split(np.arange(count), min(count, 1 + count**2 // PILOT_SETS_AT_ONCE))
+        return np.vstack([self._pilot_scores(nodes) for nodes in batches])
+
+    def _pilot_scores(self, nodes: NDArray[np.int64]) -> NDArray[np.float64]:
+        prior, typical = self.prior, self.at(self.scores.typical_point)
+        edges, possible = prior.required[:, nodes], np.isfinite(prior.log_weight[:, nodes])
+        scores = self.log_weights(nodes, parent_sets(edges))
+        for _ in range(min(np.isfinite(prior.log_size).sum(axis=1).max() - 1, PILOT_PARENTS)):
+            sizes, gains = edges.sum(axis=0), np.full(edges.shape, -np.inf)
+            sources, places = np.nonzero(possible & ~edges & (sizes < MOST_INPUTS))
+            sets = parent_sets(edges)[places, : sizes.max() + 1]
+            sets[np.arange(len(sets)), sizes[places]] = sources
+            gains[sources, places] = typical.log_weights_in_time(nodes[places], sets)
+            grown = np.flatnonzero(gains.max(axis=0) > -np.inf)
+            edges[gains.argmax(axis=0)[grown], grown] = True
+            added = self.log_weights(nodes[grown], parent_sets(edges)[grown])
+            scores[grown] = np.logaddexp(scores[grown], added)
+        return scores
