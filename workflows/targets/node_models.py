@@ -107,12 +107,8 @@ class ScoredNodes(NodeModel):
         found = self.scores.posterior(target, prior, rng, loop_odds=0.0 if loop else -np.inf, resolution=1)
         before = _inclusion(prior)
         before[target] += loop / 2
-        return (
-            found.inclusion[:, 0],
-            np.full(len(before), 0.0 if found.complete else np.nan),
-            before,
-            found.complete,
-        )
+        mcse = np.full(len(before), 0.0 if found.complete else np.nan)
+        return found.inclusion[:, 0], mcse, before, found.complete
 
 
 class SampledNodes(NodeModel):
@@ -129,17 +125,16 @@ class SampledNodes(NodeModel):
         if family.offsets and (series := family.design.series) is not None:
             labels = {"series": list(range(series.max() + 1))}
             self.covariates = Columns(series[:, None].astype(float), ["series"], self.inputs.rows, labels)
+        # What no target could take, such as text labels, fails now and not for each target.
         if first := next(filter(None, map(self._family, range(len(self.rows)))), None):
-            first.admit(
-                SubsetPrior.independent(np.zeros(len(self.rows)))
-            )  # what no target could take fails now
+            first.admit(SubsetPrior.independent(np.zeros(len(self.rows))))
 
     def _fit(self, target: int, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray, bool] | None:
         budget = Budget(self.settings.precision, self.settings.max_seconds, CHAINS, cores=1, frugal=True)
         if (family := self._family(target)) is None:
             return None
         posterior = Target.of(family, self._prior(target, family))
-        sampler, start = SAMPLERS[family.moves](posterior), posterior.prior.start()
+        sampler, start = SAMPLERS[family.moves].sampler(posterior), posterior.prior.start()
         begin = [
             partial(sampler.chain, posterior, own, start, index)
             for index, own in enumerate(rng.spawn(CHAINS))
@@ -147,7 +142,8 @@ class SampledNodes(NodeModel):
         draws = run_chains(begin, sampler.tuning_draws, budget)
         if budget.interrupted:
             raise KeyboardInterrupt
-        converged = not budget.spent or bool(verdict_of(draws, budget.precision))
+        cut_short = budget.hurried or "cut_short" in sampler.facts
+        converged = not cut_short and (budget.converged or bool(verdict_of(draws, budget.precision)))
         probability, mcse, *_ = frequencies(draws.indicators)
         return probability, mcse, posterior.prior.inclusion(), converged
 

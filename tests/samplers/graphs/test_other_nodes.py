@@ -13,7 +13,7 @@ import bayesieve as bs
 from bayesieve.kernels.runtime.compiled import kernel
 from bayesieve.kernels.runtime.scorer import Scorer
 from bayesieve.models.networks.node_scores import NodeScores
-from bayesieve.samplers.registry import SAMPLERS
+from bayesieve.samplers.graphs.pooling import NetworkSampler
 
 VALUES = np.random.default_rng(0).normal(size=(12, 5))
 VALUES[:, 2] += VALUES[:, 0] + VALUES[:, 1]
@@ -60,7 +60,7 @@ def test_the_default_moves_sample_gaussian_nodes(acyclic):
         gaussian_target(before, after, acyclic),
         node_tables(before, after, plain_score, 2, not acyclic),
     )
-    chain = SAMPLERS["graph"](target).chain(target, np.random.default_rng(0), target.prior.start(), 2)
+    chain = NetworkSampler(target).chain(target, np.random.default_rng(0), target.prior.start(), 2)
     chain.tune(50, 1.0)
     expected = acyclic_edges(tables) if acyclic else cyclic_edges(tables)
     assert errors_off(chain.draw(8000).indicators, expected) < 4.5
@@ -68,7 +68,7 @@ def test_the_default_moves_sample_gaussian_nodes(acyclic):
 
 def test_gaussian_nodes_are_enumerated():
     before, after = VALUES[:-1], VALUES[1:]
-    exact = SAMPLERS["graph"].enumerate(gaussian_target(before, after, False), 4000, np.random.default_rng(0))
+    exact = NetworkSampler.enumerate(gaussian_target(before, after, False), 4000, np.random.default_rng(0))
     expected = cyclic_edges(node_tables(before, after, plain_score, 2, loops=True))
     np.testing.assert_allclose(exact.inclusion, expected, atol=1e-9)
     assert errors_off(exact.draws.indicators, expected) < 4.5
@@ -76,4 +76,4 @@ def test_gaussian_nodes_are_enumerated():
 
 def test_the_published_moves_refuse_other_nodes():
     with pytest.raises(bs.InputError, match="need Boolean nodes"):
-        SAMPLERS["graph"](gaussian_target(VALUES, VALUES, True), "published")
+        NetworkSampler(gaussian_target(VALUES, VALUES, True), "published")
