@@ -12,6 +12,7 @@ from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.page import Origin
 from bayesieve.cli.terminal import tell, typed_command, working
 from bayesieve.data.errors import InputError
+from bayesieve.data.readers.spelling import TRUTH
 from bayesieve.data.readers.table import Table
 from bayesieve.models import builders, papers
 from bayesieve.workflows.fitting.sample import sample
@@ -43,7 +44,8 @@ def _build(job: Job, study: Study) -> Any:
 
 def _offer_the_other_class(job: Job, answers: Answers, classes: list[str]) -> None:
     undirected = job.target.positive is None and job.target.target_cut is None
-    if len(classes) == 2 and undirected and answers.rules is not None:
+    named = len(classes) == 2 and not classes[1].isdigit() and classes[1].casefold() not in TRUTH
+    if named and undirected and answers.rules is not None:
         tell(f"Rules say when a sample is {classes[1]!r}. For the other class: --positive {classes[0]!r}")
 
 

@@ -63,11 +63,11 @@ def write_report(
 
 def render(answers: Answers, origin: Origin) -> str:
     """The page, with each of `SECTIONS` that the fit supports."""
-    found = finding(answers)
+    about, found = answers.about, finding(answers)
     contents = {section.__name__: section(answers, found) for section in SECTIONS}
     return template("page.html.jinja").render(
         answers=answers,
-        about=answers.about,
+        about=about,
         name=answers.names,
         origin=origin,
         finding=found,

@@ -107,12 +107,13 @@ class Variables:
             among = f"Of the {self.searched}, " if len(self.candidates) > 1 else ""
             sentences.append(f"{among}{self.names.joined(sure, most=12)} {each}.")
         sentences += [
-            f"One of {self.names.joined(group['variables'])} is needed ({chance(group['probability'])}): "
-            "they stand in for each other, and the data don't settle which it is."
+            f"One of {self.names.joined(group['variables'])} is needed ({chance(group['probability'])})."
             for group in self.groups[:MOST_SPOKEN]
         ]
         if (more := len(self.groups) - MOST_SPOKEN) > 0:
             sentences.append(f"The same holds for {counted(more, 'more set')}, under Credible sets.")
+        if self.groups:
+            sentences.append("The members of a set stand in for each other, and none is sure alone.")
         paragraphs = [" ".join([*sentences, self._remainder()]), *self._rules(), *self._directions()]
         return Finding("clear" if sure else "many", self._clear_headline(), paragraphs)
 

@@ -67,7 +67,8 @@ class Score:
         return _MEANINGS.get(self.column, "")
 
     def value(self, value: float, error: float | None = None) -> str:
-        text = f"{value:.1%}" if self.column.endswith("accuracy") else f"{value:.3g}"
+        style = ".1%" if self.column.endswith("accuracy") else ".3f" if self.column == "log_loss" else ".3g"
+        text = format(value, style)
         return text if error is None else f"{text} ± {self.value(error)}"
 
     def compared(self, figures: Mapping[str, float]) -> str:

@@ -14,6 +14,7 @@ from bayesieve.diagnostics.answers.joint import estimates, flat_draws
 from bayesieve.diagnostics.fit import Fit
 
 COPY = 1 - 1e-6  # a correlation past this is an exact copy, which the data can't tell from the original
+ROUNDING = 5e-5  # how far apart the projections of copies may be, if they were stored in single precision
 MOST_TOGETHER = 0.25  # the probability that a set holds two selected variables; the prior alone gives some
 LEAST_EXCLUSION = 2.0  # a member is this many times as frequent without the others as with them
 
@@ -110,8 +111,8 @@ def _originals(columns: NDArray[np.float64]) -> NDArray[np.int64]:
     """
     projections = np.abs(columns @ np.random.default_rng(0).normal(size=columns.shape[1]))
     order = np.argsort(projections, kind="stable")
-    ranked = columns[order]
-    is_new = np.append(True, np.abs(np.einsum("ij,ij->i", ranked[1:], ranked[:-1])) <= COPY)
+    close, is_new = np.flatnonzero(np.diff(projections[order]) < ROUNDING), np.ones(len(order), bool)
+    is_new[close + 1] = np.abs(np.vecdot(columns[order[close]], columns[order[close + 1]])) <= COPY
     return order[is_new][is_new.cumsum() - 1][np.argsort(order)]
 
 
