@@ -72,12 +72,13 @@ def credible_sets(
     fit, limits = Fit(trace, var_name), _Limits(coverage, min_correlation, max_size)
     columns = _standardised(fit.family.inputs)
     originals = _originals(columns)
-    by_target = flat_draws(fit).reshape(-1, len(fit.names), len(fit.index) // len(fit.names)).view(np.bool_)
+    flat, count = flat_draws(fit).view(np.bool_), len(fit.names)
+    on = np.array(np.unravel_index(np.flatnonzero(flat), (len(flat), count, len(fit.index) // count)))
     rows, events = [], []
-    for target, draws in enumerate(np.moveaxis(by_target, 2, 0)):
-        draw, variable = np.divmod(np.flatnonzero(draws), len(columns))
-        merged = csc_array((np.ones(len(draw), bool), (draw, originals[variable])), draws.shape)
-        counts = np.bincount(variable, minlength=len(columns))
+    for target, places in pd.Series(on[2]).groupby(on[2]).indices.items():
+        draw, variable, _ = on[:, places]
+        merged = csc_array((np.ones(len(draw), bool), (draw, originals[variable])), (len(flat), count))
+        counts = np.bincount(variable, minlength=count)
         for distinct in _sets(merged, columns, limits):
             members = np.flatnonzero(np.isin(originals, distinct))
             names = tuple(fit.names[each] for each in members[np.argsort(-counts[members], kind="stable")])
