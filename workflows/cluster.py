@@ -3,7 +3,7 @@
 import pickle
 import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -48,20 +48,39 @@ class _Recall(distributed.SchedulerPlugin):
 def on_cluster(scheduler: Any, work: Callable, tasks: list[tuple[int, Any]]) -> Generator[tuple[int, Any]]:
     """The results of numbered tasks as they end. Dask gives the tasks of a lost worker to the others."""
     with _connected(scheduler) as client, _delivered(client, work) as name:
-        futures = client.map(partial(_run, name), tasks, key=[(name, position) for position, _ in tasks])
-        try:
-            for future in distributed.as_completed(futures, loop=client.loop):
-                try:
-                    result = future.result()
-                except distributed.KilledWorker as error:  # it has brought down several workers
-                    result = future.key[1], error
-                except distributed.client.FutureCancelledError as error:
-                    raise ConnectionError(f"The Dask scheduler dropped the job ({error.reason})") from error
-                future.release()
-                yield result
-        finally:
-            if client.status == "running":
-                client.cancel(futures)
+        suspects = {}
+        with closing(_finished(client, name, tasks, name)) as finished:
+            for position, result in finished:
+                if isinstance(result, distributed.KilledWorker):
+                    suspects[position] = result
+                else:
+                    yield position, result
+        if len(suspects) == 1:
+            yield from suspects.items()
+            return
+        # Dask blames all the tasks that were on a worker when it died, so each gets a try on its own.
+        for task in tasks:
+            if task[0] in suspects:
+                yield from _finished(client, name, [task], f"{name}-alone")
+
+
+def _finished(
+    client: distributed.Client, parcel: str, tasks: list[tuple[int, Any]], key: str
+) -> Generator[tuple[int, Any]]:
+    futures = client.map(partial(_run, parcel), tasks, key=[(key, position) for position, _ in tasks])
+    try:
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                result = future.result()
+            except distributed.KilledWorker as error:  # it was there when several workers died
+                result = future.key[1], error
+            except distributed.client.FutureCancelledError as error:
+                raise ConnectionError(f"The Dask scheduler dropped the job ({error.reason})") from error
+            future.release()
+            yield result
+    finally:
+        if client.status == "running":
+            client.cancel(futures)
 
 
 def _run(name: str, task: Any) -> Any:

@@ -57,9 +57,12 @@ class Executor:
             from bayesieve.workflows.cluster import on_cluster
 
             return on_cluster(self.scheduler, attempt, list(enumerate(tasks)))
-        parallel = joblib.Parallel(
-            self.n_jobs, prefer="threads" if self.threads else None, return_as="generator_unordered"
-        )
+        prefer = "threads" if self.threads else None
+        try:
+            parallel = joblib.Parallel(self.n_jobs, prefer=prefer, return_as="generator_unordered")
+        except ValueError:  # the backend in context, such as "multiprocessing", gives no result until all end
+            workers = joblib.effective_n_jobs(self.n_jobs)
+            parallel = joblib.Parallel(workers, backend="loky", return_as="generator_unordered")
         return parallel(map(joblib.delayed(attempt), enumerate(tasks)))
 
     def map[T, R](self, work: Callable[[T], R], tasks: Sequence[T]) -> list[R]:

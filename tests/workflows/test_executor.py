@@ -5,6 +5,7 @@ import threading
 import time
 from functools import partial
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,6 +69,27 @@ def test_a_failure_is_a_result_and_map_raises_it(place, request):
     assert executor.map(divide, [4, 3]) == [(1, 2), (2, 0)] and executor.map(divide, []) == []
     with pytest.raises(ZeroDivisionError):
         executor.map(divide, [1, 0])
+
+
+def test_joblibs_multiprocessing_backend_runs():
+    with joblib.parallel_config("multiprocessing", n_jobs=2):
+        assert Executor().map(abs, [-1, -2, 3]) == [1, 2, 3]
+
+
+@pytest.mark.slow
+def test_a_task_that_kills_its_worker_fails_alone(tmp_path):
+    def work(task):
+        return os._exit(1) if task == 0 else time.sleep(0.5) or task
+
+    settings = {"distributed.scheduler.allowed-failures": 0, "temporary-directory": str(tmp_path)}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 1, "threads_per_worker": 3}
+    with (
+        pytest.importorskip("dask").config.set(settings),
+        distributed.LocalCluster(**local) as own,
+        distributed.Client(own, set_as_default=False) as client,
+    ):
+        results = dict(Executor(scheduler=client).as_finished(work, range(3)))
+    assert isinstance(results.pop(0), distributed.KilledWorker) and results == {1: 1, 2: 2}
 
 
 def test_each_worker_gets_the_data_once_and_drops_it_afterwards(cluster):
