@@ -1,5 +1,6 @@
 PYTHON ?= python
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
 
 .PHONY: demo test test-slow lint docs notebooks clean
 
@@ -7,10 +8,10 @@ demo: .venv/demo-installed
 	$(BIN)/bayesieve demo
 
 test: .venv/dev-installed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) --dist loadfile
 
 test-slow: .venv/dev-installed
-	$(BIN)/pytest -q -m slow
+	$(PYTEST) -m slow
 
 # mypy can't follow the editable install's folder mapping, so it checks a regular one.
 lint: .venv/dev-installed

@@ -100,7 +100,7 @@ def test_knowledge_changes_the_sweep_as_it_changes_the_chains(noise):
     }
     model = bs.network_model(small_data(5, 20, 1), np.zeros(20), noise=noise, max_parents=2, **knowledge)
     expected, trace = edge_matrix(bs.exact(model)), bs.sample(model, exact=False, random_seed=0)
-    assert expected[[0, 2, 1, 3, 4], [1, 2, 0, 3, 0]].tolist() == [1, 1, 0, 0, 0]
+    assert expected[[0, 2, 1, 3, 4], [1, 2, 0, 3, 0]] == pytest.approx([1, 1, 0, 0, 0], abs=1e-12)
     assert trace_errors_off(trace, expected, "edges") < 4.5
 
 
