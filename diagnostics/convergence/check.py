@@ -21,6 +21,10 @@ LEAST_DRAWS = 20
 GAP_IN_ERRORS = 4  # chains may differ by this many times the error that the precision allows each one
 LEAST_GAP = 0.05
 LARGEST_SHARE_AT_LIMIT = 0.1
+_CUT_SHORT = (
+    "The time ran out before the search was done, so a better answer may have been missed.",
+    "allow a larger `max_seconds` in bs.sample (or --max-seconds)",
+)
 
 
 class ConvergenceWarning(UserWarning):
@@ -78,7 +82,9 @@ class Verdict:
     def headline(self) -> str:
         """The verdict in one line."""
         if self.exact:
-            return "Exact: the posterior was computed by enumeration."
+            return (
+                f"{'Exact:' if self else 'Not converged, though'} the posterior was computed by enumeration."
+            )
         figures = f"Monte Carlo error at most {self.mcse:.3f}, chains differ by at most {self.chain_gap:.2f}"
         return f"{'Converged' if self else 'Not converged'}: {figures}, R-hat at most {self.rhat:.2f}."
 
@@ -89,7 +95,8 @@ class Verdict:
         if self.problems:
             lines.append(f"Next: {self.advice}.")
         if self.exhaustive_order and not self.exact:
-            searched = f"Every set of up to {self.exhaustive_order} variables was scored"
+            noun = "variable" if self.exhaustive_order == 1 else "variables"
+            searched = f"Every set of up to {self.exhaustive_order} {noun} was scored"
             if self.subsample_order:
                 searched += f", and of up to {self.subsample_order} on {self.subsample_rows:,} of the rows"
             lines.append(f"{searched}; larger ones were sampled.")
@@ -126,24 +133,23 @@ def check(trace: xr.DataTree, var_name: str | None = None, *, precision: float |
     at_limit = fit.statistic("at_limit")
     cautions = tuple(_cautions(fit, 0.0 if at_limit is None else at_limit.mean()))
     if fit.constant("exact") is not None:
-        return Verdict(cautions=cautions, exact=True)
-    verdict, obstacles = (
-        judge(fit.indicators, dict(_series(fit)), fit.index, precision),
-        dict(_obstacles(fit)),
-    )
+        obstacles = dict([_CUT_SHORT] if _fact(fit, "cut_short") else [])
+        return Verdict(tuple(obstacles), cautions, exact=True, advice=_CUT_SHORT[1])
+    verdict = judge(fit.indicators, dict(_series(fit)), fit.index, precision)
+    obstacles = dict(_obstacles(fit))
     if _fact(fit, "published"):
-        advice = "use the default moves, which mix far better"
-    elif obstacles:
-        advice = "; ".join(obstacles.values())
+        advice = ["use the default moves, which mix far better"]
+    elif obstacles and (not verdict.needs_draws or _fact(fit, "cut_short")):
+        advice = [*obstacles.values()]
     elif "precision" not in fit.posterior.attrs:
-        advice = "take more draws, or let bs.sample run until they are enough"
+        advice = ["take more draws, or let bs.sample run until they are enough", *obstacles.values()]
     else:
-        advice = verdict.advice
+        advice = [verdict.advice, *obstacles.values()]
     return replace(
         verdict,
         problems=(*obstacles, *verdict.problems),
         cautions=cautions,
-        advice=advice,
+        advice="; ".join(advice),
         exhaustive_order=_fact(fit, "exhaustive_order"),
         subsample_order=_fact(fit, "subsample_order"),
         subsample_rows=_fact(fit, "subsample_rows"),
@@ -222,10 +228,7 @@ def _parameters(fit: Fit) -> dict[str, NDArray]:
 def _obstacles(fit: Fit) -> Iterator[tuple[str, str]]:
     """The problems that more draws won't cure, each with what would."""
     if _fact(fit, "cut_short"):
-        yield (
-            "The time ran out before the search for good sets was done, so all chains may have missed one.",
-            "allow a larger `max_seconds` in bs.sample (or --max-seconds)",
-        )
+        yield _CUT_SHORT
     if "diverging" in fit.statistics and (count := int(fit.statistics["diverging"].sum())):
         yield (
             f"NUTS diverged {count} times on the other parameters.",
@@ -243,7 +246,7 @@ def _obstacles(fit: Fit) -> Iterator[tuple[str, str]]:
         elif not _fact(fit, "withstood_challenge") and _may_be_held_back(fit):
             yield (
                 f"{stood}. Other parameters may be holding them there, so their agreement proves nothing.",
-                "fit the model without free parameters of your own by bs.sample, which tests for that",
+                "let bs.sample test that, as it does with time to spare and no free parameters of your own",
             )
 
 

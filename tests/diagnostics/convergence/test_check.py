@@ -119,3 +119,9 @@ def test_chains_that_stand_still_converge_only_if_they_started_apart():
     for settings in ({"chains": 1}, {"moves": "published"}):
         with pytest.warns(bs.ConvergenceWarning, match="proves nothing"):
             assert not bs.check(bs.sample(model, exact=False, random_seed=0, **settings))
+
+
+def test_an_enumeration_fails_too_if_a_search_before_it_was_cut_short():
+    trace = bs.exact(bs.boolean_model(*reference.small_problem()))
+    trace["sample_stats"]["gamma_cut_short"] = trace["sample_stats"]["gamma_size"] * 0 + 1
+    assert repr(bs.check(trace)).startswith("Not converged")

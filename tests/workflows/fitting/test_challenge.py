@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+import bayesieve as bs
 from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.convergence.mixing import hardly_moved
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.samplers.acceptance import no_beliefs
 from bayesieve.samplers.chain import Chain, Draws, Sampler, Target
@@ -44,3 +46,13 @@ class ClingingSampler(Sampler):
 def test_a_set_stands_only_if_every_other_variable_leaves_again(clings_to, largest):
     target = Target((), SubsetPrior.geometric(np.zeros(30), 2, largest, np.empty(0, np.int64)), no_beliefs())
     assert withstands(ClingingSampler(clings_to), target, FOUND, np.random.default_rng(0)) == (not clings_to)
+
+
+def test_a_probit_whose_posterior_is_one_set_converges_once_that_is_tested():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    y = (np.outer(X[:, 0], [1, -1, 0.5, -0.5, 0, 0]) + rng.normal(size=(300, 6))).argmax(axis=1)
+    trace = bs.sample(bs.probit_model(X, y), precision=0.05, random_seed=0)
+    assert hardly_moved(trace["posterior"]["gamma"].values) and bs.check(trace)
+    trace["sample_stats"] = trace["sample_stats"].to_dataset().drop_vars("gamma_withstood_challenge")
+    assert "proves nothing" in repr(bs.check(trace))

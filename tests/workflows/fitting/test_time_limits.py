@@ -55,7 +55,7 @@ def test_a_slow_clock_that_ends_nothing_changes_nothing(wide, charge):
 
 def test_a_screen_that_is_cut_short_is_not_converged(wide, charge):
     now = charge(Scorer, "each", lambda scorer, sets: 0.01 * len(sets))
-    with pytest.warns(bs.ConvergenceWarning, match="before the search for good sets was done"):
+    with pytest.warns(bs.ConvergenceWarning, match="before the search was done"):
         trace = bs.sample(wide, max_seconds=LIMIT, cores=1, exact=False, random_seed=0)
     assert not bs.check(trace) and now[0] < LIMIT
 
