@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from pytensor.compile import ViewOp
 from pytensor.graph import Constant, Variable
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.sharedvar import TensorSharedVariable
+from pytensor.xtensor.basic import TensorFromXTensor
 
 from bayesieve.data.errors import DataWarning, InputError, listing
 from bayesieve.data.inputs import Columns, check_rows
@@ -249,13 +251,11 @@ def warn_of_constant(family: Supervised) -> None:
 
 
 def _bare(variable: Variable | None) -> Variable | None:
-    """A variable without the views that name it, or that take the labels of ``pymc.dims`` off it."""
-    while variable is not None and variable.owner and len(inputs := variable.owner.inputs) == 1:
-        if not isinstance(variable.owner.op, ViewOp) and hasattr(variable, "dims") == hasattr(
-            inputs[0], "dims"
-        ):
+    """A variable without the views that only name it, state its shape or take its labels off."""
+    while variable is not None and variable.owner:
+        if not isinstance(variable.owner.op, ViewOp | SpecifyShape | TensorFromXTensor):
             break
-        variable = inputs[0]
+        variable = variable.owner.inputs[0]
     return variable
 
 

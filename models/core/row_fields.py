@@ -5,6 +5,9 @@ The trace holds each term's distinct values, and the record a fixed `RowLayout` 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from itertools import filterfalse
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,10 +91,12 @@ class _Reader:
             for place, addend in enumerate(inputs, 1):
                 negated = place == len(inputs) and not isinstance(operation, ps.Add)
                 yield from self.terms(addend, -scale if negated else scale)
-        elif isinstance(operation, ps.Mul) and len(drawn := list(filter(is_random, inputs))) == 1:
-            for factor in (factor for factor in inputs if factor is not drawn[0]):
+        elif isinstance(operation, ps.Mul) and not all(map(is_random, inputs)):
+            for factor in filterfalse(is_random, inputs):
                 scale = scale * self._value(factor)
-            yield from self.terms(drawn[0], scale)
+            yield from self.terms(reduce(mul, filter(is_random, inputs)), scale)
+        elif isinstance(operation, ps.TrueDiv) and not is_random(inputs[1]):
+            yield from self.terms(inputs[0], scale / self._value(inputs[1]))
         elif (source := self._multiplied(tensor)) is not None:
             stand_in = source.type()
             product = pytensor.function([stand_in], tensor, givens={source: stand_in}, mode="FAST_COMPILE")
