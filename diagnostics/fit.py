@@ -47,7 +47,7 @@ class Fit:
             record.random[field] for record in records.values() for field in record.family.latent
         }
         if var_name is not None:
-            if var_name not in records and var_name not in self.posterior:
+            if var_name not in {*records, *self.posterior, *(each.indicators for each in records.values())}:
                 raise unknown_name(var_name, [*records, *self.posterior], "variable")
             records = {
                 name: record for name, record in records.items() if var_name in (name, record.indicators)

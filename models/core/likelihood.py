@@ -77,6 +77,7 @@ class Likelihood(Distribution):
         return self.family.observed.shape if X is None else (X.shape[0],)
 
     def logp(self, value: TensorVariable, **tensors: TensorVariable) -> TensorVariable:
+        self._refuse_changes(tensors)
         family = self.family
         if isinstance(value, Constant):  # `pm.observe` may have given labels in place of codes
             family = self._observing(value.data)
@@ -97,15 +98,7 @@ class Likelihood(Distribution):
         """The family with the outcome that this model observes, if all else is as a trace will say."""
         tensors, value = tensors_of(variable), model.rvs_to_values[variable]
         observed = tensor_value(value, "observed")
-        changed = [key for key, then in self.data.items() if not same(tensor_value(tensors[key], key), then)]
-        if self.record.observed_may_change and not same(observed, self.family.observed):
-            changed.append("observed")
-        if changed:
-            raise InputError(
-                f"The data of {self.name!r} ({listing(changed)}) changed after the model was built. "
-                "`pm.set_data` is for prediction; to fit other rows, build a new model, which takes "
-                "milliseconds."
-            )
+        self._refuse_changes(tensors, observed)
         for field, name in {"indicators": self.record.indicators, **self.record.random}.items():
             if field not in self.record.layouts and _bare(model.named_vars.get(name)) is not _bare(
                 tensors[field]
@@ -120,6 +113,21 @@ class Likelihood(Distribution):
                 f"Observe {self.name!r} with an array, or with pm.Data of the classes' positions."
             )
         return family
+
+    def _refuse_changes(self, tensors: Mapping[str, TensorVariable], observed: NDArray | None = None) -> None:
+        changed = [key for key, then in self.data.items() if not same(tensor_value(tensors[key], key), then)]
+        if (
+            observed is not None
+            and self.record.observed_may_change
+            and not same(observed, self.family.observed)
+        ):
+            changed.append("observed")
+        if changed:
+            raise InputError(
+                f"The data of {self.name!r} ({listing(changed)}) changed after the model was built. "
+                "`pm.set_data` is for prediction; to fit other rows, build a new model, which takes "
+                "milliseconds."
+            )
 
     def _fields[T](self, tensors: Mapping[str, T]) -> dict[str, T]:
         return {field: tensors[field] for field in self.record.random}

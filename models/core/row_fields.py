@@ -16,14 +16,13 @@ import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from numpy.typing import NDArray
-from pytensor.compile import Mode
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayesieve.data.errors import InputError
-from bayesieve.models.core.symbolic import can_change, is_random, tensor_value
+from bayesieve.models.core.symbolic import can_change, is_random, shape_of, tensor_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +56,7 @@ class StoredField(NamedTuple):
 def store_field(name: str, tensor: TensorVariable, rows: int | None) -> StoredField:
     """Give a tensor a name in the model in context, unless it has one. ``rows`` is for a value a row."""
     model = pm.modelcontext(None)
-    if rows is not None and (shape := _shape(tensor)) != (rows,):
+    if rows is not None and (shape := shape_of(tensor)) != (rows,):
         raise InputError(f"{name!r} must have one value for each of {rows:,} rows, not the shape {shape}.")
     if model.named_vars.get(tensor.name) is tensor:
         return StoredField(tensor, tensor.name)
@@ -100,7 +99,9 @@ class _Reader:
         elif (source := self._multiplied(tensor)) is not None:
             stand_in = source.type()
             product = pytensor.function([stand_in], tensor, givens={source: stand_in}, mode="FAST_COMPILE")
-            matrix = np.column_stack([product(unit) for unit in np.eye(*_shape(source), dtype=source.dtype)])
+            matrix = np.column_stack(
+                [product(unit) for unit in np.eye(*shape_of(source), dtype=source.dtype)]
+            )
             width = max((matrix != 0).sum(axis=1).max(), 1)
             index = np.argsort(matrix == 0, axis=1, kind="stable")[:, :width]
             yield source[: index.max() + 1], index, scale[:, None] * np.take_along_axis(matrix, index, 1)
@@ -140,7 +141,7 @@ class _Reader:
                 return None
             matrices += [part for part in tensor.owner.inputs if part is not drawn[0]]
             tensor = drawn[0]
-        if _shape(tensor)[0] >= self.rows:
+        if shape_of(tensor)[0] >= self.rows:
             return None
         self.data += [matrix for matrix in matrices if can_change([matrix])]
         return tensor
@@ -152,9 +153,3 @@ class _Reader:
         if can_change([tensor]):
             self.data.append(tensor)
         return tensor_value(tensor)
-
-
-def _shape(tensor: TensorVariable) -> tuple[int, ...]:
-    if None not in tensor.type.shape:
-        return tensor.type.shape
-    return tuple(tensor.shape.eval(mode=Mode("py", "fast_run")).tolist())  # rewritten, it draws nothing

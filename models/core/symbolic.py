@@ -16,8 +16,10 @@ import pandas as pd
 import pymc as pm
 import pytensor
 from numpy.typing import NDArray
+from pytensor.compile import Mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import Constant, Variable, ancestors, graph_replace
+from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 from scipy import sparse
@@ -31,9 +33,13 @@ _AS_GIVEN = ("cls", "gamma", "edges", "initval")  # indicators keep their names,
 
 
 def accepts[**P, R](
-    *, parameters: Iterable[str] = (), data: Iterable[str] = ()
+    *, parameters: Iterable[str] = (), scalars: Iterable[str] = (), data: Iterable[str] = ()
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Say which arguments of a constructor are parameters and which are data. All others are settings."""
+    """Say which arguments of a constructor are parameters and which are data. All others are settings.
+
+    ``scalars`` are parameters that, as tensors, must be one number.
+    """
+    symbolic = {*parameters, *scalars, *data}
 
     def decorate(constructor: Callable[P, R]) -> Callable[P, R]:
         signature = inspect.signature(constructor)
@@ -44,13 +50,14 @@ def accepts[**P, R](
             for name, value in given.arguments.items():
                 if name in _AS_GIVEN:
                     continue
-                if isinstance(value, Variable) and (name in parameters or name in data):
+                if isinstance(value, Variable) and name in symbolic:
                     given.arguments[name] = plain(value)
                     if name in data:
                         refuse_random(name, value)
+                    elif name in scalars and value.ndim:
+                        raise InputError(f"`{name}` must be one number, but it has {value.ndim} dimensions.")
                 elif (found := next(_variables_in(value), None)) is not None:
-                    whole = name in parameters or name in data
-                    remedy = "Give it as one tensor, or as plain values" if whole else "Give plain values"
+                    remedy = "Give one tensor, or plain values" if name in symbolic else "Give plain values"
                     raise InputError(f"`{name}` can't hold the PyMC variable {_called(found)}. {remedy}.")
             return constructor(*given.args, **given.kwargs)
 
@@ -84,8 +91,11 @@ def can_change(tensors: Iterable[Variable]) -> bool:
 
 def refuse_random(name: str, tensor: Variable) -> None:
     """Data can't be random."""
-    if is_random(tensor):
-        drawn = [each for each in ancestors([tensor]) if each.name and each.owner and is_random(each)]
+    values = list(explicit_graph_inputs(tensor))  # they stand for free variables in a logp
+    if values or is_random(tensor):
+        drawn = values + [
+            each for each in ancestors([tensor]) if each.name and each.owner and is_random(each)
+        ]
         raise InputError(
             f"`{name}` must be data, but it depends on the random variable {_called([*drawn, tensor][0])}. "
             "Give numbers or pm.Data, also where that variable is observed."
@@ -102,6 +112,13 @@ def tensor_value(value: Any, name: str | None = None) -> Any:
         return value
     refuse_random(name or value.name or "an argument", value)
     return value.eval(mode="FAST_COMPILE")
+
+
+def shape_of(variable: Variable) -> tuple[int, ...]:
+    """The present shape of a variable, without drawing it. Nothing is compiled where it is static."""
+    if None not in variable.type.shape:
+        return variable.type.shape
+    return tuple(plain(variable).shape.eval(mode=Mode("py", "fast_run")).tolist())
 
 
 def as_observed(model: pm.Model, tensors: list[Variable]) -> list[Variable]:

@@ -81,7 +81,7 @@ class BooleanNetwork:
     ...     network = bs.BooleanNetwork("data", bs.Graph("edges", shape=4), series=[0] * 30, observed=data)
     """
 
-    @accepts(parameters=("flip_rate",), data=("observed",))
+    @accepts(scalars=("flip_rate",), data=("observed",))
     def __new__(
         cls,
         name: str,

@@ -17,7 +17,12 @@ from bayesieve.models.core.symbolic import accepts, only_tensors
 from bayesieve.models.priors.acyclic import AcyclicSum, acyclic_sum
 from bayesieve.models.priors.graph_prior import GraphPrior, log_column_sums
 from bayesieve.models.priors.prior_distribution import NOT_NEGATIVE, POSITIVE, PriorDistribution, add_prior
-from bayesieve.models.priors.subset import check_count, check_positive, symbolic_log_symmetric_sums
+from bayesieve.models.priors.subset import (
+    check_count,
+    check_positive,
+    check_weights_shape,
+    symbolic_log_symmetric_sums,
+)
 
 MOST_NODES = 1000  # a draw holds every pair
 
@@ -64,7 +69,7 @@ class Graph:
     ...     edges = bs.Graph("edges", required=[("CLN1", "SIC1")], dims=("source", "target"))
     """
 
-    @accepts(parameters=("expected_parents", "weights"))
+    @accepts(parameters=("weights",), scalars=("expected_parents",))
     def __new__(
         cls,
         name: str,
@@ -115,6 +120,7 @@ class GraphDistribution(PriorDistribution):
     def set_knowledge(self, weights: Any, required: Any, forbidden: Any, regulators: Any) -> None:
         """Take what is known of single edges."""
         self.tensors = only_tensors(expected_parents=self.expected_parents, weights=weights)
+        check_weights_shape(weights, (len(self.labels),) * 2)
         self.weights = edge_weights(None if "weights" in self.tensors else weights, self.labels)
         self.required, self.forbidden = edge_mask(required, self.labels), edge_mask(forbidden, self.labels)
         for source, target in np.argwhere(self.required & self.forbidden):

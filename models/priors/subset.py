@@ -12,7 +12,7 @@ from scipy.special import gammaln
 
 from bayesieve.data.errors import InputError
 from bayesieve.models.core.indicators import axis_labels, by_name, positions
-from bayesieve.models.core.symbolic import accepts, only_tensors
+from bayesieve.models.core.symbolic import accepts, only_tensors, shape_of
 from bayesieve.models.priors.prior_distribution import NOT_NEGATIVE, POSITIVE, PriorDistribution, add_prior
 from bayesieve.models.priors.subset_prior import SubsetPrior, log_symmetric_sums
 
@@ -55,7 +55,7 @@ class Subset:
     ...     gamma = bs.Subset("gamma", expected_size=1, weights={"FAK": 3}, dims="predictor")
     """
 
-    @accepts(parameters=("expected_size", "weights"))
+    @accepts(parameters=("weights",), scalars=("expected_size",))
     def __new__(
         cls,
         name: str,
@@ -93,7 +93,7 @@ class ThresholdSubset:
         As in `Subset`.
     """
 
-    @accepts(parameters=("strength",))
+    @accepts(scalars=("strength",))
     def __new__(
         cls,
         name: str,
@@ -127,6 +127,12 @@ def check_count(name: str, value: Any, most: int = LARGEST_MAX_SIZE) -> int | No
     return None if value is None else int(value)
 
 
+def check_weights_shape(weights: Any, shape: tuple[int, ...]) -> None:
+    """A tensor of weights has one for each indicator."""
+    if isinstance(weights, TensorVariable) and (found := shape_of(weights)) != shape:
+        raise InputError(f"`weights` must have the shape {shape}, not {found}.")
+
+
 def log_binomials(count: int, largest: int) -> NDArray[np.float64]:
     """The log number of subsets of each size up to ``largest``."""
     sizes = np.arange(largest + 1)
@@ -151,6 +157,7 @@ class _SubsetDistribution(PriorDistribution):
     def __init__(self, labels: list, max_size: int | None, weights: Any, forced: Any) -> None:
         self.max_size = check_count("max_size", max_size)
         self.forced = np.unique(positions([] if forced is None else forced, labels))
+        check_weights_shape(weights, (len(labels),))
         fixed = weights is not None and not isinstance(weights, TensorVariable)
         self.weights = by_name(weights, labels, 1.0) if fixed else np.ones(len(labels))
         if (bad := ~(self.weights >= 0) | np.isinf(self.weights)).any():

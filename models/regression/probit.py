@@ -63,7 +63,7 @@ class MultinomialProbit:
     ...     y = bs.MultinomialProbit("y", X, bs.Subset("gamma", shape=4), observed=X[:, 0] > X[:, 1])
     """
 
-    @accepts(parameters=("c",), data=("X", "covariates", "observed"))
+    @accepts(scalars=("c",), data=("X", "covariates", "observed"))
     def __new__(
         cls,
         name: str,
@@ -104,10 +104,7 @@ def _forced(indicators: TensorVariable) -> list[int]:
 
 def _check_settings(c: Any, preselect: int | None, min_t: float | None, observed: Any) -> None:
     check_positive("c", c)
-    if isinstance(c, TensorVariable):
-        if c.ndim:
-            raise InputError(f"c must be one number, but it has {c.ndim} dimensions.")
-    elif c is not None and c > LARGEST_C:
+    if c is not None and not isinstance(c, TensorVariable) and c > LARGEST_C:
         raise InputError(f"c must be at most {LARGEST_C:g}, not {c!r}. The default is the number of rows.")
     if preselect is not None and not (preselect >= 1 and float(preselect).is_integer()):
         raise InputError(f"preselect is how many variables to keep, at least 1, not {preselect!r}.")

@@ -199,7 +199,7 @@ def _add_priors(
     prior_budget = _fresh(budget)
     drawn = sample_prior(model, prior_budget, rng)
     for name in names if not prior_budget.spent else ():
-        _set_prior(trace, name, drawn["posterior"].dataset[name].values.mean(axis=(0, 1)))
+        _set_prior(trace, name, Fit(drawn, name).indicators.mean(axis=(0, 1)))
 
 
 def _fresh(budget: Budget) -> Budget:

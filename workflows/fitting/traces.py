@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from bayesieve.models.core.symbolic import tensor_value
 
@@ -20,6 +21,7 @@ def as_trace(
     coords |= {"chain": np.arange(chains), "draw": np.arange(draws)}
     observed = {variable.name: tensor_value(model.rvs_to_values[variable]) for variable in model.observed_RVs}
     constant = {variable.name: tensor_value(variable) for variable in model.data_vars}
+    constant = {name: values for name, values in constant.items() if not issparse(values)}
 
     def group(values: Mapping[str, NDArray], leading: tuple[str, ...] = ()) -> xr.Dataset:
         variables = {}

@@ -123,11 +123,13 @@ def check_model(fit: Fit, model: pm.Model) -> None:
         raise InputError(f"This is not the model of this trace: it has no such likelihood {fit.name!r}.")
     # New rows for prediction may have been set since, and `bs.sample` completes the prior probabilities.
     rows = {tensors_of(model[fit.name]).get("X"), model.rvs_to_values[model[fit.name]]}
-    for data in model.data_vars:
-        if data in rows or data.name == f"{fit.indicators_name}_prior" or data.name not in fit.constant_data:
-            continue
-        if not same(tensor_value(data), fit.constant_data[data.name].values):
-            raise InputError(f"This is not the model of this trace: its data {data.name!r} differ.")
+    held = {data.name: data for data in model.data_vars if data not in rows}
+    held |= {each.name: model.rvs_to_values[each] for each in model.observed_RVs if not likelihood_of(each)}
+    held.pop(f"{fit.indicators_name}_prior", None)
+    for group in (fit.constant_data, fit.observed_data):
+        for name in held.keys() & group.keys():
+            if not same(tensor_value(held[name]), group[name].values):
+                raise InputError(f"This is not the model of this trace: its data {name!r} differ.")
 
 
 class _StoredDistribution(PriorDistribution):

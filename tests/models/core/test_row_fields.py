@@ -145,7 +145,7 @@ def test_the_sampler_the_answers_and_a_refit_all_see_the_offset_of_their_rows():
 def test_other_groups_than_those_of_the_layout_are_refused():
     with model_with_offset() as model:
         pm.set_data({"ward": WARD[::-1]})
-    with pytest.raises(bs.InputError, match="offset.*changed after"):
+    with pytest.raises(bs.InputError, match=r"offset.*changed after"):
         find_blocks(model)
 
 

@@ -43,11 +43,16 @@ def network(edges=None, **given):
     return bs.BooleanNetwork("y", edges, **{"series": [0] * 40, "observed": X} | given)
 
 
+def bernoulli(rate):
+    pm.modelcontext(None).add_coord("predictor", range(4))
+    return (pmd if hasattr(rate, "dims") else pm).Bernoulli("gamma", rate, dims="predictor")
+
+
 PARAMETERS = {
     "alpha": (lambda it: boolean(alpha=it), 0.3),
     "c": (lambda it: probit(c=it), 7.0),
     "flip_rate": (lambda it: network(flip_rate=it), 0.2),
-    "probability": (lambda it: boolean(pm.Bernoulli("gamma", it, shape=4)), 0.01),
+    "probability": (lambda it: boolean(bernoulli(it)), 0.01),
     "expected_size": (lambda it: boolean(bs.Subset("gamma", it, shape=4)), 0.3),
     "weights": (lambda it: boolean(bs.Subset("gamma", weights=it, shape=4)), np.arange(1.0, 5)),
     "strength": (lambda it: boolean(bs.ThresholdSubset("gamma", 1, strength=it, shape=4)), 0.7),
@@ -136,6 +141,12 @@ def test_a_parameter_that_is_drawn_outside_the_model_or_out_of_range_is_refused(
         target_of(built(build, lambda value: pm.Data("it", value * -np.inf), value=value))
 
 
+@pytest.mark.parametrize("name", [name for name in PARAMETERS if name not in ("alpha", "probability")])
+def test_a_parameter_of_the_wrong_shape_is_refused(name):
+    with pytest.raises(bs.InputError, match=f"`{name.split()[-1]}` must (be one number|have the shape)"):
+        built(PARAMETERS[name][0], FORMS["Data"][0], value=np.array([0.5, 0.5]))
+
+
 def test_a_parameter_set_to_an_expression_of_itself_is_refused():
     model = built(PARAMETERS["alpha"][0], drawn, value=0.3)
     with pytest.warns(UserWarning, match="do_it"):
@@ -179,8 +190,10 @@ def test_data_are_read_once_and_a_change_is_refused(name, change):
     (found,), (expected,) = target_of(model).families, target_of(built(build, value=value)).families
     np.testing.assert_array_equal(found.observed, expected.observed)
     np.testing.assert_array_equal(found.inputs, expected.inputs)
-    with pytest.raises(bs.InputError, match=f"{name.split()[1]}.*changed after"):
-        find_blocks(change(model, np.roll(value, 1, axis=0).astype(model["it"].dtype)))
+    model = change(model, np.roll(value, 1, axis=0).astype(model["it"].dtype))
+    for fit in (find_blocks, pm.Model.logp)[: 1 if name.endswith("observed") else 2]:
+        with pytest.raises(bs.InputError, match=f"{name.split()[1]}.*changed after"):
+            fit(model)
 
 
 CONSTRUCTORS = {
@@ -221,7 +234,7 @@ def test_a_step_refuses_data_that_changed_since_it_was_made():
     with built(PARAMETERS["probability"][0], FORMS["Data"][0], value=0.2):
         step = bs.AddRemoveStep()
         pm.set_data({"it": 0.5})
-        with pytest.raises(bs.InputError, match="it.* changed after this step"):
+        with pytest.raises(bs.InputError, match=r"it.* changed after this step"):
             pm.sample(step=step, **QUIET)
 
 
@@ -238,8 +251,14 @@ def test_the_answers_are_those_of_the_constant(name, form):
     pd.testing.assert_frame_equal(bs.predict(found, X), bs.predict(expected, X), atol=0.01)
 
 
+def test_a_refit_refuses_a_model_that_observes_another_value():
+    fitted, other = (built(PARAMETERS["alpha"][0], *FORMS["observe"], value=value) for value in (0.3, 0.9))
+    with pytest.raises(bs.InputError, match="'it' differ"):
+        bs.cross_validate(bs.exact(fitted), other)
+
+
 def test_a_refit_never_uses_the_rate_from_before_do():
-    build, value = PARAMETERS["probability"]
+    build, _ = PARAMETERS["probability"]
     model, plain = built(build, *FORMS["do on a Deterministic"], value=0.6), built(build, value=0.6)
     trace = bs.exact(model, random_seed=0)
     with pytest.raises(bs.InputError, match="model="):
@@ -327,7 +346,7 @@ def test_a_pruned_model_keeps_its_record():
     found = bs.exact(pm.do(model, {"alpha": value}, prune_vars=True), random_seed=0)
     expected = bs.exact(built(build, value=value), random_seed=0)
     pd.testing.assert_frame_equal(probabilities(found), probabilities(expected))
-    assert "y ~ NoisyBoolean(gamma, alpha, y_X)" in model.str_repr()
+    assert model.str_repr().splitlines()[-1].count(",") == 2  # the record is no parameter
 
 
 @pytest.mark.parametrize(

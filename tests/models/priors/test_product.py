@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 import reference
@@ -193,6 +194,7 @@ def test_a_network_takes_a_product():
 def test_factors_that_do_has_cut_off_go_back_to_pymc():
     with pm.Model() as model:
         bs.MultinomialProbit("y", X, two_levels(), observed=Y)
-    trace = pm.sample(500, tune=10, chains=1, model=pm.do(model, {"gamma": np.eye(6, dtype=int)[0]}), **QUIET)
+    with pm.do(model, {"gamma": np.eye(6, dtype=int)[0]}), pytensor.config.change_flags(mode="FAST_COMPILE"):
+        trace = pm.sample(200, tune=10, chains=1, **QUIET)
     assert reference.trace_errors_off(trace, np.full(3, 0.4), "groups") < 4.5
     assert bs.inclusion(trace)["probability"].tolist() == [1, 0, 0, 0, 0, 0]
