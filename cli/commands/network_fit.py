@@ -6,7 +6,7 @@ from bayesieve.cli.inputs import symbols
 from bayesieve.cli.options import Run, Wiring
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.page import Origin
-from bayesieve.cli.terminal import tell, typed_command, working
+from bayesieve.cli.terminal import tell, working
 from bayesieve.models.papers import han2014
 from bayesieve.workflows.fitting.infer_network import infer_network
 from bayesieve.workflows.fitting.sample import sample
@@ -21,5 +21,5 @@ def infer(experiment: Experiment, wiring: Wiring, run: Run) -> bool:
         else:
             trace = infer_network(experiment.data, **experiment.settings, **budget)
             tell(trace["posterior"].attrs["summary"])
-    origin = Origin(experiment.path.name, table.summary(), typed_command())
+    origin = Origin.of(experiment.path, table)
     return publish(Answers(trace, symbols=symbols(table)), origin, experiment.out, run)

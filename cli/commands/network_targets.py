@@ -8,7 +8,7 @@ from bayesieve.cli.inputs import symbols, with_symbols
 from bayesieve.cli.options import Run, Wiring
 from bayesieve.cli.report.page import Origin
 from bayesieve.cli.report.targets import write_targets_report
-from bayesieve.cli.terminal import show, show_edges, show_verdict, tell, typed_command, working
+from bayesieve.cli.terminal import show, show_edges, show_verdict, tell, working
 from bayesieve.diagnostics.answers.target_fits import TargetFits
 from bayesieve.workflows.targets.fit_targets import fit_targets
 from bayesieve.workflows.targets.journal import OtherJobError
@@ -25,7 +25,7 @@ def infer_targets(experiment: Experiment, wiring: Wiring, run: Run) -> bool:
         found = with_symbols(fits.edges, known)
         write_csv(folder / "edges.csv", found)
         write_csv(folder / "targets.csv", fits.outcomes().reset_index())
-        origin = Origin(experiment.path.name, table.summary(), typed_command())
+        origin = Origin.of(experiment.path, table)
         write_targets_report(folder / "report.html", fits, origin, known)
     show()
     show_edges(found)

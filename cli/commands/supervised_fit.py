@@ -10,7 +10,7 @@ from bayesieve.cli.inputs import note_aloud, symbols
 from bayesieve.cli.options import Job
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.page import Origin
-from bayesieve.cli.terminal import tell, typed_command, working
+from bayesieve.cli.terminal import tell, working
 from bayesieve.data.errors import InputError
 from bayesieve.data.readers.spelling import TRUTH
 from bayesieve.data.readers.table import Table
@@ -21,14 +21,14 @@ from bayesieve.workflows.validation.cross_validation import cross_validate
 
 def explain(job: Job, study: Study) -> bool:
     """Do the job, and return whether the fit converged."""
-    table, command = study.table, typed_command()
+    table = study.table
     with working("Fitting", disposable=True):
         model = _build(job, study)
         trace = sample(model, **job.run.budget)
     answers = Answers(trace, job.target.target, symbols(table), _cross_validate(job, trace, table), model)
     _offer_the_other_class(job, answers, study.recipe.outcomes)
-    origin = Origin(job.path.name, table.summary(), command)
-    return publish(answers, origin, study.out, job.run, partial(study.recipe.save, command=command))
+    origin = Origin.of(job.path, table)
+    return publish(answers, origin, study.out, job.run, partial(study.recipe.save, command=origin.command))
 
 
 def _build(job: Job, study: Study) -> Any:

@@ -19,6 +19,8 @@ from bayesieve.cli.report.finding import finding
 from bayesieve.cli.report.sections import MOST_ROWS, SECTIONS
 from bayesieve.cli.report.trust import trust
 from bayesieve.cli.report.words import counted, percent, readable
+from bayesieve.cli.terminal import typed_command
+from bayesieve.data.readers.table import Table
 from bayesieve.workflows.validation.cross_validation import CrossValidation
 
 
@@ -28,6 +30,16 @@ class Origin(NamedTuple):
     source: str = ""  # the name of the table's file
     reading: str = ""  # what was read from it, in words
     command: str = ""
+    methods: str = ""  # how its values were prepared, for the methods paragraph
+
+    @classmethod
+    def of(cls, path: Path, table: Table) -> "Origin":
+        """That of the running command."""
+        steps = ["Counts were normalised for depth by the median of ratios."] * (
+            table.size_factors is not None
+        )
+        steps += ["Values were log2-transformed."] * (table.preparation.log_offset is not None)
+        return cls(path.name, table.summary(), typed_command(), " ".join(steps))
 
 
 def write_report(

@@ -93,6 +93,9 @@ def _cautions(answers: Answers, found: Finding) -> Iterator[Check]:
             f"Every set of up to {counted(order, 'variable')} was tried in turn, and any larger ones by a "
             f"guided search. That can miss {order + 1} or more variables whose parts show nothing alone."
         )
+        if verdict.subsample_order:
+            text += f" Sets of {verdict.subsample_order} were all tried too, "
+            text += f"but on only {verdict.subsample_rows:,} of the rows."
         yield Check("note", f"The search was exhaustive up to {order} at a time.", text)
     if found.has_signal:
         text = "A variable can predict because it follows a true cause, or the batch that a sample came in."

@@ -57,7 +57,8 @@ def test_boolean_finds_the_genes_and_writes_every_result(fitted):
     model, baseline, *_ = pd.read_csv(fitted / "cross_validation.csv")["log_loss"]
     assert model < baseline / 2
     assert sorted(bs.inclusion(bs.load(fitted / "trace.nc")).index) == sorted(AWKWARD)
-    assert "--positive ill" in (fitted / "report.html").read_text(encoding="utf-8")
+    page = (fitted / "report.html").read_text(encoding="utf-8")
+    assert "--positive ill" in page and "Values were log2-transformed." in page
 
 
 def test_predict_repeats_the_logs_and_cuts_keeps_ids_and_scores_itself(fitted, tmp_path, capsys):
