@@ -209,7 +209,7 @@ def add_likelihood(
     record = Record(family, indicators.name, names, is_settable, prior, layouts, axes)
     kept = write_record(name, record)
     if prior is not None:
-        kept.append(model[f"{indicators.name}_prior"])
+        kept.append(model.root[f"{indicators.name}_prior"])
     distribution = Likelihood(model.name_for(name), record, observed is not None, values, list(unpredictable))
     return register(name, random_variable(distribution, kept, **tensors, **read), dims, observed=observed)
 
@@ -306,9 +306,11 @@ def _adopt(family: Family, indicators: TensorVariable, model: pm.Model) -> Prior
     if indicators not in model.free_RVs or (prior := fixed_prior(indicators)) is None:
         return None
     inclusion, name = family.admit(prior).inclusion(), f"{indicators.name}_prior"
-    if name not in model.named_vars:
+    if name not in model.root.named_vars:
         with model.root:  # the indicators' name already carries any prefix
             add_data(name, inclusion)
-    elif not np.array_equal(model[name].get_value(), inclusion):  # two likelihoods rule out different columns
-        model[name].set_value(np.nan * inclusion)
+    elif not np.array_equal(
+        model.root[name].get_value(), inclusion
+    ):  # two likelihoods rule out different columns
+        model.root[name].set_value(np.nan * inclusion)
     return prior

@@ -134,6 +134,13 @@ class NetworkFamily(GraphFamily):
 
     def with_observed(self, observed: NDArray) -> Self:
         codes, points = np.asarray(observed, np.int64), self.levels.points
+        if ((codes < -1) | (codes >= np.maximum(self.levels.counts, 1))).any() or (
+            codes.min() < 0 and 0 not in codes
+        ):
+            raise InputError(
+                "pm.observe must give a network's nodes their levels, counted from 0, with -1 for a missing "
+                "cell. For any other coding, give the table as `observed`."
+            )
         top = self.levels.continuous & (codes == self.levels.counts - 1)
         values = points[np.arange(len(points)), codes - top]
         values = np.where(codes < 0, np.nan, np.where(top, values + 1 + np.abs(values), values))

@@ -21,7 +21,7 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.compile import ViewOp
-from pytensor.graph import Variable, ancestors, graph_replace
+from pytensor.graph import Variable, ancestors, graph_replace, rewrite_graph
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Alloc, Join
 from pytensor.tensor.elemwise import DimShuffle
@@ -29,6 +29,7 @@ from pytensor.tensor.extra_ops import Repeat
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from pytensor.xtensor.basic import TensorFromXTensor, XTensorFromTensor
 
 from bayesieve.data.errors import InputError, listing
 from bayesieve.models.core.indicators import indicator_shape
@@ -37,7 +38,8 @@ from bayesieve.models.core.symbolic import as_observed, plain, refuse_unregister
 from bayesieve.models.priors.subset_prior import SubsetPrior
 
 _MULTIPLYING = (ps.Mul, ps.AND, ps.Cast, ps.Identity, Dot)
-_ARRANGING = (ViewOp, DimShuffle, Subtensor, AdvancedSubtensor, Reshape, Repeat, Alloc, Join, SpecifyShape)
+_ARRANGING = (DimShuffle, Subtensor, AdvancedSubtensor, Reshape, Repeat, Alloc, Join)
+_VIEWING = (ViewOp, SpecifyShape, TensorFromXTensor, XTensorFromTensor)
 
 
 class Factor(NamedTuple):
@@ -85,6 +87,22 @@ class Product(NamedTuple):
             total += (log_on - log_silent)[np.unique(factor.entries[on])].sum()
         return total + log_silent[np.unique(factor.entries)].sum()
 
+    def inclusion(self, rates: Mapping[str, NDArray], allowed: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """Each indicator's prior probability, given that those which aren't allowed are off."""
+        gains, own = self._gains(rates), self.factors[0]
+        odds = np.full(own.size, -np.inf)
+        odds[own.entries] = np.where(allowed[self.open], gains[0][own.entries], -np.inf)
+        weight = np.logaddexp(0, odds)  # the log total weight of the states below each node
+        log_chance = -np.logaddexp(0, -odds[own.entries])
+        for (lower, upper), gain in zip(pairwise(self.factors), gains[1:], strict=True):
+            on = gain + _sum_children(lower, upper, weight)
+            with np.errstate(divide="ignore"):
+                weight = np.logaddexp(on, np.log(-np.expm1(gain)))
+            log_chance += (on - weight)[upper.entries]
+        inclusion = np.zeros(len(self.open))
+        inclusion[self.open] = np.exp(log_chance)
+        return inclusion
+
     def value(self, point: Mapping[str, NDArray]) -> NDArray[np.int8]:
         """The flat indicators at these values of the factors."""
         indicators = self.open.astype(np.int8)
@@ -123,9 +141,8 @@ class Product(NamedTuple):
                 own = np.minimum(own, 1 - np.finfo(float).epsneg)
             levels = [(np.log(own), np.log1p(-own))]
             for lower, upper in pairwise(self.factors):
-                children, first = np.unique(lower.entries, return_index=True)
                 rate = self._rates(upper, rates)
-                log_on = np.log(rate) + np.bincount(upper.entries[first], levels[-1][1][children], upper.size)
+                log_on = np.log(rate) + _sum_children(lower, upper, levels[-1][1])
                 levels.append((log_on, np.logaddexp(log_on, np.log1p(-rate))))
         return levels
 
@@ -135,6 +152,13 @@ class Product(NamedTuple):
     @staticmethod
     def _rates(factor: Factor, rates: Mapping[str, NDArray]) -> NDArray[np.float64]:
         return np.broadcast_to(rates[factor.name], factor.shape).astype(np.float64).ravel()
+
+
+def _sum_children(lower: Factor, upper: Factor, values: NDArray) -> NDArray[np.float64]:
+    """For each entry of a factor, the sum of some values over the entries of the next finer one below it."""
+    parents = np.full(lower.size, upper.size)
+    parents[lower.entries] = upper.entries
+    return np.bincount(parents, values, upper.size + 1)[:-1]
 
 
 def free_sources(model: pm.Model, tensor: Variable) -> list[Variable]:
@@ -151,6 +175,7 @@ def read_product(model: pm.Model, indicators: Variable) -> Product:
     stand_ins = {source: source.type() for source in sources}
     (expression,) = graph_replace(as_observed(model, [plain(indicators)]), stand_ins)
     refuse_unregistered(indicators.name, expression)
+    expression = rewrite_graph(expression, include=("lower_xtensor",))
     if (op := _other_operation(expression, set(stand_ins.values()))) is not None:
         raise _refusal(indicators, f"it uses the operation {op}")
     function = pytensor.function(list(stand_ins.values()), expression.ravel(), mode="FAST_COMPILE")
@@ -191,7 +216,7 @@ def _other_operation(expression: Variable, factors: set[Variable]) -> object:
         if each.owner and each not in shapes and not factors.isdisjoint(ancestors([each], shapes)):
             op = each.owner.op
             if not isinstance(
-                getattr(op, "scalar_op", getattr(op, "core_op", op)), _MULTIPLYING + _ARRANGING
+                getattr(op, "scalar_op", getattr(op, "core_op", op)), _MULTIPLYING + _ARRANGING + _VIEWING
             ):
                 return op
     return None

@@ -51,6 +51,7 @@ class Conditional:
             self._add_likelihood(model, variable)
         self.admitted_by = [*self.families, *admitted_by]
         self.origin, terms = origin_of(model, block), other_terms(model, block)
+        self.has_other_terms = bool(terms)
         self.terms = Terms(model, self.origin, terms) if terms or self.origin.has_belief else None
         self.tilt, self.groups = np.zeros(int(np.prod(self.shape))), no_beliefs().groups
         self.start = self._probe(model.rvs_to_initial_values.get(block.indicators))
@@ -69,6 +70,12 @@ class Conditional:
     def prior_is_closed(self) -> bool:
         """Whether the arrays of the prior that the model was built with are the whole prior."""
         return self.terms is None and self.origin.is_own and not self.origin.parameters.is_random
+
+    def prior_inclusion(self) -> NDArray[np.float64]:
+        """The probabilities under the whole prior of a fixed target; NaN where there is no closed form."""
+        return (
+            np.full(self.shape, np.nan) if self.has_other_terms else self.origin.inclusion(self._fixed_prior)
+        )
 
     def without_likelihoods(self) -> Self:
         """The whole prior: all that the model says of the indicators apart from this block's likelihoods."""

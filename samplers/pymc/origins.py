@@ -49,6 +49,10 @@ class Origin(ABC):
     def carrying(self, selected: Any) -> dict[str, Any]:
         """Values of the free variables that give these flat indicators, as arrays or as tensors."""
 
+    def inclusion(self, admitted: Prior) -> NDArray[np.float64]:
+        """The prior probabilities at fixed parameters, or NaN, within the limits that likelihoods set."""
+        return admitted.inclusion()
+
     def belief(self, selected: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         """The rest of the log prior, and the input that it takes from `extended`."""
         raise NotImplementedError
@@ -117,6 +121,13 @@ class Multiplied(Origin):
 
     def carrying(self, selected: Any) -> dict[str, Any]:
         return self.product.carrying(selected)
+
+    def inclusion(self, admitted: Prior) -> NDArray[np.float64]:
+        if not self.has_belief:
+            return admitted.inclusion()
+        if not isinstance(admitted, SubsetPrior) or len(admitted.log_size) <= len(admitted.log_weight):
+            return np.full(self.shape, np.nan)  # a cap on the size ties the groups together
+        return self.product.inclusion(self.parameters({}), admitted.log_weight > -np.inf)
 
     def belief(self, selected: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         gains = pt.dvector(_GAINS)

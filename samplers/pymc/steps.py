@@ -247,6 +247,8 @@ def _misuse(step: type[SieveStep], blocks: list[Block], foreign: list[TensorVari
 
 def _default_start(model: pm.Model, block: Block, point: Point) -> Point:
     """Where PyMC puts every chain unless the user chose a start."""
+    if any(hasattr(factor, "dims") for factor in block.factors):  # these have no support point to ask for
+        return model.initial_point()
     starts = model.replace_rvs_by_values([support_point(factor) for factor in block.factors])
     inputs = {value: point[value.name] for value in model.value_vars if value.name in point}
     return {

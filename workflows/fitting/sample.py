@@ -177,8 +177,7 @@ def _sample_block(
         return check(trace_of(solution), name, precision=precision)
 
     trace = trace_of(solve(conditional, budget, rng, moves, exact, verdict))
-    prior = conditional.target({}, None).prior.inclusion()
-    if conditional.terms is None and not np.isnan(prior).any():
+    if not np.isnan(prior := conditional.prior_inclusion()).any():
         _set_prior(trace, name, prior)
     elif any(likelihood_of(term) for term in other_terms(model, block)):
         _add_priors(trace, model, [block], budget, rng)

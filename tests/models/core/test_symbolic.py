@@ -14,6 +14,7 @@ import reference
 from scipy import sparse
 
 import bayesieve as bs
+from bayesieve.diagnostics.fit import Fit
 from bayesieve.samplers.pymc.blocks import find_blocks
 from bayesieve.samplers.pymc.conditional import Conditional
 
@@ -282,6 +283,25 @@ def test_observe_takes_labels_as_the_builder_does(labels):
     assert observed.compile_logp()(point) == pytest.approx(plain.compile_logp()(point))
     with pytest.raises(bs.InputError, match="built for 2"):
         bs.exact(pm.observe(model, {"y": np.arange(40) % 3}))
+
+
+@pytest.mark.parametrize("coded", [X + 1, 2 * X - 1])
+def test_observe_refuses_a_network_in_another_coding(coded):
+    with pm.Model() as model:
+        network(observed=None)
+    with pytest.raises(bs.InputError, match="levels, counted from 0"):
+        bs.sample(pm.observe(model, {"y": coded}))
+
+
+def test_every_argument_may_come_from_pymc_dims_also_in_a_nested_model():
+    with pm.Model(coords={"gene": range(4), "sample": range(40)}), pm.Model("part"):
+        table, y = pmd.Data("X", X * 1.0, dims=("sample", "gene")), pmd.Data("labels", Y, dims="sample")
+        gamma = pmd.Bernoulli("gamma", 0.3, dims="gene")
+        bs.MultinomialProbit("y", table, gamma, c=pmd.Data("c", 5.0), observed=y)
+        bs.NoisyBoolean("rule", X, bs.Subset("inputs", dims="gene"), observed=Y)
+        trace = pm.sample(20, tune=5, chains=1, **QUIET)
+    assert next(Fit(trace, "part::y").states()).family.c == 5
+    assert bs.inclusion(trace, "part::rule")["prior"].notna().all()
 
 
 AND = np.array([1, 1, 0, 0], np.int8)

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
 import pytensor
 import pytensor.tensor as pt
 import pytest
@@ -58,6 +59,9 @@ def test_three_nested_factors_are_summed_out_and_drawn_exactly(group, seed):
     )
     log_prior = log_bernoulli(STATES, np.concatenate(list(rates.values())))
     values = STATES[:, :4] * STATES[:, 4 + group] * STATES[:, 7 + top[group]]
+    allowed = rng.random(4) < 0.7
+    within = (values <= allowed).all(axis=1)
+    np.testing.assert_allclose(nested.inclusion(rates, allowed), mean(values[within], log_prior[within]))
     state = (rng.random(4) < 0.3).astype(np.int8)
     agree = (values == state).all(axis=1)
     assert nested.log_probability(state, rates) == pytest.approx(logsumexp(log_prior[agree]))
@@ -85,6 +89,15 @@ def test_a_product_is_read_however_it_is_written(spelling):
         ("genes", [0, 1, 2, 3, 5]),
         ("groups", [0, 0, 1, 1, 2]),
     ]
+
+
+def test_a_product_in_pymc_dims_has_its_prior_in_closed_form_however_wide():
+    with pm.Model(coords={"gene": range(600), "group": range(30)}):
+        group = pmd.as_xtensor(np.arange(600) // 20, dims=("gene",))
+        genes, groups = pmd.Bernoulli("genes", 0.1, dims="gene"), pmd.Bernoulli("groups", 0.05, dims="group")
+        gamma = pmd.Deterministic("gamma", genes * groups.isel(group=group))
+        bs.NoisyBoolean("y", np.tile(X, 100), gamma, screen_order=1, observed=Y)
+        np.testing.assert_allclose(bs.AddRemoveStep().conditional.prior_inclusion(), 0.005)
 
 
 REFUSED = {
