@@ -164,7 +164,7 @@ def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndar
     if covariates is None or _are_names(covariates):
         fixed = columns.select(np.unique(columns.positions([] if covariates is None else covariates)))
         moved = fixed.names
-        if not all(name in variables for name in moved):  # The reader prepares only the variables.
+        if not (moved and set(moved) <= set(variables)):  # The reader prepares only the variables.
             fixed = replace(fixed, preparation=None)
     else:
         fixed = _known_rows(_paired(covariates, index, n_rows, "covariates"), known)

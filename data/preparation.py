@@ -1,5 +1,6 @@
 """What the reader did to a table's numbers, kept with the fit so that new samples get the same."""
 
+import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +12,8 @@ from bayesieve.data.alleles import aligned
 from bayesieve.data.depth import LARGEST_LOG, LEAST_GENES, depth_reference, mostly_whole, size_factors
 from bayesieve.data.errors import InputError
 from bayesieve.data.numbers import numeric_part, with_values
+
+ALLELES = "bayesieve_alleles"  # Its value is text, which pandas passes on without a copy.
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,12 @@ class Preparation:
 
 
 def preparation_of(X: Any) -> Preparation | None:
-    """That of a table from `read_table`."""
-    found = getattr(X, "preparation", None)
-    return found if isinstance(found, Preparation) else None
+    """That of a table from `read_table`. What is derived from one keeps only the alleles, in its attrs."""
+    if isinstance(found := getattr(X, "preparation", None), Preparation):
+        return found
+    if isinstance(X, pd.DataFrame) and ALLELES in X.attrs:
+        return Preparation(alleles=json.loads(X.attrs[ALLELES]))
+    return None
 
 
 def prepared_as(fitted: Preparation, X: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
@@ -77,10 +83,9 @@ def prepared_as(fitted: Preparation, X: pd.DataFrame, names: list[Any]) -> pd.Da
     """
     own = preparation_of(X)
     if own is not None:
-        frame = aligned(X, own.alleles, fitted.alleles)
-        if replace(own, alleles=fitted.alleles) == fitted:
-            return frame
-        raw = own.undo(frame, None if X.size_factors is None else X.size_factors.to_numpy())
+        if own.alleles or own == fitted:
+            return aligned(X, own.alleles, fitted.alleles)
+        raw = own.undo(X, None if X.size_factors is None else X.size_factors.to_numpy())
         raw = pd.concat([raw, X.samples.loc[:, X.samples.columns.isin(list(fitted.reference))]], axis=1)
         if not (fitted.reference and _unlogged(_counts(fitted, raw, names))):
             both_logged = None not in (own.log_offset, fitted.log_offset)

@@ -49,12 +49,17 @@ def check_scale(training: NDArray, new: NDArray, names: list[Any], numeric: NDAr
 
 
 def _other_magnitude(old: pd.DataFrame, new: pd.DataFrame) -> bool:
-    """Compare each row's large values, since the logs of counts lie within the range of the counts."""
-    old = old.astype(float)
-    before, now = (part.abs().quantile(0.9, axis=1) for part in (old, new))
-    least = min(before.min(), old.median().abs().quantile(0.9))  # near zero if the columns were centred
-    most = old.abs().max().quantile(0.9)
-    return 0 < now.median() < least / 5 or now.median() > 3 * max(most, before.max())
+    """Compare signs, and each row's large values: the logs of counts lie within the range of the counts."""
+    old, large = old.astype(float), max(0.9, 1 - 5 / old.shape[1])
+    enough = len(new) >= MANY_ROWS or old.shape[1] >= NARROW
+    if enough and ((old < 0).mean(axis=1) > 0.1).all() and new.min(axis=None) > 0:
+        return True
+    before, now = (part.abs().quantile(large, axis=1, interpolation="lower") for part in (old, new))
+    least = before.quantile(0.25 if len(new) >= MANY_ROWS else 0)
+    if old.min(axis=None) < 0:  # Among centred columns, a row of small values is an average one.
+        least = min(least, old.median().abs().quantile(large))
+    most = max(before.max(), old.abs().max().quantile(large))
+    return 0 < now.median() < least / 5 or now.median() > 3 * most
 
 
 def _spread(items: Any, most: int) -> Any:

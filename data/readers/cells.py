@@ -61,7 +61,10 @@ class ParsedCells:
 
 
 def parse_cells(grid: Grid, dialect: Dialect) -> ParsedCells:
-    """Read a grid to its end."""
+    """Read a grid to its end.
+
+    `pandas.read_csv` would pad a row that was cut short, and take thrice the memory for wide genotypes.
+    """
     decimal, grouped = decimal_mark(chain.from_iterable(cells for _, cells in grid.head))
     decimal, grouped = dialect.decimal or decimal, grouped or dialect.decimal is not None
     if decimal == ",":
@@ -69,39 +72,53 @@ def parse_cells(grid: Grid, dialect: Dialect) -> ParsedCells:
     parts, words, done = [], [], 0
     for batch in batched(grid.rows, max(1, BLOCK_CELLS // len(grid.header))):
         lines, text = np.array([line for line, _ in batch]), np.array([row for _, row in batch], dtype=object)
-        numbers = np.full(text.shape, np.nan)
-        if decimal == ".":
-            numbers = np.hstack([_plain_numbers(part) for part in np.hsplit(text, [1, LEADING])])
+        numbers = _plain_numbers(text) if decimal == "." else np.full(text.shape, np.nan)
         rows, columns = np.nonzero(np.isnan(numbers))
         codes, distinct = pd.factorize(text[rows, columns])
-        for doubt in () if grouped else (cell for cell in distinct if is_ambiguous(cell, decimal)):
+        if not grouped and (doubt := next((cell for cell in distinct if is_ambiguous(cell, decimal)), None)):
             row, column = np.argwhere(text == doubt)[0]
             raise InputError(
                 f"The mark in {doubt!r} (row {lines[row]}, column {grid.header[column]!r}) could stand for "
                 "decimals or thousands. Say which mark is the decimal one: --decimal . or --decimal ,"
             )
-        numbers[rows, columns] = np.array([read_number(cell, decimal) for cell in distinct])[codes]
-        tidy = pd.Series([unicodedata.normalize("NFC", " ".join(x.split())) for x in distinct], dtype=object)
-        gaps = np.array([is_gap(word) for word in tidy], bool)[codes]
-        found = {"row": rows + done, "column": columns, "text": tidy.array[codes], "gap": gaps}
-        is_word = np.isnan(numbers[rows, columns]) & ~tidy.isin(["", *dialect.missing]).to_numpy()[codes]
-        words.append(pd.DataFrame({name: pd.Series(x, dtype=x.dtype) for name, x in found.items()})[is_word])
+        found = (
+            _cell_kinds(distinct, decimal, dialect.missing)
+            .iloc[codes]
+            .assign(row=rows + done, column=columns)
+        )
+        numbers[rows, columns] = found["number"]
         numbers[np.isin(numbers, [read_number(cell) for cell in dialect.missing])] = np.nan
+        words.append(found.loc[found["is_word"], ["row", "column", "text", "gap"]])
         parts.append((compact(numbers), text[:, :LEADING].copy(), lines))
-        check_memory(done := done + len(batch), len(grid.header), parts[-1][0].itemsize, held=True)
+        done += len(batch)
+        if len(parts) % 16 == 1:
+            check_memory(done, len(grid.header), parts[-1][0].itemsize, held=True)
     if not parts:
         raise InputError("There is a header but no data under it.")
     numbers, leading, lines = (np.concatenate(part) for part in zip(*parts, strict=True))
     numbers = numbers.astype(float) if numbers.size < COMPACT_FROM else numbers
-    return ParsedCells(numbers, pd.concat(words), leading, lines)
+    return ParsedCells(numbers, pd.concat(words, ignore_index=True), leading, lines)
+
+
+def _cell_kinds(cells: np.ndarray, decimal: str, missing: tuple[str, ...]) -> pd.DataFrame:
+    text = pd.Series([unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells], dtype=object)
+    number = np.array([read_number(cell, decimal) for cell in cells], float)
+    is_word = np.isnan(number) & ~text.isin(["", *missing])
+    return pd.DataFrame(
+        {"text": text, "number": number, "is_word": is_word, "gap": text.map(is_gap).astype(bool)}
+    )
 
 
 def _plain_numbers(text: np.ndarray) -> np.ndarray:
-    """The cells that are numbers as they stand, which is nearly all of them."""
-    cells = np.where((text == "") | (text == "NA"), "nan", text).ravel()
-    try:
-        if "_" not in "".join(cells.tolist()):  # Python reads "1_2" as twelve.
-            return cells.astype(float).reshape(text.shape)
-    except ValueError:
-        pass
-    return np.fromiter(map(plain_number, cells), float, len(cells)).reshape(text.shape)
+    """The cells that are numbers as they stand, which is nearly all of them, and NaN for the rest."""
+    numbers = np.empty(text.shape)
+    for part in np.s_[:2, 2:LEADING, LEADING:]:  # so that ids and labels don't slow down the rest
+        cells = text[:, part].ravel()
+        try:
+            if "_" in "".join(cells.tolist()):
+                raise ValueError('Python reads "1_2" as twelve.')
+            read = np.where((cells == "") | (cells == "NA"), "nan", cells).astype(float)
+        except ValueError:
+            read = np.fromiter(map(plain_number, cells), float)
+        numbers[:, part] = read.reshape(len(text), -1)
+    return numbers

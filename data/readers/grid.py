@@ -24,7 +24,7 @@ OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 HEAD_ROWS, HEAD_SIZE = 200, 200_000
 TITLE_ROWS = 20
 TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
-_UNIT = re.compile(r"|-|[(\[]\D.*[)\]]")
+_UNIT = re.compile(r"\s*(|-|[(\[]\D.*[)\]])\s*")
 
 
 @dataclass
@@ -164,12 +164,12 @@ def _checked(rows: Iterator[Row], header: list[str], notes: list[str]) -> Iterat
         first = cells[0].strip()
         if first.startswith("#") and not any(map(looks_numeric, cells[1:])) and 2 * _filled(cells) <= width:
             notes.append(f"Skipped the comment in row {line}.")
-        elif len(cells) < width or _reach(cells) > width:
+        elif len(cells) != width and (len(cells) < width or _reach(cells) > width):
             raise InputError(
                 f"Row {line} has {len(cells)} cells (starting {first[:40]!r}), but the header has {width}. "
                 "Is the file cut short, or does it hold a note, a stray quote or a stray delimiter?"
             )
-        elif all(_UNIT.fullmatch(cell.strip()) for cell in cells) and set(cells) != {"-"}:
+        elif _UNIT.fullmatch(first) and all(map(_UNIT.fullmatch, cells)) and set(cells) != {"-"}:
             notes.append(f"Skipped row {line}, which holds units.")
         elif first.casefold() in TOTALS and all(looks_numeric(cell) or not cell for cell in cells[1:]):
             notes.append(f"Skipped row {line}, which starts with {first!r}.")

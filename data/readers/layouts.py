@@ -25,12 +25,12 @@ GENE_ID = re.compile(r"(gene|probe|probeset|transcript|feature)s?[ _.]?(id|name|
 # Columns of numbers that describe a gene: its place, and what DESeq2, edgeR and limma say of it.
 GENE_FACT = re.compile(
     r"((gene|transcript|effective|exonic)[ _.]?)?(length|width|start|end|chr|chrom|chromosome|strand|id)"
-    r"|entrez.*|gc([ _.]?content)?|stat|mean|average|total|sum"
+    r"|entrez.*|gc[ _.]?content|mean|average|total|sum"
     r"|(.*[ _.])?(basemean[ab]?|(log2?[ _.]?)?fold[ _.]?change|log2?fc|lfcse|logcpm|aveexpr|padj|fdr"
     r"|(adj[ _.])?[pq][ _.-]?val(ue)?)([ _.(].*)?",
     re.I,
 )
-TEST_STATISTICS = {"t", "B", "F", "LR"}  # Samples too may be called so, but not after a column logFC.
+TEST_STATISTICS = {"t", "B", "F", "LR", "stat"}  # Samples too may be called so, but not after a fold change.
 
 
 def read_grid(grid: Grid, dialect: Dialect, genes_in_rows: bool, clustered: bool = False) -> Sheet:
@@ -168,7 +168,7 @@ def _holds_data(header: list[str], genes_in_rows: bool) -> bool:
     )
     if titled or not rest or not all(map(looks_numeric, rest)):
         return False
-    if len(rest) > 3 and (np.diff([read_number(cell) for cell in rest]) > 0).all():
+    if len(rest) > 3 and set(np.sign(np.diff([read_number(cell) for cell in rest]))) in ({1}, {-1}):
         return False
     return (
         len(set(header)) < len(header)
@@ -200,7 +200,7 @@ def _gene_columns(header: list[str], cells: ParsedCells) -> list[int]:
         return [first]
     if not wordy[first] and (cells.numbers[:, first] % 1 > 0).any() and wordy.any():
         first = int(wordy.argmax())
-    tested = header.index("logFC") if "logFC" in header else len(header)
+    tested = next((j for j, name in enumerate(header) if name in ("logFC", "log2FoldChange")), len(header))
     named = [
         bool(GENE_FACT.fullmatch(x)) or (j > tested and x in TEST_STATISTICS) for j, x in enumerate(header)
     ]

@@ -1,6 +1,7 @@
 """The one reader behind the command line and `read_table`."""
 
 import codecs
+import json
 import re
 from collections.abc import Collection, Sequence
 from os import PathLike
@@ -11,7 +12,7 @@ import pandas as pd
 
 from bayesieve.data.alleles import aligned
 from bayesieve.data.errors import InputError, listing
-from bayesieve.data.preparation import Preparation
+from bayesieve.data.preparation import ALLELES, Preparation
 from bayesieve.data.readers.choices import keep_where, matching, named_column
 from bayesieve.data.readers.formats import add_annotation, open_sheet, read_labels, reading
 from bayesieve.data.readers.joins import with_symbols
@@ -164,7 +165,7 @@ def open_study(
         _respell(contents, typed)
         if not contents.sorted_out:
             find_ids(contents, spared)
-    if dates := list(filter(_DATE.fullmatch, contents.cells.columns)):
+    if dates := list(filter(_DATE.fullmatch, contents.names)):
         contents.notes.append(f"Named like dates: {listing(dates, 3)}. Excel does that to MARCH1 and SEPT2.")
     if labels is not None:
         with reading(labels := Path(labels).expanduser()):
@@ -175,9 +176,9 @@ def open_study(
 
 def keep_variables(sheet: Sheet, chosen: list[str], aside: list[str], groups: list[str]) -> None:
     """Leave these variables in the cells, wherever they stood, and tidy them and the columns `aside`."""
-    kept = sheet.cells.columns.isin(chosen)
-    returned = sheet.samples.loc[:, sheet.samples.columns.isin(chosen)]
-    sheet.set_aside(list(sheet.cells.columns[~kept]))
+    wanted = set(chosen)
+    returned = sheet.samples[[name for name in sheet.samples if name in wanted]]
+    sheet.set_aside([name for name in sheet.names if name not in wanted])
     cells = pd.concat([returned, sheet.cells], axis=1) if len(returned.columns) else sheet.cells
     if cells.empty:
         raise InputError("No variable is left once ids, annotations and dropped columns are set aside.")
@@ -210,6 +211,7 @@ def finished(
     table.outcome = None if outcome is None else outcome.set_axis(index)
     table.size_factors = None if factors is None else pd.Series(factors, index)
     table.notes, table.preparation = sheet.notes, steps
+    table.attrs = {ALLELES: json.dumps(steps.alleles)} if steps.alleles else {}
     recipe = {"log_offset": steps.log_offset, "target_cut": cut}
     table.recipe = {name: value for name, value in recipe.items() if value is not None}
     return table
@@ -268,4 +270,4 @@ def _choose_variables(
     sheet.set_aside(roles + [name for name in filters if sheet.column(name).nunique() < 2])
     unwanted.update(set(sheet.cells.columns).difference(wanted) if predictors else ())
     find_annotations(sheet, spared | unwanted, target)
-    return [*spared, *(name for name in sheet.cells.columns if name not in unwanted)]
+    return [*spared, *(name for name in sheet.cells.columns.tolist() if name not in unwanted)]

@@ -44,7 +44,9 @@ def find_ids(sheet: Sheet, spared: Collection[str | None]) -> None:
     """Set aside the columns that tell rows apart, and name the samples after the best of them."""
     cells = sheet.cells
     worded = [name for name in text_columns(cells) if _labels_rows(cells[name])]
-    likely = [name for place, name in enumerate(cells.columns) if place == 0 or ID_NAME.fullmatch(name)]
+    likely = [
+        name for place, name in enumerate(cells.columns.tolist()) if place == 0 or ID_NAME.fullmatch(name)
+    ]
     found = [name for name in worded + [x for x in likely if _numbers_rows(cells[x])] if name not in spared]
     unique = [name for name in found if cells[name].nunique() == cells[name].count() > len(cells) / 2]
     if sheet.ids is None and unique:
@@ -59,7 +61,9 @@ def find_ids(sheet: Sheet, spared: Collection[str | None]) -> None:
 def find_annotations(sheet: Sheet, decided: Collection[str], target: str | None) -> None:
     """Set aside what is no measurement, but for the columns that the user has `decided` on."""
     cells = sheet.cells
-    unassigned = [name for name in filter(_UNASSIGNED.fullmatch, cells.columns) if name not in decided]
+    unassigned = [
+        name for name in filter(_UNASSIGNED.fullmatch, cells.columns.tolist()) if name not in decided
+    ]
     sheet.set_aside(unassigned, "totals of unassigned reads")
     if sheet.sorted_out:
         return

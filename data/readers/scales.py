@@ -23,6 +23,8 @@ def choose_preparation(
 ) -> Preparation:
     """`everything` has the sheet's variables and the genes that weren't chosen."""
     values = numeric_part(sheet.cells).to_numpy() if log else np.empty(0)
+    if log and sheet.alleles:
+        raise InputError("Genotypes count alleles, and take no --log.")
     if log and sheet.marked_logged and not mostly_whole(values):
         raise InputError("The file says that its values are logged already. Leave out --log.")
     reference, others = (

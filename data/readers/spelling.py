@@ -16,8 +16,10 @@ _SURELY_MISSING = re.compile(
     r"nan?|#n/?a|<na>|null|\\n|'--|not[ _](available|reported)|\[(not [a-z ]+|unknown|discrepancy|pending)\]",
     re.I,
 )
-_PERHAPS_MISSING = re.compile(
-    r"n/a|n\.a\.?|none|missing|unknown|not[ _](applicable|evaluated|done|tested)|[?.\u2013\u2014]|--?", re.I
+_MISSING = re.compile(
+    rf"{_SURELY_MISSING.pattern}|n/a|n\.a\.?|none|missing|unknown|not[ _](applicable|evaluated|done|tested)"
+    r"|[?.\u2013\u2014]|--?",
+    re.I,
 )
 POSSIBLE_LEVELS = frozenset({"none", "-"})
 TRUTH = {"yes": 1, "true": 1, "on": 1, "no": 0, "false": 0, "off": 0}
@@ -46,7 +48,7 @@ def is_surely_gap(label: Any) -> bool:
 
 
 def is_gap(label: Any) -> bool:
-    return is_surely_gap(label) or _PERHAPS_MISSING.fullmatch(str(label)) is not None
+    return _MISSING.fullmatch(str(label)) is not None
 
 
 def cell_text(cell: Any) -> str:
@@ -61,8 +63,8 @@ def looks_numeric(text: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> tuple[str, bool]:
     """The decimal mark that these cells show, and whether they show the other one between thousands."""
-    marked = {cell.strip().replace("\u2212", "-") for cell in cells if "," in cell or "." in cell}
-    telling = [text for text in marked if not _THOUSANDS.fullmatch(text)]
+    marked = {cell for cell in cells if "," in cell or "." in cell}
+    telling = [x.strip().replace("\u2212", "-") for x in marked if not _THOUSANDS.fullmatch(x.strip())]
     grouped = [m for m, other in (".,", ",.") for x in telling if other in x and _GROUPED[m].fullmatch(x)]
     shown = Counter(grouped + [found[1] for found in map(_FRACTION.fullmatch, telling) if found])
     mark = "," if shown[","] > shown["."] else "."
@@ -84,9 +86,9 @@ def read_number(text: str, decimal: str = ".") -> float:
 
 def numbers_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
     """A column as numbers, and those of its cells that are neither a number nor a gap."""
-    numbers = column.map(lambda cell: read_number(str(cell)), na_action="ignore").astype(float)
-    rest = column[numbers.isna()].dropna()
-    return numbers, rest[~rest.map(is_gap).astype(bool)]
+    read = {cell: read_number(str(cell)) for cell in column.dropna().unique()}
+    words = [cell for cell, number in read.items() if isnan(number) and not is_gap(cell)]
+    return column.map(read).astype(float), column[column.isin(words)]
 
 
 def label_counts(column: pd.Series) -> dict[str, int]:

@@ -92,7 +92,7 @@ class Sheet:
 
     @property
     def names(self) -> list[str]:
-        return [*self.samples.columns, *self.cells.columns]
+        return self.samples.columns.tolist() + self.cells.columns.tolist()
 
     def column(self, name: str) -> pd.Series:
         return self.samples[name] if name in self.samples.columns else self.cells[name]
@@ -125,7 +125,7 @@ class Sheet:
 
 
 def text_columns(frame: pd.DataFrame) -> list[str]:
-    return [name for name, dtype in zip(frame.columns, frame.dtypes, strict=True) if dtype.kind == "O"]
+    return frame.select_dtypes(exclude="number").columns.tolist()
 
 
 def _described(outcome: pd.Series) -> str:

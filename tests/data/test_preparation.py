@@ -141,6 +141,7 @@ def test_swapped_alleles_give_the_same_genotypes(plink, old, new):
     fitted = check_table(plink(old))
     for table in (plink(new), plink(new, "GA", swapped=True)):
         np.testing.assert_array_equal(fitted.match(table), GENOTYPES)
+        np.testing.assert_array_equal(check_table(plink(old).dropna()).match(table[1:]), GENOTYPES[1:])
 
 
 @pytest.mark.parametrize(("suffix", "alleles"), [("bed", "AC"), ("bed", "TC"), ("raw", "TC")])
@@ -168,6 +169,15 @@ def expression(rows, seed):
 def test_new_rows_on_another_scale_are_refused(old, new, rows):
     with pytest.raises(InputError, match="another scale"):
         check_table(old(expression(60, 0))).match(new(expression(rows, 1)))
+
+
+def test_ratios_and_sparse_counts_are_told_from_their_logs():
+    ratios = [expression(40, seed) - 8 for seed in (0, 1)]
+    sparse = [np.exp2(part + 8) * (part[::-1].to_numpy() > 0.5) for part in ratios]
+    pairs = [(ratios[0], 2 ** ratios[1]), (sparse[0], np.log1p(sparse[1])), (np.log1p(sparse[0]), sparse[1])]
+    for old, new in pairs:
+        with pytest.raises(InputError, match="another scale"):
+            check_table(old).match(new)
 
 
 def test_one_measurement_in_other_units_is_refused():
