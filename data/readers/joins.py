@@ -12,7 +12,7 @@ import pandas as pd
 from bayesieve.data.errors import InputError, listing, unknown_name
 from bayesieve.data.readers.cells import LEADING
 from bayesieve.data.readers.grid import Grid
-from bayesieve.data.readers.roles import ID_NAME, QUANTITY, ROW_NUMBER, counts_rows
+from bayesieve.data.readers.roles import ID_NAME, QUANTITY, ROW_NUMBER, SAMPLE_ID, counts_rows
 from bayesieve.data.readers.spelling import is_gap
 from bayesieve.data.readers.table import Sheet, distinct_names, text_columns
 
@@ -85,23 +85,24 @@ def _joins(own: Keys, keys: Keys, match: Any) -> list[Join]:
             # Small numbers fit by chance, and words and long numbers don't.
             telling = any(len(x) > 3 or not x.isdigit() for x in (offered[row] for row in rows[rows >= 0]))
             same = key.casefold() == name.casefold()
-            named = bool(same or ID_NAME.fullmatch(key)) and (telling or not ROW_NUMBER.fullmatch(key))
-            merit = (telling or named, len(set(offered)) == len(offered), telling, named, same, place == 0)
+            named = same or bool(ID_NAME.fullmatch(key) if telling else re.match("sample|IID", key, re.I))
+            sure = telling or (named and not ROW_NUMBER.fullmatch(key))
+            merit = (sure, len(set(offered)) == len(offered), telling, named, same, place == 0)
             joins.append(Join(merit, key, name, rows))
     return [join for join in joins if join.found]
 
 
 def _credible(joins: list[Join], keys: Keys) -> list[Join]:
-    """Small numbers under another name than an id's count only as a file's one column of names."""
+    """Small numbers under another name count if no other column could be the samples'."""
     if sure := [join for join in joins if join.merit[0]]:
         return sure
-    first, *others = keys
-    numbered = ROW_NUMBER.fullmatch(first) and (counts_rows(keys[first]) or first != "row name")
-    rivals = any(ID_NAME.fullmatch(key) or len(set(keys[key])) == len(keys[key]) for key in others)
-    if not (numbered or rivals or QUANTITY.fullmatch(first)) and (
-        alone := [x for x in joins if x.key == first]
-    ):
-        return alone
+    numbered = [x for x in keys if ROW_NUMBER.fullmatch(x) and (counts_rows(keys[x]) or x != "row name")]
+    rest = [x for x in keys if x not in numbered and not QUANTITY.fullmatch(x) and _names_samples(keys[x])]
+    fitting = [join for join in joins if join.key in rest]
+    if len({join.key for join in fitting}) == 1:
+        key = fitting[0].key
+        if SAMPLE_ID.fullmatch(key) or rest == [key] == list(keys)[:1]:
+            return fitting
     raise InputError(
         f"The numbers in {listing([*dict.fromkeys(join.key for join in joins)])} fit the samples' names, but "
         "that may be chance. Say which column names the samples with --join-on."

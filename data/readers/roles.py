@@ -16,11 +16,8 @@ from bayesieve.data.readers.table import Sheet, text_columns
 
 WIDE = 50
 _UNIT = "sample|patient|subject|participant|individual|donor|cell|specimen|animal|mouse|case|record|row"
-ID_NAME = re.compile(
-    rf"({_UNIT})[ _.]?(id|name|no|nr|number|code)|sample|patient|subject|#?[fi]?id|idx|index|.*barcode"
-    r"|.+[ _.]id|unnamed: 0|#",
-    re.I,
-)
+SAMPLE_ID = re.compile(rf"({_UNIT})[ _.]?(id|name|no|nr|number|code)|sample|patient|subject|#?i?id", re.I)
+ID_NAME = re.compile(rf"{SAMPLE_ID.pattern}|#?fid|idx|index|.*barcode|.+[ _.]id|unnamed: 0|#", re.I)
 ROW_NUMBER = re.compile(
     r"row[ _.]?(name|no|number)?|column 1|unnamed: 0|[#xn]|n[or]\.?|i(nde|d)x|.*order|rank", re.I
 )

@@ -36,8 +36,21 @@ def join(tmp_path):
         SHUFFLED.assign(age=IDS)[["age", "y", "sample"]],
         SHUFFLED.assign(**{f"x{j}": IDS for j in range(9)}).iloc[:, ::-1],
         SHUFFLED.rename(columns={"sample": "mouse"}),
+        SHUFFLED.rename(columns={"sample": "patient_id"}).assign(age=IDS).to_csv(),
+        SHUFFLED.assign(run_id=IDS).iloc[:, ::-1],
     ],
-    ids=["write.csv", "write.table", "run order", "index", "sorted", "age", "last", "alone"],
+    ids=[
+        "write.csv",
+        "write.table",
+        "run order",
+        "index",
+        "sorted",
+        "age",
+        "last",
+        "alone",
+        "patient",
+        "run",
+    ],
 )
 def test_numbered_samples_are_joined_on_their_id_and_the_summary_names_it(join, sheet, row_numbers):
     table = join(sheet, IDS[::-1], row_numbers)
@@ -49,15 +62,21 @@ def test_numbered_samples_are_joined_on_their_id_and_the_summary_names_it(join, 
     ("sheet", "message"),
     [
         (SHUFFLED.rename(columns={"sample": "mouse"}).to_csv(), "'row name', 'mouse' fit"),
-        (SHUFFLED.assign(mouse_id=SHUFFLED["sample"], cage_id=IDS).drop(columns="sample"), "Both"),
+        (SHUFFLED.assign(mouse_id=SHUFFLED["sample"], cage_id=IDS).drop(columns="sample"), "fit"),
+        (SHUFFLED.assign(id=IDS).rename(columns={"sample": "mouse_id"}), "'mouse_id', 'id' fit"),
     ],
-    ids=["unnamed", "two ids"],
+    ids=["unnamed", "two ids", "numbered id"],
 )
 def test_numbers_that_merely_fit_are_refused_until_the_column_is_named(join, sheet, message):
     with pytest.raises(InputError, match=f"{message}.*--join-on"):
         join(sheet)
     table = join(sheet, join_on="mouse" if isinstance(sheet, str) else "mouse_id")
     assert table.outcome.tolist() == SHEET["y"].tolist()
+
+
+def test_two_columns_of_names_that_disagree_are_refused(join):
+    with pytest.raises(InputError, match="Both 'left' and 'right'"):
+        join("left,right,y\ns1,s2,a\ns2,s1,b\ns3,s4,a\ns4,s3,b\n", ["s1", "s2", "s3", "s4"])
 
 
 def test_row_numbers_do_not_stand_in_for_names_that_differ(join):
