@@ -82,8 +82,9 @@ def _joins(own: Keys, keys: Keys, match: Any) -> list[Join]:
     for place, (name, ids) in enumerate(own.items()):
         for key, offered in keys.items():
             rows = match(ids, offered)
-            # Small numbers fit by chance, and words and long numbers don't.
-            telling = any(len(x) > 3 or not x.isdigit() for x in (offered[row] for row in rows[rows >= 0]))
+            # Numbers as small as a row's fit by chance, and words and larger numbers don't.
+            hits, small = (offered[row] for row in rows[rows >= 0]), max(999, 2 * len(offered))
+            telling = any(not hit.isdecimal() or int(hit) > small for hit in hits)
             same = key.casefold() == name.casefold()
             named = same or bool(ID_NAME.fullmatch(key) if telling else re.match("sample|IID", key, re.I))
             sure = telling or (named and not ROW_NUMBER.fullmatch(key))

@@ -74,6 +74,12 @@ def test_numbers_that_merely_fit_are_refused_until_the_column_is_named(join, she
     assert table.outcome.tolist() == SHEET["y"].tolist()
 
 
+def test_row_numbers_in_the_thousands_are_no_names_either(join):
+    ids = np.arange(1500, 0, -1)
+    sheet = pd.DataFrame({"mouse_id": ids, "y": ids % 2}, ids[::-1])
+    assert join(sheet.to_csv(), ids[:40]).outcome.tolist() == [0, 1] * 20
+
+
 def test_two_columns_of_names_that_disagree_are_refused(join):
     with pytest.raises(InputError, match="Both 'left' and 'right'"):
         join("left,right,y\ns1,s2,a\ns2,s1,b\ns3,s4,a\ns4,s3,b\n", ["s1", "s2", "s3", "s4"])
