@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError, unknown_name
 from bayesieve.data.numbers import plain_labels
-from bayesieve.models.core.symbolic import plain
+from bayesieve.models.core.symbolic import plain, shape_of
 
 
 def pick(indicators: TensorVariable, names: Any) -> TensorVariable:
@@ -37,7 +37,7 @@ def pick(indicators: TensorVariable, names: Any) -> TensorVariable:
     """
     single = isinstance(names, tuple) if indicators.ndim > 1 else np.ndim(names) == 0 and _is_name(names)
     wanted, index = [names] if single else list(names), []
-    for axis, length in enumerate(indicator_shape(indicators)):
+    for axis, length in enumerate(shape_of(indicators)):
         along = [name[axis] for name in wanted] if indicators.ndim > 1 else wanted
         index.append(positions(along, indicator_labels(indicators, axis) or list(range(length))))
     picked = plain(indicators)[tuple(index)].astype("int64")
@@ -87,13 +87,6 @@ def indicator_labels(indicators: TensorVariable, axis: int = -1) -> list | None:
     dims = model.named_vars_to_dims.get(indicators.name)
     labels = model.coords.get(dims[axis]) if dims else None
     return None if labels is None else plain_labels(labels)
-
-
-def indicator_shape(indicators: TensorVariable) -> tuple[int, ...]:
-    """The shape of a variable, without compiling anything where it is static."""
-    if None not in indicators.type.shape:
-        return indicators.type.shape
-    return tuple(plain(indicators).shape.eval(mode="FAST_COMPILE").tolist())
 
 
 def _is_name(value: Any) -> bool:

@@ -27,11 +27,11 @@ from bayesieve.models.core.distribution import (
     tensors_of,
 )
 from bayesieve.models.core.family import Family, Supervised
-from bayesieve.models.core.indicators import indicator_labels, indicator_shape
+from bayesieve.models.core.indicators import indicator_labels
 from bayesieve.models.core.pymc_internals import posterior_predictive_call
 from bayesieve.models.core.record import Record, add_data, axes_of, write_record
 from bayesieve.models.core.row_fields import StoredField, store_field
-from bayesieve.models.core.symbolic import only_tensors, plain, same, tensor_value
+from bayesieve.models.core.symbolic import only_tensors, plain, same, shape_of, tensor_value
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.priors.prior_distribution import PriorDistribution, fixed_prior
@@ -237,7 +237,7 @@ def supervised_data(
 
 def in_indicator_order(columns: Columns, indicators: TensorVariable, named: bool) -> Columns:
     """Match columns to indicators: by name if both have names, else by position."""
-    count, labels = indicator_shape(indicators)[-1], indicator_labels(indicators)
+    count, labels = shape_of(indicators)[-1], indicator_labels(indicators)
     if count != len(columns.names):
         raise InputError(
             f"{indicators.name!r} is for {count} variables, but the table has {len(columns.names)}."

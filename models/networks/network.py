@@ -14,9 +14,9 @@ from bayesieve.data.inputs import Columns
 from bayesieve.data.networks.baselines import baselines_differ
 from bayesieve.data.networks.series import Transitions, check_network
 from bayesieve.kernels.counts.packed import MISSING
-from bayesieve.models.core.indicators import indicator_labels, indicator_shape
+from bayesieve.models.core.indicators import indicator_labels
 from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order
-from bayesieve.models.core.symbolic import accepts, only_tensors, tensor_value
+from bayesieve.models.core.symbolic import accepts, only_tensors, shape_of, tensor_value
 from bayesieve.models.networks.family import NetworkFamily
 from bayesieve.models.priors.graph import Graph, check_node_count, edge_weights
 
@@ -99,7 +99,7 @@ class BooleanNetwork:
         rows: int | None = None,
         dims: Any = None,
     ) -> TensorVariable:
-        if edges.ndim != 2 or len(set(indicator_shape(edges))) != 1:
+        if edges.ndim != 2 or len(set(shape_of(edges))) != 1:
             raise InputError(f"{edges.name!r} must be a square matrix of indicators, such as a bs.Graph.")
         table = _placeholder(edges, rows, series, time) if observed is None else tensor_value(observed)
         columns, design = check_network(table, series, time, intervened)
@@ -233,6 +233,6 @@ def _placeholder(edges: TensorVariable, rows: int | None, series: Any, time: Any
     rows = rows or next((len(given) for given in (series, time) if given is not None), 0)
     if rows < 2:
         raise InputError("Give `observed`; or, to simulate, the `series` or at least 2 `rows`.")
-    values = np.random.default_rng(0).integers(2, size=(rows, indicator_shape(edges)[0]))
+    values = np.random.default_rng(0).integers(2, size=(rows, shape_of(edges)[0]))
     values[-1] = 1 - values[0]
     return pd.DataFrame(values, columns=indicator_labels(edges))

@@ -10,8 +10,8 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.pathways import linked_pairs
-from bayesieve.models.core.indicators import indicator_labels, indicator_shape
-from bayesieve.models.core.symbolic import plain
+from bayesieve.models.core.indicators import indicator_labels
+from bayesieve.models.core.symbolic import plain, shape_of
 
 
 def pathway_reward(
@@ -57,7 +57,7 @@ def pathway_reward(
         raise InputError(f"strength must be a fixed number, not {strength!r}. Vary it with bs.sensitivity.")
     if not (isinstance(distance, int | np.integer) and 1 <= distance <= 20):
         raise InputError(f"distance must be a whole number from 1 to 20, not {distance!r}.")
-    labels = indicator_labels(gamma) or list(range(indicator_shape(gamma)[0]))
+    labels = indicator_labels(gamma) or list(range(shape_of(gamma)[0]))
     places, bits = (
         pytensor.shared(part, borrow=True) for part in linked_pairs(pathways, labels, distance, symbols)
     )

@@ -18,9 +18,8 @@ from bayesieve.models.core.distribution import (
     register,
     tensors_of,
 )
-from bayesieve.models.core.indicators import indicator_shape
 from bayesieve.models.core.pymc_internals import bernoulli_probability
-from bayesieve.models.core.symbolic import can_change, check_ranges, tensor_value
+from bayesieve.models.core.symbolic import can_change, check_ranges, shape_of, tensor_value
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
 
 POSITIVE = (0.0, np.inf)
@@ -75,7 +74,7 @@ def known_prior(indicators: TensorVariable) -> KnownPrior | None:
         return KnownPrior(tensors_of(indicators), distribution.arrays, distribution.ranges)
     if (probability := bernoulli_probability(indicators)) is None:
         return None
-    arrays = partial(_bernoulli, indicator_shape(indicators))
+    arrays = partial(_bernoulli, shape_of(indicators))
     return KnownPrior({"probability": probability}, arrays, {"probability": PROBABILITY})
 
 

@@ -32,9 +32,8 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.xtensor.basic import TensorFromXTensor, XTensorFromTensor
 
 from bayesieve.data.errors import InputError, listing
-from bayesieve.models.core.indicators import indicator_shape
 from bayesieve.models.core.pymc_internals import bernoulli_probability
-from bayesieve.models.core.symbolic import as_observed, plain, refuse_unregistered
+from bayesieve.models.core.symbolic import as_observed, plain, refuse_unregistered, shape_of
 from bayesieve.models.priors.subset_prior import SubsetPrior
 
 _MULTIPLYING = (ps.Mul, ps.AND, ps.Cast, ps.Identity, Dot)
@@ -179,7 +178,7 @@ def read_product(model: pm.Model, indicators: Variable) -> Product:
     if (op := _other_operation(expression, set(stand_ins.values()))) is not None:
         raise _refusal(indicators, f"it uses the operation {op}")
     function = pytensor.function(list(stand_ins.values()), expression.ravel(), mode="FAST_COMPILE")
-    ones = {source: np.ones(indicator_shape(source), source.dtype) for source in sources}
+    ones = {source: np.ones(shape_of(source), source.dtype) for source in sources}
 
     def evaluate(source: Variable, pattern: NDArray) -> NDArray[np.int64]:
         values = function(

@@ -13,8 +13,7 @@ from pytensor.tensor import TensorVariable
 from bayesieve.data.errors import InputError
 from bayesieve.models.core.distribution import tensors_of
 from bayesieve.models.core.family import Family
-from bayesieve.models.core.indicators import indicator_shape
-from bayesieve.models.core.symbolic import Parameters, Point, check_ranges, is_random, tensor_value
+from bayesieve.models.core.symbolic import Parameters, Point, check_ranges, is_random, shape_of, tensor_value
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.models.priors.subset_prior import Prior
 from bayesieve.samplers.acceptance import log_belief, no_beliefs
@@ -42,7 +41,7 @@ class Conditional:
     def __init__(
         self, model: pm.Model, block: Block, point: Point, admitted_by: Sequence[Family] = ()
     ) -> None:
-        self.name, self.shape = block.indicators.name, indicator_shape(block.indicators)
+        self.name, self.shape = block.indicators.name, shape_of(block.indicators)
         self.moves, self.point = block.moves, point
         self.families: list[Family] = []
         self.fields: list[Parameters] = []
@@ -58,7 +57,7 @@ class Conditional:
 
     @property
     def sampler_class(self) -> type[Sampler]:
-        return SAMPLERS[self.moves].sampler if self.families else prior_sampler(self._fixed_prior)
+        return SAMPLERS[self.moves].sampler if self.families else prior_sampler(self.fixed_prior)
 
     @cached_property
     def is_fixed(self) -> bool:
@@ -74,7 +73,7 @@ class Conditional:
     def prior_inclusion(self) -> NDArray[np.float64]:
         """The probabilities under the whole prior of a fixed target; NaN where there is no closed form."""
         return (
-            np.full(self.shape, np.nan) if self.has_other_terms else self.origin.inclusion(self._fixed_prior)
+            np.full(self.shape, np.nan) if self.has_other_terms else self.origin.inclusion(self.fixed_prior)
         )
 
     def without_likelihoods(self) -> Self:
@@ -92,7 +91,7 @@ class Conditional:
     def target(self, point: Point, bound: BoundTerms | None) -> Target:
         """The target at a point."""
         families = self.families_at(point)
-        prior = self._prior(point) if self.origin.parameters.is_random else self._fixed_prior
+        prior = self._prior(point) if self.origin.parameters.is_random else self.fixed_prior
         if bound is None:
             return Target(families, prior, no_beliefs())
         bound.update(self.origin.extended(point))
@@ -145,7 +144,8 @@ class Conditional:
         )
 
     @cached_property
-    def _fixed_prior(self) -> Prior:
+    def fixed_prior(self) -> Prior:
+        """The admitted prior at the first point."""
         return self._prior(self.point)
 
     def _prior(self, point: Point) -> Prior:
@@ -157,7 +157,7 @@ class Conditional:
     def _probe(self, initval: Any) -> NDArray[np.int8]:
         """Learn the tilt and groups, and return a state that is allowed."""
         self.origin.check(self.point)
-        bound, prior = self.bind(self.point), self._fixed_prior
+        bound, prior = self.bind(self.point), self.fixed_prior
         if bound is None or self.terms is None:
             return prior.start()
         is_drawn = isinstance(initval, str) or (isinstance(initval, TensorVariable) and is_random(initval))

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError
-from bayesieve.models.core.indicators import indicator_shape
 from bayesieve.models.core.pymc_internals import bernoulli_probability
-from bayesieve.models.core.symbolic import Parameters, Point, check_ranges, plain
+from bayesieve.models.core.symbolic import Parameters, Point, check_ranges, plain, shape_of
 from bayesieve.models.priors.prior_distribution import PROBABILITY, known_prior
 from bayesieve.models.priors.product import read_product
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
@@ -31,7 +30,7 @@ class Origin(ABC):
     ranges: Mapping[str, tuple[float, float]]
 
     def __init__(self, model: pm.Model, block: Block) -> None:
-        self.name, self.shape = block.indicators.name, indicator_shape(block.indicators)
+        self.name, self.shape = block.indicators.name, shape_of(block.indicators)
 
     @abstractmethod
     def prior(self, point: Point) -> Prior:

@@ -37,7 +37,7 @@ class Joint:
             )
         point = model.initial_point() if self.others or len(blocks) > 1 else {}
         self.conditionals = [Conditional(model, block, point) for block in blocks]
-        self.limits = [each._fixed_prior for each in self.conditionals]
+        self.limits = [each.fixed_prior for each in self.conditionals]
         self.start, values = self.limits[0].start(), [self.prior.rvs_to_values[each] for each in self.others]
         self.shapes = {value.name: point[value.name].shape for value in values}
         summed_out = block.factors if block.is_product else ()

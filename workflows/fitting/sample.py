@@ -192,7 +192,7 @@ def _add_priors(
     trace: xr.DataTree, model: pm.Model, blocks: list[Block], budget: Budget, rng: np.random.Generator
 ) -> None:
     """Where the prior has no closed form, sample the model without its likelihoods."""
-    names = {block.indicators.name for block in blocks}
+    names = {block.indicators.name for block in blocks if block.factors}
     if budget.spent or all(probabilities(Fit(trace, name))["prior"].notna().all() for name in names):
         return
     prior_budget = _fresh(budget)

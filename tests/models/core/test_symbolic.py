@@ -294,12 +294,12 @@ def test_observe_refuses_a_network_in_another_coding(coded):
 
 
 def test_every_argument_may_come_from_pymc_dims_also_in_a_nested_model():
-    with pm.Model(coords={"gene": range(4), "sample": range(40)}), pm.Model("part"):
+    with pm.Model(coords={"gene": range(4), "sample": range(40)}) as model, pm.Model("part"):
         table, y = pmd.Data("X", X * 1.0, dims=("sample", "gene")), pmd.Data("labels", Y, dims="sample")
         gamma = pmd.Bernoulli("gamma", 0.3, dims="gene")
         bs.MultinomialProbit("y", table, gamma, c=pmd.Data("c", 5.0), observed=y)
         bs.NoisyBoolean("rule", X, bs.Subset("inputs", dims="gene"), observed=Y)
-        trace = pm.sample(20, tune=5, chains=1, **QUIET)
+    trace = pm.sample(20, tune=5, chains=1, model=model, **QUIET)
     assert next(Fit(trace, "part::y").states()).family.c == 5
     assert bs.inclusion(trace, "part::rule")["prior"].notna().all()
 
