@@ -8,7 +8,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import NDArray
+from pymc.distributions.custom import CustomDistRV
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
 
 from bayesieve.data.errors import InputError
 from bayesieve.models.core.pymc_internals import bernoulli_probability
@@ -82,6 +84,19 @@ class Free(Origin):
         self.arrays: Callable[..., Prior] | None = known.arrays if known else None
         self.parameters = Parameters(model, known.tensors if known else {})
         self.ranges = known.ranges if known else {}
+        # A custom logp needn't bound its support, as the chains only try zeros and ones.
+        op = block.indicators.owner.op
+        is_stock = isinstance(op, RandomVariable) and not isinstance(op, CustomDistRV) and not known
+        others = {str(value): np.full(self.shape, value) for value in (-1, 2) if is_stock}
+        self.outside = Parameters(model, {key: pm.logp(block.indicators, at) for key, at in others.items()})
+
+    def check(self, point: Point) -> None:
+        super().check(point)
+        for value, logp in self.outside(point).items():
+            if np.isfinite(logp).any():
+                raise InputError(
+                    f"The indicators {self.name!r} must be zeros and ones, but they can be {value}."
+                )
 
     def prior(self, point: Point) -> Prior:
         if self.arrays is None:

@@ -223,6 +223,16 @@ def test_no_setting_is_symbolic_and_no_container_hides_a_variable(constructor):
                 build(**{name: value})
 
 
+def test_indicators_that_can_take_other_values_are_refused():
+    def target(make):
+        return target_of(built(lambda _: boolean(make())), gamma=np.zeros(4, int), rate=0.5)
+
+    target(lambda: pm.Binomial("gamma", 1, pm.Uniform("rate", default_transform=None), shape=4))
+    for make in (lambda: pm.Binomial("gamma", 2, 0.5, shape=4), lambda: pm.Normal("gamma", shape=4)):
+        with pytest.raises(bs.InputError, match="'gamma' must be zeros and ones"):
+            target(make)
+
+
 def test_an_outcome_that_is_free_is_refused():
     with pm.Model():
         boolean(observed=None)
