@@ -434,7 +434,33 @@ def measured(rng):
     show("Published models: 50 series of 10 steps, noise 0.05", rows)
 
 
-PARTS = {part.__name__: part for part in (table2, table3, speed, genome, mixing, continuous, measured)}
+def baselines(rng):
+    """False edges among 30 unrelated genes whose series each have a baseline of their own."""
+    fits = {
+        "infer_network": lambda *data: bs.infer_network(*data, max_parents=2),
+        "fit_targets": bs.fit_targets,
+        "cell, no offsets": functools.partial(bs.fit_targets, offsets=False),
+        "flip": lambda *data: bs.exact(bs.network_model(*data, noise="flip", max_parents=2)),
+        "flip, no offsets": lambda *data: bs.exact(
+            bs.network_model(*data, noise="flip", max_parents=2, offsets=False)
+        ),
+    }
+    rows = []
+    for count, length, spread in ((6, 20, 0), (6, 20, 2), (60, 12, 2), (60, 4, 2)):
+        series, false = np.repeat(range(count), length), dict.fromkeys(fits, 0)
+        for _ in range(OPTIONS.networks // 2):
+            values = rng.normal(0, spread, (count, 30))[series] + rng.normal(size=(len(series), 30))
+            for name, fit in fits.items():
+                false[name] += len(
+                    bs.edges(fit(values, series)).query("source != target and probability > 0.9")
+                )
+        rows.append({"series": count, "rows": length, "sd of baselines": spread, **false})
+    show(f"False edges above 0.9, in {OPTIONS.networks // 2} data sets together", rows)
+
+
+PARTS = {
+    part.__name__: part for part in (table2, table3, speed, genome, mixing, continuous, measured, baselines)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

@@ -82,6 +82,8 @@ def cell_score(parents, child, series=None, classes=2):
         boolean_score(parents[kept], child[kept], strata=strata, classes=classes)(members)
         for strata in layouts
     ]
+    if classes > 2 and not members:
+        scores += [-kept.sum() * log(classes)] * len(scores)
     return np.array([logsumexp(scores) - log(len(scores))])
 
 

@@ -1,5 +1,6 @@
 """The log marginal likelihood of one node of a Boolean network, given its parents."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ class Nodes(NamedTuple):
     of_total: NDArray[np.float64]  # [classes, count]
     root: NDArray[np.float64]  # [3, count]: a root's score is [0, zeros] + [1, ones] - [2, both]
     flip: int  # 1 under flip noise
+    even_roots: int  # 1 if a root of more than two levels is an `EvenRoot`
 
 
 class Scratch(NamedTuple):
@@ -60,6 +62,7 @@ def pack_nodes(
     levels: NDArray[np.integer],
     *,
     flip: bool = False,
+    even_roots: bool = False,
     root_rate: tuple[float, float] = (1.0, 1.0),
     series: NDArray[np.integer] | None = None,
 ) -> Nodes:
@@ -83,7 +86,16 @@ def pack_nodes(
     of_total = log_rising(ALPHA * np.maximum(np.arange(classes.max() + 1), 1), units)
     root = log_rising(np.array([root_rate[1], root_rate[0], sum(root_rate)]), units)
     return Nodes(
-        pack(before, classes), groups, planes, totals, strata, of_total[1:2], of_total, root, int(flip)
+        pack(before, classes),
+        groups,
+        planes,
+        totals,
+        strata,
+        of_total[1:2],
+        of_total,
+        root,
+        int(flip),
+        int(even_roots),
     )
 
 
@@ -135,7 +147,13 @@ def node_scores(
     if not nodes.flip:
         for layout in range(len(nodes.strata)):
             scratch.layouts[layout] = layout_score(nodes, scratch, layout, node, parents)
-        scores[:] = log_mean_exp(scratch.layouts)
+        score, classes = log_mean_exp(scratch.layouts), nodes.packed.levels[node]
+        if len(parents) == 0 and classes > 2 and nodes.even_roots:
+            even = 0.0
+            for level in range(classes):
+                even -= nodes.totals[0, node, level] * math.log(as_int(classes))
+            score = np.logaddexp(score, even) - math.log(2)
+        scores[:] = score
         return
     if len(parents) == 0:
         for layout in range(len(nodes.strata)):

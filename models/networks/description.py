@@ -37,6 +37,8 @@ def _methods(family: "NetworkFamily") -> Iterator[str]:
             "Each state of a node's parents had its own rates, with a symmetric Dirichlet prior (Mukherjee "
             "et al. 2009)."
         )
+        if family.even_roots and family.levels.counts.max() > 2:
+            yield "A node of over two levels and no parents had, at even odds, equally likely levels."
     else:
         rate = "a prior of our own" if family.flip_rate is None else f"the value {family.flip_rate}"
         rate = "a Beta({:g}, {:g}) prior".format(*family.flip_rate) if np.ndim(family.flip_rate) else rate

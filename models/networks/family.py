@@ -26,7 +26,7 @@ from bayesieve.models.networks.boolean_scores import BooleanScores
 from bayesieve.models.networks.description import describe_network
 from bayesieve.models.networks.draws import edge_signs
 from bayesieve.models.networks.logp import SymbolicUnits, cell_logp, flip_logp
-from bayesieve.models.networks.node import FlippedNode, Mechanism, Node, simulate_levels
+from bayesieve.models.networks.node import EvenRoot, FlippedNode, Mechanism, Node, simulate_levels
 from bayesieve.models.networks.node_scores import GraphFamily
 from bayesieve.models.networks.rules import rule_rows
 from bayesieve.models.outcomes.scores import ClassTargets
@@ -66,6 +66,7 @@ class NetworkFamily(GraphFamily):
     offsets: bool = False
     cuts: np.ndarray | None = None  # [cut, node]: the thresholds of a fit that pools several cuts
     cut: Any = None  # which of them a sampler works on; None stands for the central one, of `levels`
+    even_roots: bool = False  # see `EvenRoot`; fits that were saved without it keep their model
 
     @property
     def names(self) -> list:
@@ -97,6 +98,7 @@ class NetworkFamily(GraphFamily):
             before, after = self.design.split(codes, MISSING)
             settings: dict = {
                 "flip": self.noise == "flip",
+                "even_roots": self.even_roots,
                 "root_rate": self._root_prior,
                 "series": self._strata,
             }
@@ -187,7 +189,8 @@ class NetworkFamily(GraphFamily):
         followers = value if design.held is None else pt.switch(design.held, -1, value)
         units = SymbolicUnits.of(value[design.before], followers[design.after], edges, nodes.packed.levels)
         if self.noise == "cell":
-            logp = cell_logp(units, nodes.packed.levels, self._strata)
+            even_roots = ~edges.any(axis=0) & ((nodes.packed.levels > 2) & self.even_roots)
+            logp = cell_logp(units, nodes.packed.levels, self._strata, even_roots)
         else:
             rates = (random["flip_rate"].ravel(), np.zeros(1)) if random else self.rates[:2]
             logp = flip_logp(units, edges.sum(axis=0), nodes.root, self._strata, *rates)
@@ -230,7 +233,8 @@ class NetworkFamily(GraphFamily):
         shapes = np.array(self._root_prior[::-1]) if flip else np.full(packed.levels[target], ALPHA)
         if flip and parents:
             return FlippedNode(states, outcome, shapes, self.rates)
-        return Node(states, packed.levels[parents], outcome, shapes, self._strata)
+        kind = EvenRoot if self.even_roots and not parents and len(shapes) > 2 else Node
+        return kind(states, packed.levels[parents], outcome, shapes, self._strata)
 
     def _each_node(self, sets: NDArray[np.int64]) -> list[Node]:
         """``sets`` is from `parent_sets`."""

@@ -44,8 +44,13 @@ class SymbolicUnits(NamedTuple):
         return flat.reshape((len(levels), size, levels.max()))
 
 
-def cell_logp(units: SymbolicUnits, levels: NDArray, series: NDArray | None) -> TensorVariable:
-    """Cell noise. With ``series``, each node has at even odds a table for each of them."""
+def cell_logp(
+    units: SymbolicUnits, levels: NDArray, series: NDArray | None, even_roots: Any
+) -> TensorVariable:
+    """Cell noise. With ``series``, each node has at even odds a table for each of them.
+
+    ``even_roots`` marks the nodes whose levels are at even odds equally likely.
+    """
 
     def score(cells: Any, size: Any, weight: TensorVariable) -> TensorVariable:
         counts, total = units.counts(cells, size, weight, levels), ALPHA * levels[:, None]
@@ -56,9 +61,11 @@ def cell_logp(units: SymbolicUnits, levels: NDArray, series: NDArray | None) -> 
         table = score(units.cells * count + strata, units.most_cells * count, units.complete)
         return table + score(strata, count, units.counted) - score(strata, count, units.complete)
 
-    if series is None:
-        return layout(0, 1).sum()
-    return (pt.logaddexp(layout(0, 1), layout(series[:, None], int(series.max()) + 1)) - np.log(2)).sum()
+    learned = layout(0, 1)
+    if series is not None:
+        learned = pt.logaddexp(learned, layout(series[:, None], int(series.max()) + 1)) - np.log(2)
+    even = -units.counted.sum(axis=0) * np.log(levels.astype(float))
+    return pt.switch(even_roots, pt.logaddexp(learned, even) - np.log(2), learned).sum()
 
 
 def flip_logp(

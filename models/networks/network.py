@@ -196,7 +196,14 @@ def network_family(
         _check_room_for_offsets(design, levels.counts)
     flip_rate = None if flip_rate is None else _check_rate("flip_rate", flip_rate)
     family = NetworkFamily(
-        columns, design, levels, noise, flip_rate, _check_rate("root_rate", root_rate), bool(offsets)
+        columns,
+        design,
+        levels,
+        noise,
+        flip_rate,
+        _check_rate("root_rate", root_rate),
+        bool(offsets),
+        even_roots=True,
     )
     if constant := [columns.names[node] for node in np.flatnonzero(~family.candidates)]:
         message = (

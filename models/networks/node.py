@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln, softmax
+from scipy.special import expit, gammaln, logsumexp, softmax
 
 from bayesieve.data.networks.series import Transitions
 from bayesieve.kernels.counts.packed import MISSING
@@ -104,6 +104,34 @@ class Node:
             )
 
         return cells(table[:, :-1]) + cells(table.sum(axis=1)) - cells(table[:, :-1].sum(axis=1))
+
+
+class EvenRoot(Node):
+    """A node of more than two levels and no parents, whose levels are at even odds equally likely.
+
+    A table with about a cell for each row predicts just that. Without this alternative it would beat a root,
+    which must learn its rates, wherever the levels are about equally common, as they are after a cut.
+    """
+
+    @cached_property
+    def even(self) -> float:
+        """The posterior probability that the levels are equally likely."""
+        learned = logsumexp([self._score(table) for table in self.tables], b=1 / len(self.tables))
+        return float(expit(-len(self.outcome) * np.log(len(self.shapes)) - learned))
+
+    def means(self, rate_weights: NDArray) -> NDArray[np.float64]:
+        return self.even / len(self.shapes) + (1 - self.even) * super().means(rate_weights)
+
+    def draw(self, flip_rate: float, rng: np.random.Generator, fitted: bool = True) -> Mechanism:
+        if rng.random() < (self.even if fitted else 0.5):
+            return Mechanism(
+                _shares(np.ones((1, 1, len(self.shapes)))), _shares(np.ones((1, len(self.shapes))))
+            )
+        return super().draw(flip_rate, rng, fitted)
+
+    def _surprise_at(self, rates: NDArray[np.int64]) -> NDArray[np.float64]:
+        inverse = self.even * len(self.shapes) + (1 - self.even) * np.exp(super()._surprise_at(rates))
+        return np.log(inverse) * self.counted
 
 
 class FlippedNode(Node):

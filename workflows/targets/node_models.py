@@ -1,11 +1,12 @@
 """The fit of one node given all others: what a worker of `fit_targets` does."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import comb
 
@@ -112,7 +113,11 @@ class ScoredNodes(NodeModel):
 
 
 class SampledNodes(NodeModel):
-    """A regression of the target's level on the uncut values. In a series, its last value is always in."""
+    """A regression of the target's level on the uncut values. In a series, its last value is always in.
+
+    With offsets, all other columns are centred within each series, so that none can stand for a baseline. A
+    covariate for each series would make false edges where the series are short.
+    """
 
     likelihood: ClassVar[type[Supervised]] = ProbitFamily
     decided_by = (*NodeModel.decided_by, "precision")
@@ -121,10 +126,7 @@ class SampledNodes(NodeModel):
     def __init__(self, family: NetworkFamily, priors: TargetPriors, settings: Settings) -> None:
         super().__init__(family, priors, settings)
         self.inputs, self.levels = family.data.take(family.design.before), family.coding.after
-        self.covariates = self.inputs.select([])
-        if family.offsets and (series := family.design.series) is not None:
-            labels = {"series": list(range(series.max() + 1))}
-            self.covariates = Columns(series[:, None].astype(float), ["series"], self.inputs.rows, labels)
+        self.centred = _centred(self.inputs, family.design.series) if family.offsets else None
         # What no target could take, such as text labels, fails now and not for each target.
         if first := next(filter(None, map(self._family, range(len(self.rows)))), None):
             first.admit(SubsetPrior.independent(np.zeros(len(self.rows))))
@@ -152,8 +154,13 @@ class SampledNodes(NodeModel):
         classes, codes = np.unique(self.levels[known, target], return_inverse=True)
         if len(classes) < 2:
             return None
-        inputs = self.inputs if known.all() else self.inputs.take(known)
-        return self.likelihood(inputs, Classes(codes, classes.tolist()), self.covariates.take(known))
+        inputs = self.inputs
+        if self.centred is not None:
+            values = self.centred.copy()
+            values[:, target] = inputs.values[:, target]
+            inputs = replace(inputs, values=values)
+        inputs = inputs if known.all() else inputs.take(known)
+        return self.likelihood(inputs, Classes(codes, classes.tolist()), inputs.select([]))
 
     def _prior(self, target: int, family: Supervised) -> SubsetPrior:
         """Columns that are flat in this target's rows are left out, so that they change nothing."""
@@ -162,6 +169,13 @@ class SampledNodes(NodeModel):
         largest = min(len(prior.log_size) - 1, family.prior_defaults()["max_size"])
         log_weight = np.where(family.candidates, prior.log_weight, -np.inf)
         return SubsetPrior.geometric(log_weight, self.priors.expected_parents, largest, np.sort(forced))
+
+
+def _centred(inputs: Columns, series: NDArray | None) -> NDArray[np.float64]:
+    """The values less their series' means. Labels stay as they are."""
+    values = pd.DataFrame(inputs.values, dtype=float)
+    values -= values.groupby(series).transform("min")  # so that a flat series becomes exactly 0
+    return np.where(inputs.categorical, inputs.values, values - values.groupby(series).transform("mean"))
 
 
 def _inclusion(prior: SubsetPrior) -> NDArray[np.float64]:

@@ -63,6 +63,25 @@ def test_the_logp_survives_six_parents_of_which_five_are_surely_idle():
     assert slope == pytest.approx((around[0] - around[1]) / 2e-6, abs=0.5)
 
 
+@pytest.mark.parametrize("offsets", [False, True])
+def test_a_root_of_three_levels_scores_and_leaves_out_as_the_mixture_that_it_is(offsets):
+    data, edges = (
+        np.random.default_rng(0).choice([0, 1, 2, 2, np.nan], (len(SERIES), 1)),
+        np.zeros((1, 1), np.int8),
+    )
+    family, series = family_of(data, offsets=offsets), SERIES[STEPS] if offsets else None
+
+    def plain(child):
+        return cell_score(np.empty((len(child), 0)), child, series, classes=3)[0]
+
+    after, places = data[STEPS + 1, 0], np.arange(len(STEPS))
+    assert likelihood(family, edges) == pytest.approx(plain(after))
+    logp = family.logp(pt.as_tensor(family.observed), pt.as_tensor(edges))
+    assert logp.eval(mode="FAST_COMPILE") == pytest.approx(plain(after))
+    without = [plain(np.where(places == place, np.nan, after)) for place in places]
+    np.testing.assert_allclose(family.pointwise(edges), plain(after) - np.array(without), atol=1e-9)
+
+
 def test_independent_rows_give_a_cycle_no_probability():
     family, edges = family_of(np.random.default_rng(0).integers(3, size=(30, 3)), None), pt.bmatrix()
     logp = pytensor.function([edges], family.logp(pt.as_tensor(family.observed), edges), mode="FAST_COMPILE")

@@ -57,7 +57,7 @@ def series(rng, mean):
     for time, node in product(range(1, 10), range(4)):
         data[:, time, node] = rng.random(3) < rates[node][cell_of(data[:, time - 1, edges[:, node]])]
     data = data.reshape(30, 4)
-    return edges, data, lambda: bs.network_model(data, np.arange(30) // 10, max_parents=2)
+    return edges, data, lambda: bs.network_model(data, np.arange(30) // 10, max_parents=2, offsets=False)
 
 
 def dag(rng, mean):

@@ -145,7 +145,14 @@ def test_a_choice_of_noise_that_ran_out_of_time_is_not_converged(monkeypatch):
         with pytest.warns(bs.ConvergenceWarning, match="no time to compare"):
             trace = bs.infer_network(small_data(4, 30), series, random_seed=0)
         assert trace["posterior"].attrs["noise"] == "cell"
-        assert Fit(trace).statistic("cut_short").all()
+        assert not bs.check(trace)
+
+
+@pytest.mark.parametrize("levels", [3, 6])
+def test_noise_of_several_equally_common_levels_has_no_probable_edge(levels):
+    for seed in range(3):
+        data = np.random.default_rng(seed).permuted(np.tile(np.arange(78) % levels, (5, 1)), axis=1).T
+        assert bs.edges(bs.infer_network(data, np.zeros(78)))["probability"].max() < 0.9
 
 
 def test_three_levels_have_rules_but_no_boolean_network():

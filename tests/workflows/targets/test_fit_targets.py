@@ -68,6 +68,7 @@ def test_boolean_targets_of_a_series_equal_the_joint_posterior(
 
 def test_a_boolean_target_of_independent_rows_equals_its_own_model():
     table = pd.DataFrame(np.random.default_rng(1).integers(3, size=(50, 5)), columns=NAMES[:5])
+    table["a"] %= 2
     table["e"] = np.maximum(table["a"], table["b"])
     alone = bs.inclusion(bs.exact(bs.boolean_model(table[NAMES[1:5]], table["a"], alpha=0.9, max_size=2)))
     found = by_edge(bs.fit_targets(table, targets="a", **ALL)).xs("a", level="target")
@@ -88,6 +89,17 @@ def test_a_probit_target_equals_its_own_model_on_the_earlier_values():
     assert (abs(found["probability"] - alone["probability"]) <= 4 * error + 1e-3).all()
     np.testing.assert_allclose(found["prior"], alone["prior"])
     assert fits.targets.loc["d", "rows"] == len(follows)
+
+
+@pytest.mark.parametrize(("count", "length"), [(6, 40), (60, 4)])
+def test_probit_targets_tell_an_effect_from_the_baselines_of_long_and_short_series(count, length):
+    rng, series = np.random.default_rng(0), np.repeat(range(count), length)
+    values = rng.normal(size=(len(series), 12))
+    values[1:, 1] += 3 * values[:-1, 0]
+    values += rng.normal(0, 2, (count, 12))[series]
+    fits = bs.fit_targets(values, series, model="probit", targets=range(6), precision=0.07, random_seed=0)
+    found = fits.edges.query("source != target and probability > 0.9")
+    assert fits.settings["offsets"] and found[["source", "target"]].to_numpy().tolist() == [[0, 1]]
 
 
 def test_neither_the_cores_nor_the_other_targets_change_a_result():
