@@ -9,7 +9,7 @@ import psutil
 
 from bayesieve.data.errors import InputError
 
-BYTES_BETWEEN_COLLECTIONS = 1e8
+BYTES_BETWEEN_COLLECTIONS = 2e8
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # For each version of control groups: the files of the limit and the use, and the cache that can be dropped.
 _GROUP_FILES = {

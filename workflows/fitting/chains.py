@@ -52,6 +52,7 @@ class Budget:
     frugal: bool = False  # one of many runs, which spends nothing on a finer precision
     fixed_draws: int | None = None  # the user's number, whatever the verdict
     tuning_draws: int | None = None  # the user's number
+    derived_bytes: int = 0  # of the Deterministics that are added to each draw afterwards
     hurried: bool = False  # the time ended the chains' starts or their tuning
     converged: bool = False  # the run ended by a good verdict
 
@@ -73,7 +74,8 @@ class Budget:
         needed = self.fixed_draws or max(
             LEAST_KEPT, int(np.ceil(0.25 / self.precision**2 * 2.5 / self.chains))
         )
-        total, what = needed * self.chains * size, f"{needed * self.chains:,} draws of {size:,} bytes"
+        count, each = needed * self.chains, size + self.derived_bytes
+        total, what = count * each, f"{count:,} draws of {each:,} bytes"
         advice = (
             "Ask for fewer `draws`." if self.fixed_draws else "Ask for less `precision`, or fewer `draws`."
         )
@@ -92,7 +94,8 @@ class Budget:
 
     def room(self, size: int) -> int:
         """The most draws of this many bytes that a chain keeps of its own accord."""
-        return int(min(USUAL_BYTES, available_memory() / COPIES_OF_DRAWS) / (self.chains * size))
+        allowed = min(USUAL_BYTES, available_memory() / COPIES_OF_DRAWS)
+        return int(allowed / (self.chains * (size + self.derived_bytes)))
 
     def tuning(self, usual: int) -> int:
         """The draws to tune each chain for."""
@@ -102,9 +105,9 @@ class Budget:
 class Stored:
     """The latest draws of all chains, ``[chain, draw, ...]``, in arrays of a fixed size."""
 
-    def __init__(self, example: Draws, chains: int, capacity: int) -> None:
+    def __init__(self, example: Draws, chains: int, capacity: int, derived_bytes: int) -> None:
         self.capacity, self.count, self._latent = capacity, 0, list(example.latent)
-        make_room(chains * capacity * _bytes_each(example))
+        make_room(chains * capacity * (_bytes_each(example) + derived_bytes))
         self._arrays = [np.empty((chains, capacity, *part.shape[1:]), part.dtype) for part in example.parts]
 
     def add(self, by_chain: Sequence[Draws]) -> None:
@@ -157,9 +160,8 @@ def run_chains(
         generous = budget.precision <= DEFAULT_PRECISION and not (budget.frugal or budget.fixed_draws)
         spare, size = min(chain.spare_effort for chain in chains) if generous else 1, _bytes_each(first[0])
         count = budget.draws(size)
-        stored = Stored(
-            first[0], len(chains), max(count, min(budget.room(size), min(spare, MOST_GROWTH) * count))
-        )
+        capacity = max(count, min(budget.room(size), min(spare, MOST_GROWTH) * count))
+        stored = Stored(first[0], len(chains), capacity, budget.derived_bytes)
         stored.add(first)
         try:
             _draw(chains, stored, count, spare, budget, verdict, each)

@@ -24,6 +24,7 @@ from bayesieve.samplers.pymc.posterior import posterior_of
 from bayesieve.workflows.fitting.chains import Budget, Progress
 from bayesieve.workflows.fitting.pymc_rounds import run_pymc, sample_prior
 from bayesieve.workflows.fitting.solve import Solution, solve
+from bayesieve.workflows.fitting.step_chain import recorder
 from bayesieve.workflows.fitting.traces import as_trace, set_constant
 
 DEFAULT_MAX_SECONDS = 300.0
@@ -165,6 +166,9 @@ def _sample_block(
     """Drive the kernels without PyMC."""
     conditional = Conditional(model, block, {})
     name = conditional.name
+    if model.deterministics:
+        example = recorder(model)(model.initial_point())
+        budget.derived_bytes = sum(example[each.name].nbytes for each in model.deterministics)
 
     def trace_of(solution: Solution) -> xr.DataTree:
         trace = as_trace(model, posterior_of(model, conditional, solution.draws, rng), solution.statistics)
@@ -173,10 +177,14 @@ def _sample_block(
             trace["posterior"].attrs[f"{name}_log_evidence"] = solution.exact.log_evidence
         return trace
 
-    def verdict(solution: Solution, precision: float) -> Verdict:
-        return check(trace_of(solution), name, precision=precision)
+    judged: list[xr.DataTree] = []
 
-    trace = trace_of(solve(conditional, budget, rng, moves, exact, verdict))
+    def verdict(solution: Solution, precision: float) -> Verdict:
+        judged[:] = [trace_of(solution)]
+        return check(judged[0], name, precision=precision)
+
+    solved = solve(conditional, budget, rng, moves, exact, verdict)
+    trace = judged[0] if judged and budget.converged else trace_of(solved)
     if not np.isnan(prior := conditional.prior_inclusion()).any():
         _set_prior(trace, name, prior)
     elif any(likelihood_of(term) for term in other_terms(model, block)):

@@ -15,8 +15,14 @@ from bayesieve.samplers.chain import Chain, Draws, Target
 from bayesieve.samplers.pymc.steps import SieveStep
 
 type Point = dict[str, NDArray]
+type Report = list[dict[str, Any]]  # the statistics of each step
 
-_ARVIZ_NAMES = {"mean_tree_accept": "acceptance_rate", "depth": "tree_depth", "tree_size": "n_steps"}
+_ARVIZ_NAMES = {
+    "model_logp": "lp",
+    "mean_tree_accept": "acceptance_rate",
+    "depth": "tree_depth",
+    "tree_size": "n_steps",
+}
 _STATISTIC = "statistic::"  # no variable's name can start so, unless a model is named for it
 
 
@@ -40,7 +46,7 @@ class StepChain(Chain):
         self.states = [step.sampling_state for step in self.steps]
 
     def tune(self, count: int, progress: float) -> Draws:
-        return self._advance(count, 1, tuning=True)
+        return self._advance(1, count, tuning=True)  # only the last is worth recording
 
     def draw(self, count: int, thin: int = 1) -> Draws:
         return self._advance(count, thin, tuning=False)
@@ -53,35 +59,37 @@ class StepChain(Chain):
             step.sampling_state = state
             if not tuning:
                 step.stop_tuning()
-        rows = []
+        rows, reports = [], []
         for _ in range(count):
-            sweeps = [self._sweep() for _ in range(thin)]
-            rows.append(self.record(self.point) | self._named(sweeps))
+            reports.append(self._sweeps(thin))
+            rows.append(self.record(self.point))
         self.states = [step.sampling_state for step in self.steps]
         columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        return Draws(np.empty((count, 0), np.int8), np.zeros(count), columns)
+        return Draws(np.empty((count, 0), np.int8), np.zeros(count), columns | self._statistics(reports))
 
-    def _sweep(self) -> list[dict[str, Any]]:
-        statistics = []
-        for step in self.steps:
-            self.point, reported = step.step(self.point)
-            statistics += reported
-        return statistics
+    def _sweeps(self, count: int) -> Report:
+        """Run all steps so many times, and report on the last. A divergence in any of them counts."""
+        diverged: set[int] = set()
+        for _ in range(count):
+            report: Report = []
+            for step in self.steps:
+                self.point, reported = step.step(self.point)
+                report += reported
+            diverged.update(place for place, each in enumerate(report) if each.get("diverging"))
+        for place in diverged:
+            report[place]["diverging"] = True
+        return report
 
-    def _named(self, sweeps: list[list[dict[str, Any]]]) -> Point:
-        """The last sweep's numbers, named as by `pm.sample`. A divergence counts though it is thinned out."""
-        found: dict[str, list] = defaultdict(list)
+    def _statistics(self, reports: list[Report]) -> Point:
+        """The steps' numbers, named as by `pm.sample`. A name that several steps use gets an axis."""
+        found = defaultdict(list)
         for place, kinds in enumerate(kinds for step in self.steps for kinds in step.stats_dtypes):
-            for name, value in sweeps[-1][place].items():
-                if name == "diverging":
-                    found[name].append(any(sweep[place][name] for sweep in sweeps))
-                elif name == "model_logp":
-                    found["lp"] = [value]
-                elif np.dtype(kind := kinds.get(name, object)).kind in "biuf":
-                    found[_ARVIZ_NAMES.get(name, name)].append(np.asarray(value, kind))
-        return {
-            _STATISTIC + name: each[0] if len(each) == 1 else np.array(each) for name, each in found.items()
-        }
+            for name in reports[0][place]:
+                is_stale = name == "model_logp" and place < len(reports[0]) - 1
+                if np.dtype(kind := kinds.get(name, object)).kind in "biuf" and not is_stale:
+                    column = np.array([report[place][name] for report in reports], kind)
+                    found[_STATISTIC + _ARVIZ_NAMES.get(name, name)].append(column)
+        return {name: each[0] if len(each) == 1 else np.stack(each, axis=1) for name, each in found.items()}
 
 
 def split(draws: Draws) -> tuple[Point, Point]:

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -155,3 +158,38 @@ def test_the_draws_are_thinned_to_the_memory_or_refused(wide, monkeypatch):
     X, y = reference.small_problem(rows=200)
     with pytest.raises(bs.InputError, match="GB of memory"):
         bs.sample(bs.probit_model(X, y), precision=0.004)
+
+
+def test_deterministics_count_towards_the_memory():
+    with bs.boolean_model(*reference.small_problem()) as model:
+        pm.Deterministic("vast", np.ones(10**6) * model["gamma"].sum())
+        with pytest.raises(bs.InputError, match="8,000,006 bytes"):
+            bs.sample()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesieve.ConvergenceWarning")
+def test_divergences_are_met_with_smaller_steps_unless_the_user_chose_them():
+    with bs.boolean_model(*reference.small_problem()):
+        pm.Normal("effect", 0, pm.math.exp(pm.Normal("log_scale", 0, 1.5)))  # a funnel
+        settings = {"draws": 500, "tune": 500, "cores": 1, "random_seed": 0}
+        chosen, default = bs.sample(target_accept=0.8, **settings), bs.sample(**settings)
+    assert "diverged" in repr(bs.check(chosen))
+    assert default["sample_stats"]["acceptance_rate"].mean() > 0.95
+    assert default["sample_stats"]["diverging"].sum() < chosen["sample_stats"]["diverging"].sum()
+
+
+UNGUARDED = """
+import multiprocessing, numpy as np, pymc as pm, bayesieve as bs
+multiprocessing.set_start_method("spawn")
+X = np.random.default_rng(0).integers(2, size=(60, 6))
+with pm.Model():
+    bs.NoisyBoolean("y", X, pm.Bernoulli("gamma", pm.Beta("rate", 1, 3), shape=6), observed=X[:, 0])
+    assert bs.inclusion(bs.sample(200, tune=200, cores=2, random_seed=0)).index[0] == 0
+"""
+
+
+@pytest.mark.slow
+def test_a_hyperprior_is_fitted_under_spawn_in_a_script_with_no_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True, timeout=300)
