@@ -1,6 +1,6 @@
 """A table's cells as one compact numeric array, and the limits on its size."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import Any
 
@@ -67,6 +67,12 @@ def equal_but_for_rounding(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 def numeric_part(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.select_dtypes("number")
+
+
+def only(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
+    """Those of these columns that the frame has, in its order. `Index.isin` is slow on many strings."""
+    wanted = set(names)
+    return frame.loc[:, np.array([name in wanted for name in frame.columns.tolist()], bool)]
 
 
 def with_values(frame: pd.DataFrame, names: Any, values: np.ndarray) -> pd.DataFrame:

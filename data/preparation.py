@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bayesieve.data.alleles import aligned
 from bayesieve.data.depth import LARGEST_LOG, LEAST_GENES, depth_reference, mostly_whole, size_factors
 from bayesieve.data.errors import InputError
-from bayesieve.data.numbers import numeric_part, with_values
+from bayesieve.data.numbers import numeric_part, only, with_values
 
 ALLELES = "bayesieve_alleles"  # Its value is text, which pandas passes on without a copy.
 
@@ -29,7 +29,7 @@ class Preparation:
     def size_factors(self, raw: pd.DataFrame) -> NDArray[np.float64] | None:
         if not self.reference:
             return None
-        counts = numeric_part(raw.loc[:, raw.columns.isin(list(self.reference))])
+        counts = numeric_part(only(raw, self.reference))
         if counts.size and not _unlogged(counts.to_numpy()):
             raise InputError("The fit normalised raw counts, but these values look logged. Give the counts.")
         return size_factors(counts, self.reference)
@@ -86,7 +86,7 @@ def prepared_as(fitted: Preparation, X: pd.DataFrame, names: list[Any]) -> pd.Da
         if own.alleles or own == fitted:
             return aligned(X, own.alleles, fitted.alleles)
         raw = own.undo(X, None if X.size_factors is None else X.size_factors.to_numpy())
-        raw = pd.concat([raw, X.samples.loc[:, X.samples.columns.isin(list(fitted.reference))]], axis=1)
+        raw = pd.concat([raw, only(X.samples, fitted.reference)], axis=1)
         if not (fitted.reference and _unlogged(_counts(fitted, raw, names))):
             both_logged = None not in (own.log_offset, fitted.log_offset)
             fitted = replace(fitted if both_logged else own, reference={})
@@ -97,12 +97,12 @@ def prepared_as(fitted: Preparation, X: pd.DataFrame, names: list[Any]) -> pd.Da
             return X
     else:
         return X
-    return fitted.apply(raw.loc[:, raw.columns.isin(names)], fitted.size_factors(raw))
+    return fitted.apply(only(raw, names), fitted.size_factors(raw))
 
 
 def inferred(own: Preparation, training: pd.DataFrame) -> Preparation:
     """For a fit to part of a table, which keeps no record: the new table's steps, at the fit's depth."""
-    counts = numeric_part(own.undo(training.loc[:, training.columns.isin(list(own.reference))]))
+    counts = numeric_part(own.undo(only(training, own.reference)))
     values = counts.to_numpy()
     if counts.shape[1] < LEAST_GENES or (values < 0).any() or not LARGEST_LOG < np.nanmax(values) < 2**40:
         return own
@@ -110,8 +110,8 @@ def inferred(own: Preparation, training: pd.DataFrame) -> Preparation:
 
 
 def _counts(fitted: Preparation, frame: pd.DataFrame, names: list[Any]) -> NDArray:
-    genes = list({*names, *fitted.reference}.difference(fitted.not_counts))
-    values = numeric_part(frame.loc[:, frame.columns.isin(genes)]).to_numpy(dtype=float)
+    genes = {*names, *fitted.reference}.difference(fitted.not_counts)
+    values = numeric_part(only(frame, genes)).to_numpy(dtype=float)
     return np.where(values < 2**40, values, np.nan)  # Beyond that, every float is whole.
 
 

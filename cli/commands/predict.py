@@ -50,7 +50,8 @@ class Recipe:
             raise unknown_name(str(folder), beside, "folder")
         try:
             fields = json.loads((folder / "run.json").read_text(encoding="utf-8"))["recipe"]
-            logs = {name: fields.pop(name) for name in ("floor", "log_offset") if name in fields}  # of 0.1
+            # Version 0.1 kept these two in place of the preparation.
+            logs = {name: fields.pop(name) for name in ("floor", "log_offset") if name in fields}
             return cls(preparation=Preparation(**fields.pop("preparation", logs)), **fields)
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise InputError(f"{folder} doesn't hold the results of `boolean` or `probit`.") from None
@@ -110,7 +111,7 @@ def _read(path: Path, source: Source, recipe: Recipe, allow_absent: bool) -> tup
     with reading(path):
         for condition in source.where or []:
             keep_where(sheet, condition)
-        sheet.cells = everything = aligned(sheet.cells, sheet.alleles, recipe.preparation.alleles)
+        sheet.cells = aligned(sheet.cells, sheet.alleles, recipe.preparation.alleles)
         present = set(sheet.names)
         if present.isdisjoint(recipe.variables):
             turned = "" if source.genes_in_rows else " If the rows are genes, add --genes-in-rows."
@@ -119,8 +120,8 @@ def _read(path: Path, source: Source, recipe: Recipe, allow_absent: bool) -> tup
         if absent and not allow_absent:
             raise absent_columns(absent, "add --allow-absent")
         covariates = [name for name in recipe.covariates if name in present]
-        keep_variables(sheet, recipe.variables, covariates, list(recipe.categories))
-        return finished(sheet, recipe.preparation, everything), absent
+        genes = keep_variables(sheet, recipe.variables, covariates, list(recipe.categories))
+        return finished(sheet, recipe.preparation, genes), absent
 
 
 def _absence(trace: Any, absent: list[str]) -> str:

@@ -1,6 +1,7 @@
 """Rows of strings as numbers and words, block by block and without holding the text."""
 
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import batched, chain
 
@@ -72,7 +73,11 @@ def parse_cells(grid: Grid, dialect: Dialect) -> ParsedCells:
     parts, words, done = [], [], 0
     for batch in batched(grid.rows, max(1, BLOCK_CELLS // len(grid.header))):
         lines, text = np.array([line for line, _ in batch]), np.array([row for _, row in batch], dtype=object)
-        numbers = _plain_numbers(text) if decimal == "." else np.full(text.shape, np.nan)
+        numbers = np.full(text.shape, np.nan)
+        for part in (
+            np.s_[:2, 2:LEADING, LEADING:] if decimal == "." else ()
+        ):  # Ids slow down only their part.
+            numbers[:, part] = _plain_numbers(text[:, part])
         rows, columns = np.nonzero(np.isnan(numbers))
         codes, distinct = pd.factorize(text[rows, columns])
         if not grouped and (doubt := next((cell for cell in distinct if is_ambiguous(cell, decimal)), None)):
@@ -111,14 +116,9 @@ def _cell_kinds(cells: np.ndarray, decimal: str, missing: tuple[str, ...]) -> pd
 
 def _plain_numbers(text: np.ndarray) -> np.ndarray:
     """The cells that are numbers as they stand, which is nearly all of them, and NaN for the rest."""
-    numbers = np.empty(text.shape)
-    for part in np.s_[:2, 2:LEADING, LEADING:]:  # so that ids and labels don't slow down the rest
-        cells = text[:, part].ravel()
-        try:
-            if "_" in "".join(cells.tolist()):
-                raise ValueError('Python reads "1_2" as twelve.')
-            read = np.where((cells == "") | (cells == "NA"), "nan", cells).astype(float)
-        except ValueError:
-            read = np.fromiter(map(plain_number, cells), float)
-        numbers[:, part] = read.reshape(len(text), -1)
-    return numbers
+    if "_" not in "".join(text.ravel().tolist()):  # Python reads "1_2" as twelve.
+        with suppress(ValueError):
+            return text.astype(float)
+        with suppress(ValueError):
+            return np.where((text == "") | (text == "NA"), "nan", text).astype(float)
+    return np.fromiter(map(plain_number, text.flat), float, text.size).reshape(text.shape)

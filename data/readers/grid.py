@@ -160,7 +160,7 @@ def _names_columns(rows: list[list[str]]) -> bool:
 
 def _checked(rows: Iterator[Row], header: list[str], notes: list[str]) -> Iterator[Row]:
     width = len(header)
-    for line, cells in rows:
+    for place, (line, cells) in enumerate(rows):
         first = cells[0].strip()
         if first.startswith("#") and not any(map(looks_numeric, cells[1:])) and 2 * _filled(cells) <= width:
             notes.append(f"Skipped the comment in row {line}.")
@@ -169,7 +169,7 @@ def _checked(rows: Iterator[Row], header: list[str], notes: list[str]) -> Iterat
                 f"Row {line} has {len(cells)} cells (starting {first[:40]!r}), but the header has {width}. "
                 "Is the file cut short, or does it hold a note, a stray quote or a stray delimiter?"
             )
-        elif _UNIT.fullmatch(first) and all(map(_UNIT.fullmatch, cells)) and set(cells) != {"-"}:
+        elif place == 0 and all(map(_UNIT.fullmatch, cells)) and set(cells) != {"-"}:
             notes.append(f"Skipped row {line}, which holds units.")
         elif first.casefold() in TOTALS and all(looks_numeric(cell) or not cell for cell in cells[1:]):
             notes.append(f"Skipped row {line}, which starts with {first!r}.")

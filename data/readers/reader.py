@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesieve.data.alleles import aligned
 from bayesieve.data.errors import InputError, listing
+from bayesieve.data.numbers import numeric_part, only
 from bayesieve.data.preparation import ALLELES, Preparation
 from bayesieve.data.readers.choices import keep_where, matching, named_column
 from bayesieve.data.readers.formats import add_annotation, open_sheet, read_labels, reading
@@ -137,13 +138,13 @@ def read_table(
         if like is not None:
             contents.cells = aligned(contents.cells, contents.alleles, like.preparation.alleles)
         chosen = _choose_variables(contents, predictors, drop, roles, filters, target)
-        everything = contents.cells  # Depth is judged from all genes, chosen or not.
-        keep_variables(contents, chosen, aside, groups)
+        genes = keep_variables(contents, chosen, aside, groups)
         if target is not None:
             note_odd_columns(contents)
-        steps = like.preparation if like is not None else None
-        steps = steps or choose_preparation(contents, everything, aside, normalise, log, floor)
-        return finished(contents, steps, everything, outcome, cut)
+        if like is not None:
+            return finished(contents, like.preparation, genes, outcome, cut)
+        steps = choose_preparation(contents, genes, aside, normalise, log, floor)
+        return finished(contents, steps, genes, outcome, cut)
 
 
 def open_study(
@@ -174,10 +175,13 @@ def open_study(
     return contents
 
 
-def keep_variables(sheet: Sheet, chosen: list[str], aside: list[str], groups: list[str]) -> None:
-    """Leave these variables in the cells, wherever they stood, and tidy them and the columns `aside`."""
-    wanted = set(chosen)
-    returned = sheet.samples[[name for name in sheet.samples if name in wanted]]
+def keep_variables(sheet: Sheet, chosen: list[str], aside: list[str], groups: list[str]) -> pd.DataFrame:
+    """Leave these variables in the cells, wherever they stood, and tidy them and the columns `aside`.
+
+    Returns all columns that could be genes, chosen or not, from which depth is judged.
+    """
+    wanted, numeric = set(chosen), numeric_part(sheet.cells).columns.tolist()
+    returned = only(sheet.samples, wanted)
     sheet.set_aside([name for name in sheet.names if name not in wanted])
     cells = pd.concat([returned, sheet.cells], axis=1) if len(returned.columns) else sheet.cells
     if cells.empty:
@@ -187,18 +191,19 @@ def keep_variables(sheet: Sheet, chosen: list[str], aside: list[str], groups: li
         column = named_column(sheet, name)
         tidy = tidy_groups(sheet, column) if name in groups else tidy_columns(sheet, column.to_frame())[name]
         sheet.samples[name] = tidy
+    return pd.concat([only(sheet.cells, numeric), only(sheet.samples, set(numeric) - wanted)], axis=1)
 
 
 def finished(
     sheet: Sheet,
     steps: Preparation,
-    everything: pd.DataFrame,
+    genes: pd.DataFrame,
     outcome: pd.Series | None = None,
     cut: float | None = None,
 ) -> Table:
-    """The prepared table. Size factors come from `everything`, which has the unchosen genes too."""
+    """The sheet as a table, after these steps."""
     index = sheet.cells.index if sheet.ids is None else sheet.ids[sheet.cells.index]
-    if (factors := steps.size_factors(everything)) is not None:
+    if (factors := steps.size_factors(genes)) is not None:
         sheet.notes.append(
             f"Raw counts were normalised for sequencing depth, by size factors of {factors.min():.2f} to "
             f"{factors.max():.2f} (median of ratios). A fit with --no-normalise keeps them as they are."

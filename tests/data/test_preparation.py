@@ -60,6 +60,15 @@ def test_depth_is_judged_from_all_genes_and_spares_other_columns(read):
     np.testing.assert_allclose(read(counts, predictors="G1,G2"), table[["G1", "G2"]])
 
 
+def test_codes_for_missing_and_variables_from_the_labels_are_no_counts(read, tmp_path):
+    counts = sequenced(DEPTHS)
+    counts.iloc[0, :100] = -999
+    pd.DataFrame({"pulse": range(60, 100)}, counts.index).to_csv(tmp_path / "about.csv")
+    table = read(counts, labels=tmp_path / "about.csv", predictors=["G*", "pulse"], genes_in_rows=True)
+    assert table["pulse"].tolist() == list(range(60, 100))
+    assert group_ratios(table)[1:101].median() == pytest.approx(1, abs=0.02)
+
+
 @pytest.mark.parametrize(
     ("low", "high", "columns"),
     [(0, 1, 200), (0, 2, 200), (1, 7, 200), (0, 100, 200), (-50, 900, 200), (0, 900, 30)],
