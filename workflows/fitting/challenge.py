@@ -28,29 +28,26 @@ def withstands(sampler: Sampler, target: Target, found: NDArray[np.int8], rng: n
     size = int(np.clip(room - len(members), 1, LARGEST_GROUP))
     groups = [others[first : first + size] for first in range(0, len(others) if room else 0, size)]
     while groups:
-        group = groups.pop()
-        chain = _holding(sampler, target, group, members[: room - len(group)], rng)
-        if chain is None and len(group) > 1:
-            groups += np.array_split(group, 2)
-            continue
-        chain = chain or _holding(sampler, target, group, members[:0], rng)
-        if chain and not _returns(chain, target, found):
+        if out_of_time():
             return False
+        group = groups.pop()
+        chain = _holding(sampler, target, np.append(group, members[: room - len(group)]), rng)
+        if len(group) == 1:
+            chain = chain or _holding(sampler, target, group, rng)
+            if chain and not _returns(chain, target, found):
+                return False
+        elif not (chain and _returns(chain, target, found)):
+            groups += np.array_split(group, 2)  # a large set may be singular, or merely slow to leave
     return True
 
 
 def _holding(
-    sampler: Sampler,
-    target: Target,
-    held: NDArray[np.int64],
-    beside: NDArray[np.int64],
-    rng: np.random.Generator,
+    sampler: Sampler, target: Target, held: NDArray[np.int64], rng: np.random.Generator
 ) -> Chain | None:
-    """A chain that starts from these variables and can't drop the held ones. None if it can't start there."""
+    """A chain that starts from these variables and can't drop them. None if it can't start there."""
     start = target.prior.start()
     start[held] = 1
     tilted = target._replace(prior=subset_prior(target).tilted(np.where(start, HOLD, 0.0)))
-    start[beside] = 1
     if not target.prior.log_probability(start) + log_belief(target.beliefs, start) > -np.inf:
         return None
     try:
