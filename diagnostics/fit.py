@@ -47,7 +47,8 @@ class Fit:
             record.random[field] for record in records.values() for field in record.family.latent
         }
         if var_name is not None:
-            if var_name not in {*records, *self.posterior, *(each.indicators for each in records.values())}:
+            known = {*records, *self.posterior, *(each.indicators for each in records.values())}
+            if var_name not in known and f"{var_name}_size" not in self.statistics:
                 raise unknown_name(var_name, [*records, *self.posterior], "variable")
             records = {
                 name: record for name, record in records.items() if var_name in (name, record.indicators)

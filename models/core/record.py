@@ -76,6 +76,13 @@ def write_record(name: str, record: Record) -> list[TensorVariable]:
     return list(model.data_vars)[before:]
 
 
+def record_parts(model: pm.Model, name: str) -> set[str]:
+    """The names of the data and the dimension that `write_record` added to a model."""
+    prefixes = (f"{name}_training_", f"{name}_prior_")
+    arrays = {data.name for data in model.data_vars if data.name.startswith(prefixes)}
+    return arrays | {name + _SUFFIX, f"{name}_settings"}
+
+
 def recorded_names(constant_data: xr.Dataset) -> list[str]:
     """The names of our likelihoods in a trace."""
     names = [

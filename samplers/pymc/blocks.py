@@ -12,6 +12,7 @@ from bayesieve.models.core.distribution import distribution_of, tensors_of
 from bayesieve.models.core.family import Family
 from bayesieve.models.core.likelihood import Likelihood
 from bayesieve.models.core.pymc_internals import without
+from bayesieve.models.core.record import record_parts
 from bayesieve.models.priors.prior_distribution import PriorDistribution, known_prior
 from bayesieve.models.priors.product import free_sources
 from bayesieve.samplers.registry import SAMPLERS
@@ -92,6 +93,7 @@ def prior_alone(model: pm.Model) -> PriorAlone:
             record = distribution.record
             admitted_by[record.indicators].append(distribution.family_in(model, variable))
             dropped |= {variable.name, *(record.random[field] for field in record.family.latent)}
+            dropped |= record_parts(model, variable.name)
     prior = without(model, dropped)
     return PriorAlone(prior, [next(_blocks_of(prior, prior[name], [])) for name in blocks], admitted_by)
 

@@ -16,6 +16,7 @@ from bayesieve.models.core.distribution import tensors_of
 from bayesieve.models.core.family import Family
 from bayesieve.models.core.likelihood import add_likelihood
 from bayesieve.models.core.pymc_internals import without
+from bayesieve.models.core.record import record_parts
 from bayesieve.models.core.row_fields import RowLayout, StoredField
 from bayesieve.models.core.symbolic import plain, same, tensor_value
 from bayesieve.models.priors.prior_distribution import PriorDistribution, add_prior
@@ -79,9 +80,8 @@ class Refit:
     def _swapped(self, family: Family, units: Any) -> pm.Model:
         assert self.model is not None
         latent = [self.random[field] for field in self.family.latent]
-        ours = tuple(f"{self.name}_{part}" for part in ("training_", "prior_", "record"))
-        dropped = {data.name for data in self.model.data_vars if data.name.startswith(ours)}
-        dropped |= {self.name, f"{self.name}_X", f"{self.name}_settings", f"{self.indicators_name}_prior"}
+        dropped = record_parts(self.model, self.name)
+        dropped |= {self.name, f"{self.name}_X", f"{self.indicators_name}_prior"}
         dropped |= {*latent, *(dim for name in latent for dim in self.model.named_vars_to_dims.get(name, ()))}
         with without(self.model, dropped) as model:
             random: dict[str, Any] = {}

@@ -8,6 +8,7 @@ from pymc.sampling.mcmc import assign_step_methods
 from pymc.step_methods import STEP_METHODS
 
 import bayesieve as bs
+from bayesieve.samplers.pymc.blocks import prior_alone
 
 QUIET = {"quiet": True, "compute_convergence_checks": False}
 
@@ -88,6 +89,13 @@ def test_a_start_of_the_users_is_kept_or_refused():
     np.testing.assert_array_equal(step._chain_at({"gamma": start}).walk.selected, start)
     with pytest.raises(bs.InputError, match="probability 0"):
         pm.sample(model=model, initvals={"gamma": np.ones(6, np.int8)}, cores=1, **QUIET)
+
+
+def test_the_prior_alone_holds_nothing_of_the_likelihoods():
+    prior, blocks, admitted_by = prior_alone(all_three())
+    assert {variable.name for variable in prior.basic_RVs} == {"inputs", "genes", "edges"} == set(admitted_by)
+    assert not [name for name in prior.named_vars if "record" in name or "training" in name]
+    assert not any(block.likelihoods for block in blocks)
 
 
 def test_the_wrong_step_names_the_right_one():
