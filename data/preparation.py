@@ -91,9 +91,10 @@ def prepared_as(fitted: Preparation, X: pd.DataFrame, names: list[Any]) -> pd.Da
             both_logged = None not in (own.log_offset, fitted.log_offset)
             fitted = replace(fitted if both_logged else own, reference={})
     elif fitted.reference:
-        guesses = (X, fitted.undo(X))  # A part of the training table is neither, and needs nothing.
-        raw = next((guess for guess in guesses if mostly_whole(_counts(fitted, guess, names))), None)
-        if raw is None:
+        raw = X if _unlogged(_counts(fitted, X, names)) else fitted.undo(X)
+        counts, complete = _counts(fitted, raw, names), fitted.reference.keys() <= set(X.columns.tolist())
+        # Normalising again changes nothing, if all genes are there. A few must be taken as they come.
+        if not (_unlogged(counts) and (complete or mostly_whole(counts))):
             return X
     else:
         return X
@@ -111,9 +112,9 @@ def inferred(own: Preparation, training: pd.DataFrame) -> Preparation:
 
 def _counts(fitted: Preparation, frame: pd.DataFrame, names: list[Any]) -> NDArray:
     genes = {*names, *fitted.reference}.difference(fitted.not_counts)
-    values = numeric_part(only(frame, genes)).to_numpy(dtype=float)
-    return np.where(values < 2**40, values, np.nan)  # Beyond that, every float is whole.
+    return numeric_part(only(frame, genes)).to_numpy()
 
 
 def _unlogged(values: NDArray) -> bool:
-    return mostly_whole(values) or bool((values > LARGEST_LOG).any()) or not values.any()
+    whole = (values[values > 0] % 1 == 0).all()  # or zeros alone
+    return bool(whole or (values > LARGEST_LOG).any())

@@ -96,16 +96,22 @@ def test_new_counts_come_to_the_depth_of_the_fit_however_they_are_given(read, lo
     table = read(counts, log=log)
     fitted, deeper = check_table(table), counts[:3] * 5
     forms = [read(deeper, log=log), read(deeper), read(deeper, like=table), deeper, deeper.to_numpy()]
-    for new in [*forms, table[:3], np.log2(deeper + 1) if log else deeper]:
+    for new in [*forms, table[:3], forms[0].copy(), np.log2(deeper + 1) if log else deeper]:
         np.testing.assert_allclose(fitted.match(new), table[:3], rtol=1e-6)
     np.testing.assert_allclose(fitted.match(read(deeper[:1], log=log)), table[:1], rtol=1e-6)
     np.testing.assert_allclose(check_table(table.iloc[2:]).match(forms[0]), table[:3], rtol=0.02)
 
 
+@pytest.mark.parametrize("log", [False, True])
+def test_a_shallow_cell_that_is_normalised_already_passes(read, log):
+    table = read(sequenced(DEPTHS, np.full(100, 3)), normalise=True, log=log)
+    np.testing.assert_allclose(check_table(table).match(table[:1]), table[:1])
+
+
 def test_a_fit_to_a_few_genes_needs_the_rest_for_depth(read):
     counts = sequenced(DEPTHS)
     table = read(counts, predictors="G1,G2")
-    for new in (read(counts * 3), read(counts * 3, predictors="G1,G2")):
+    for new in (table.copy(), read(counts * 3), read(counts * 3, predictors="G1,G2")):
         np.testing.assert_allclose(check_table(table).match(new), table, rtol=1e-6)
     with pytest.raises(InputError, match="whole table of counts"):
         check_table(table).match(counts[["G1", "G2"]])
