@@ -123,7 +123,7 @@ def _unbroken(start: NDArray, end: NDArray, numbers: NDArray, names: list) -> ND
         twice = int((steps == 0).argmax())
         raise InputError(
             f"Time {start[twice]:g} occurs twice in series {names[numbers[twice]]!r}. "
-            "Give each replicate a series label of its own."
+            "Give each replicate a series label of its own. If the rows are independent, leave the time out."
         )
     overall, (_, firsts, counts) = _usual(steps), np.unique(numbers, return_index=True, return_counts=True)
     usual = np.repeat(

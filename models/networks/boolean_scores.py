@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +48,8 @@ class BooleanScores(NodeScores):
         self.units, self.log_weight = self.nodes.packed.codes.shape[1], self.rates.log_weight
         self.typical_point = int(np.abs(self.rates.values - TYPICAL_RATE).argmin())
         self.uses_floors = bool(self.nodes.flip)
+        self._levels = int(self.nodes.packed.levels.max())
+        self._tables = 1 if self.nodes.flip else int(self.nodes.strata.sum())
 
     def scorer(self, curve: NDArray[np.float64]) -> Scorer:
         work = NodeWork(self.nodes, new_scratch(self.nodes), self.rates, curve, np.empty(1))
@@ -56,10 +58,10 @@ class BooleanScores(NodeScores):
     def at(self, points: NDArray[np.int64]) -> Self:
         return dataclasses.replace(self, rates=Rates.at(self.rates.values[points], self.log_weight[points]))
 
-    def cost(self, inputs: NDArray) -> NDArray[np.float64]:
-        levels, words = self.nodes.packed.levels.max(), self.nodes.packed.planes.shape[1]
-        each_cell = (0.4 + words / 12) if levels == 2 else (8 + 2 * words)
-        return 2 + (1 if self.nodes.flip else self.nodes.strata.sum()) * float(levels) ** inputs * each_cell
+    def cost(self, inputs: Any) -> Any:
+        words = self.nodes.packed.planes.shape[1]
+        each_cell = (0.4 + words / 12) if self._levels == 2 else (8 + 2 * words)
+        return 2 + self._tables * float(self._levels) ** inputs * each_cell
 
     def of_sets(self, owners: NDArray[np.int64], sets: NDArray) -> NDArray[np.float64]:
         return scores_of(self.nodes, self.rates, owners, sets)
@@ -117,8 +119,8 @@ class BooleanScores(NodeScores):
     def _parts(self, choices: Choices) -> int:
         """Into how many to split a sweep."""
         largest, loops = len(choices.log_size) - 1, len(choices.log_loop) - 1
-        count, each = len(choices.candidates), self.cost(np.array(choices.required + loops + largest))
-        wanted = int(math.comb(count, largest) * float(each) / NANOSECONDS_AT_ONCE)
+        count, each = len(choices.candidates), self.cost(choices.required + loops + largest)
+        wanted = int(math.comb(count, largest) * each / NANOSECONDS_AT_ONCE)
         return 1 + min(wanted, count - largest) if largest > 1 else 1
 
 

@@ -57,16 +57,19 @@ def enumerate_graphs(target: Target, draws: int, rng: np.random.Generator) -> Ex
 
 
 def _draw(target: GraphTarget, posteriors: list[Parents], points: NDArray, rng: np.random.Generator) -> Draws:
-    count, draws = len(posteriors), len(points)
-    edges, log_joint = np.zeros((draws, count, count), np.int8), np.tile(target.scores.log_weight, (draws, 1))
-    for node, posterior in enumerate(posteriors):
-        rows = posterior.draw(points, rng)
-        used = np.bincount(rows) > 0
-        sets, rows = posterior.sets[: len(used)][used], (used.cumsum() - 1)[rows]
-        log_joint += target.log_weights(node, sets)[rows]
-        for members in sets.T[(sets >= 0).any(axis=0)]:
-            present = np.flatnonzero(members[rows] >= 0)
-            edges[present, members[rows[present]], node] = 1
+    count, draws, sets, rows = len(posteriors), len(points), list[NDArray](), list[NDArray]()
+    for posterior in posteriors:  # each distinct set is scored once
+        drawn = posterior.draw(points, rng)
+        used = np.bincount(drawn) > 0
+        rows.append(sum(map(len, sets)) + (used.cumsum() - 1)[drawn])
+        sets.append(posterior.sets[: len(used)][used])
+    owners, members = np.repeat(np.arange(count), list(map(len, sets))), np.vstack(sets)
+    log_weights = target.log_weights(owners, members)
+    log_joint = target.scores.log_weight + sum(log_weights[own] for own in rows)
+    edges, chosen = np.zeros((draws, count, count), np.int8), np.array(rows)
+    for sources in members.T[(members >= 0).any(axis=0)]:
+        nodes, places = np.nonzero(sources[chosen] >= 0)
+        edges[places, sources[chosen[nodes, places]], nodes] = 1
     return Draws(edges, logsumexp(log_joint, axis=1), {})
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from network_reference import small_data, target_of
@@ -24,3 +26,15 @@ def test_an_enumeration_without_time_gives_up(noise):
     target = target_of(bs.network_model(small_data(5, 30, 1), np.zeros(30), noise=noise))
     with allowing(1, -1), pytest.raises(TimeoutError):
         NetworkSampler.enumerate(target, 10, np.random.default_rng(0))
+
+
+def test_pooled_draws_do_not_depend_on_how_many_are_made_at_a_time():
+    target = target_of(bs.network_model(np.random.default_rng(0).normal(size=(30, 4))))
+    cuts = np.array([[-0.3], [0.0], [0.3]]).repeat(4, axis=1)
+    target = target._replace(families=(replace(target.families[0], cuts=cuts),))
+
+    def draws(*counts):
+        chain = NetworkSampler(target).chain(target, np.random.default_rng(0), target.prior.start(), 0)
+        return np.concatenate([chain.draw(count).indicators for count in counts])
+
+    assert np.array_equal(draws(20), draws(1, 8, 11))
