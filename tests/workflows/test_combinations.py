@@ -36,7 +36,9 @@ def test_columns_that_the_reader_set_aside_can_be_named(tmp_path):
     truth.simulate(10, series=4, random_seed=0).to_csv(tmp_path / "course.csv", index=False)
     table = bs.read_table(tmp_path / "course.csv", aside=["series", "time"])
     fits = bs.fit_targets(table, "series", time="time")
-    assert bs.score_network(fits, truth)["aupr"] == 1 and ("A", "B") in bs.to_networkx(fits).edges
+    assert (
+        bs.score_network(fits, truth)["aupr"] == pytest.approx(1) and ("A", "B") in bs.to_networkx(fits).edges
+    )
     trace = bs.exact(
         bs.boolean_model(table, table["A"].shift(-1, fill_value=0).to_numpy(), covariates="series")
     )

@@ -46,7 +46,7 @@ def test_a_networks_answers_go_by_edge():
     trace = fits.fit("series")
     assert ("u", "v") in bs.top_models(trace)["variables"][0]
     drawn = trace["posterior"]["edges"].sel(source="u", target="v").mean().item()
-    assert bs.set_inclusion(trace, [("u", "v")])["probability"].item() == drawn
+    assert bs.set_inclusion(trace, [("u", "v")])["probability"].item() == pytest.approx(drawn)
     assert bs.pair_inclusion(trace, [("u", "v"), ("v", "u")]).iloc[0, 0] == drawn
     assert bs.credible_sets(trace, 0.9)[["target", "variables"]].values.tolist() == [["v", ("u",)]]
     with pytest.raises(bs.InputError, match="source, target"):

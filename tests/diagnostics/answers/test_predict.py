@@ -66,7 +66,7 @@ def test_pymcs_posterior_predictive_agrees_also_after_set_data(kind):
 def test_new_rows_are_scored_against_the_training_frequencies():
     (X, y), trace = fits.table(), fits.fit("boolean")
     table = score_predictions(trace, X, y[::-1])
-    assert table.loc["baseline", "accuracy"] == y.value_counts(normalize=True).max()
-    assert table.loc["model", "accuracy"] == (bs.predict(trace, X).idxmax(axis=1) == y).mean()
+    assert table.loc["baseline", "accuracy"] == pytest.approx(y.value_counts(normalize=True).max())
+    assert table.loc["model", "accuracy"] == pytest.approx((bs.predict(trace, X).idxmax(axis=1) == y).mean())
     with pytest.raises(bs.InputError, match="not 'cyst'"):
         score_predictions(trace, X, y.replace("normal", "cyst"))

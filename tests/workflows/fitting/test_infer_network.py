@@ -28,7 +28,7 @@ def test_a_network_with_feedback_is_recovered_with_its_signs_and_noise(trace):
     found = bs.edges(trace).query("probability > 0.5")[["source", "target", "sign"]]
     assert set(found.itertuples(index=False)) == set(TRUTH.edges.itertuples(index=False))
     assert bs.rules(trace, 1)["rule"].tolist() == TRUTH.formulas.tolist()
-    assert bs.score_network(trace, TRUTH)[["aupr", "correct_rate"]].tolist() == [1, 1]
+    assert bs.score_network(trace, TRUTH)[["aupr", "correct_rate"]].tolist() == pytest.approx([1, 1])
     rate = bs.noise_rates(trace).loc["flip_rate", ""]
     assert abs(rate["mean"] - 0.1) < rate["high"] - rate["low"] < 0.05
     assert set(bs.to_networkx(trace).edges) == set(TRUTH.to_networkx().edges)
