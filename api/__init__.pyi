@@ -11,6 +11,7 @@ from .data.transformer import Discretizer as Discretizer
 from .diagnostics.answers.attractors import attractors as attractors
 from .diagnostics.answers.attractors import knock_outs as knock_outs
 from .diagnostics.answers.coefficients import coefficients as coefficients
+from .diagnostics.answers.coefficients import effects as effects
 from .diagnostics.answers.credible import credible_sets as credible_sets
 from .diagnostics.answers.inclusion import edges as edges
 from .diagnostics.answers.inclusion import inclusion as inclusion
@@ -41,6 +42,7 @@ from .diagnostics.plots.network import plot_network as plot_network
 from .models import papers as papers
 from .models.builders import boolean_model as boolean_model
 from .models.builders import probit_model as probit_model
+from .models.builders import regression_model as regression_model
 from .models.core.indicators import pick as pick
 from .models.networks.network import BooleanNetwork as BooleanNetwork
 from .models.networks.network import network_model as network_model
@@ -49,6 +51,7 @@ from .models.priors.pathways import pathway_reward as pathway_reward
 from .models.priors.subset import Subset as Subset
 from .models.priors.subset import ThresholdSubset as ThresholdSubset
 from .models.regression.probit import MultinomialProbit as MultinomialProbit
+from .models.regression.regression import Regression as Regression
 from .models.tables.boolean import NoisyBoolean as NoisyBoolean
 from .samplers.pymc.steps import AddRemoveStep as AddRemoveStep
 from .samplers.pymc.steps import MixtureProposalStep as MixtureProposalStep

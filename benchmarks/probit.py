@@ -32,7 +32,7 @@ from bayesieve.data.preselect import largest_t
 from bayesieve.models.core.distribution import distribution_of
 from bayesieve.models.priors.prior_distribution import fixed_prior
 from bayesieve.samplers.chain import Target
-from bayesieve.samplers.probit.sampler import ProbitSampler
+from bayesieve.samplers.regression.sampler import RegressionSampler
 from bayesieve.workflows.fitting.chains import TUNING_SLICES
 
 ARRAYS = {
@@ -72,7 +72,7 @@ def our_run(model, seconds, seed, moves="default"):
         time.process_time(),
         Target.of(distribution_of(model["y"]).family, fixed_prior(model["gamma"])),
     )
-    sampler = ProbitSampler(target, moves)
+    sampler = RegressionSampler(target, moves)
     chain = sampler.chain(target, np.random.default_rng(seed), target.prior.start(), seed)
     for done in range(1, TUNING_SLICES + 1):
         chain.tune(sampler.tuning_draws // TUNING_SLICES, done / TUNING_SLICES)

@@ -297,6 +297,20 @@ def _are_names(covariates: Any) -> bool:
     return isinstance(covariates, str)
 
 
+def paired_column(part: Any, X: Any, y: Any, role: str) -> pd.Series:
+    """One more value a row, such as an event, in the order and with the labels of the table's rows."""
+    index = next((each.index for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)), None)
+    rows = len(X.rows) if isinstance(X, Columns) else X.shape[0] if hasattr(X, "shape") else len(_as_frame(X))
+    paired = _paired(part, index, rows, role)
+    paired = paired.iloc[:, 0] if isinstance(paired, pd.DataFrame) and paired.shape[1] == 1 else paired
+    is_labelled = isinstance(getattr(paired, "dtype", None), pd.CategoricalDtype)
+    return pd.Series(
+        pd.Categorical(paired) if is_labelled else outcome_values(paired),
+        index,
+        name=getattr(part, "name", None),
+    )
+
+
 def _paired(part: Any, index: pd.Index | None, n_rows: int, role: str) -> Any:
     """The outcome or covariates, in the order of the table's rows."""
     shape = np.shape(part.values if isinstance(part, Columns) else part)

@@ -169,11 +169,18 @@ class Fit:
         values = {field: self.values(name, draw) for field, name in self.record.random.items()}
         return values | {field: layout.spread(values[field]) for field, layout in self.record.layouts.items()}
 
+    def all_fields(self, record: Record | None = None) -> dict[str, NDArray]:
+        """All draws ``[chain, draw, ...]`` of a family's random and latent fields, as stored."""
+        return {field: self._array(name) for field, name in (record or self.record).random.items()}
+
     def values(self, name: str, draw: int) -> NDArray:
         """A variable of the model in a draw, whether it was sampled or is data."""
+        return self._array(name)[divmod(draw, self._array(name).shape[1])]
+
+    def _array(self, name: str) -> NDArray:
         if name not in self._arrays:
             self._arrays[name] = (self.posterior[name] if name in self.posterior else self._held(name)).values
-        return self._arrays[name][divmod(draw, self._arrays[name].shape[1])]
+        return self._arrays[name]
 
 
 def _in_order(data: xr.Dataset, axes: Mapping[str, list[str]]) -> xr.Dataset:

@@ -70,10 +70,6 @@ class PoissonFamily(TableFamily):
             trained, None, size
         )
 
-    def draw_parameters(self, indicators, rng):
-        shape, rate = self.posterior(self.cells(indicators))
-        return {"means": rng.gamma(shape, 1 / rate)[:-1]}
-
     def predict(self, indicators, rows):
         cells = self.cells(indicators, rows)
         return np.divide(*self.posterior(cells))[cells[len(self.observed) :], None]

@@ -9,9 +9,13 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.inputs import Columns, check_rows
 from bayesieve.models.core.indicators import by_name
+from bayesieve.models.core.symbolic import accepts
 from bayesieve.models.outcomes.classes import Classes
+from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.priors.subset import Subset
+from bayesieve.models.regression.arguments import class_kind, regression_rows
 from bayesieve.models.regression.probit import MultinomialProbit
+from bayesieve.models.regression.regression import Regression
 from bayesieve.models.tables.boolean import NoisyBoolean
 
 
@@ -55,6 +59,7 @@ def boolean_model(
     )
 
 
+@accepts()
 def probit_model(
     X: Any,
     y: Any,
@@ -65,6 +70,7 @@ def probit_model(
     forced: Any = None,
     c: float | None = None,
     covariates: Any = None,
+    offset: Any = None,
     preselect: int | None = None,
     min_t: float | None = None,
 ) -> pm.Model:
@@ -78,14 +84,14 @@ def probit_model(
         A table with a row for each sample, and each sample's class. pandas objects are paired by index.
     expected_size, max_size, weights, forced
         See `Subset`.
-    c, covariates, preselect, min_t
+    c, covariates, offset, preselect, min_t
         See `MultinomialProbit`.
 
     Returns
     -------
     pm.Model
-        With the indicators ``gamma`` along the dimension ``predictor``, the utilities ``y_utility`` and
-        the likelihood ``y``.
+        With the indicators ``gamma`` along the dimension ``predictor``, the coefficients ``y_parameters``
+        and the likelihood ``y``.
 
     Examples
     --------
@@ -93,7 +99,70 @@ def probit_model(
     >>> model = bs.probit_model(X, X[:, 0] > X[:, 1])
     """
     prior = subset_of_candidates(expected_size, max_size, weights, forced)
-    return supervised_model(X, y, covariates, prior, MultinomialProbit, c=c, preselect=preselect, min_t=min_t)
+    columns, outcome, fixed, offset = regression_rows(X, y, covariates, class_kind(y), offset)
+    return model_of_rows(
+        columns,
+        outcome,
+        fixed,
+        prior,
+        MultinomialProbit,
+        c=c,
+        offset=offset,
+        preselect=preselect,
+        min_t=min_t,
+    )
+
+
+@accepts()
+def regression_model(
+    X: Any,
+    y: Any,
+    *,
+    family: Any = None,
+    event: Any = None,
+    entry: Any = None,
+    expected_size: float = 4.0,
+    max_size: int | None = None,
+    weights: Any = None,
+    forced: Any = None,
+    c: float | None = None,
+    covariates: Any = None,
+    offset: Any = None,
+) -> pm.Model:
+    """Build the model in which ``y`` follows a linear predictor of a few columns of ``X``.
+
+    The outcome may be a measurement, an ordered class, a count or a time to an event.
+
+    Parameters
+    ----------
+    X, y
+        A table with a row for each sample, and each sample's outcome. pandas objects are paired by index.
+    family, event, entry, c, covariates
+        See `Regression`.
+    expected_size, max_size, weights, forced
+        See `Subset`.
+    offset
+        One number a row, such as the log of an exposure. For a random one, use `Regression`.
+
+    Returns
+    -------
+    pm.Model
+        With the indicators ``gamma`` along the dimension ``predictor``, the coefficients ``y_parameters``
+        and the likelihood ``y``.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(50, 4))
+    >>> trace = bs.sample(bs.regression_model(X, rng.normal(2 * X[:, 1])), random_seed=1)
+    >>> print(bs.inclusion(trace).index[0])
+    1
+    """
+    prior = subset_of_candidates(expected_size, max_size, weights, forced)
+    columns, outcome, fixed, offset = regression_rows(
+        X, y, covariates, family, offset, event=event, entry=entry
+    )
+    return model_of_rows(columns, outcome, fixed, prior, Regression, c=c, offset=offset)
 
 
 def subset_of_candidates(
@@ -117,11 +186,21 @@ def supervised_model(
     likelihood: Any,
     **settings: Any,
 ) -> pm.Model:
-    """Check the data, then join a prior over its columns to a likelihood."""
+    """Check a table and its classes, then join a prior over its columns to a likelihood."""
     columns, labels, fixed = check_rows(X, y, covariates)
+    return model_of_rows(columns, Classes.of(labels), fixed, prior, likelihood, **settings)
+
+
+def model_of_rows(
+    columns: Columns,
+    outcome: Outcome,
+    fixed: Columns,
+    prior: Callable[[Columns], TensorVariable],
+    likelihood: Any,
+    **settings: Any,
+) -> pm.Model:
+    """Join a prior over checked columns to a likelihood."""
     with pm.Model(coords={"predictor": columns.names}, model=None) as model:
         covariates = fixed if fixed.names else None
-        likelihood(
-            "y", columns, prior(columns), covariates=covariates, observed=Classes.of(labels), **settings
-        )
+        likelihood("y", columns, prior(columns), covariates=covariates, observed=outcome, **settings)
     return model

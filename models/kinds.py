@@ -1,4 +1,4 @@
 """Import the built-in families, so that `Family.kinds` can name any that a stored trace holds."""
 
-from bayesieve.models.regression import probit_family as probit_family
+from bayesieve.models.regression import probit as probit
 from bayesieve.models.tables import boolean as boolean

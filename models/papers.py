@@ -81,5 +81,7 @@ def zhou2004(
         largest = min(max(len(columns.rows), 50), LARGEST_MAX_SIZE)
         return ThresholdSubset("gamma", 0, largest, np.log(odds_against), forced, dims="predictor")
 
-    settings = {"c": c, "intercept": False, "symmetric": False, "preselect": preselect, "min_t": min_t}
-    return supervised_model(X, y, covariates, prior, MultinomialProbit, **settings)
+    settings = {"c": c, "intercept": False, "symmetric": False, "utilities": True}
+    return supervised_model(
+        X, y, covariates, prior, MultinomialProbit, preselect=preselect, min_t=min_t, **settings
+    )

@@ -16,7 +16,7 @@ from bayesieve.samplers.acceptance import Beliefs, no_beliefs
 class Target(NamedTuple):
     """A posterior over indicators: prior times likelihoods times all other beliefs.
 
-    Only ``moves = "subset"`` families come more than one at a time. With none, the target is the prior.
+    A sampler's listing says which families may come together. With none, the target is the prior.
     """
 
     families: tuple[Family, ...]  # their random parameters are given
@@ -39,6 +39,11 @@ class Draws(NamedTuple):
     @property
     def parts(self) -> list[NDArray]:
         return [self.indicators, self.log_posterior, *self.latent.values()]
+
+
+def latent_key(field: str, place: int) -> str:
+    """The key in `Draws.latent` of a latent variable of the family at this place in a `Target`."""
+    return f"{field}_{place}" if place else field
 
 
 class Exact(NamedTuple):
@@ -111,3 +116,13 @@ class Sampler(ABC):
     def enumerate(target: Target, draws: int, rng: np.random.Generator) -> Exact:
         """Compute the posterior exactly."""
         raise NotImplementedError
+
+    @staticmethod
+    def log_likelihoods(
+        family: Family, indicators: NDArray[np.int8], hyperparameters: NDArray, rng: np.random.Generator
+    ) -> NDArray[np.float64]:
+        """The log probability of the data given each of these states, with all parameters summed out.
+
+        The exception is the family's `hyperparameters`, a row for each state: their log prior is added.
+        """
+        return np.array([family.log_marginal(state) for state in indicators])

@@ -6,7 +6,7 @@ from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
 from bayesieve.samplers.chain import Sampler
 from bayesieve.samplers.graphs.pooling import NetworkSampler
-from bayesieve.samplers.probit.sampler import ProbitSampler
+from bayesieve.samplers.regression.sampler import RegressionSampler
 from bayesieve.samplers.subsets.sampler import SubsetSampler
 
 
@@ -22,15 +22,10 @@ class Listing(NamedTuple):
 SAMPLERS: dict[str, Listing] = {
     "subset": Listing(SubsetSampler, joins=("subset",), prior=SubsetPrior),
     "graph": Listing(NetworkSampler, prior=GraphPrior),
-    "probit": Listing(ProbitSampler),
+    "regression": Listing(RegressionSampler, joins=("regression",), exclusive=True),
 }
 
 
 def prior_sampler(prior: Prior) -> type[Sampler]:
     """The sampler of a prior alone."""
     return next(each.sampler for each in SAMPLERS.values() if each.prior is type(prior))
-
-
-def latent_key(field: str, place: int) -> str:
-    """The key in `Draws.latent` of a latent variable of the family at this place in a `Target`."""
-    return f"{field}_{place}" if place else field

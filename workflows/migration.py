@@ -13,6 +13,7 @@ def from_format_1(group: xr.Dataset) -> xr.Dataset:
         record = json.loads(group[f"{name}_settings"].values.item())
         if "outcome" in (fields := record["family"]["fields"]):
             fields["outcome"]["kind"] = "classes"
+            fields["outcome"]["fields"]["symmetric"] = fields.pop("symmetric", True)
         group = group.assign_coords({f"{name}_settings": [json.dumps(record)]})
     is_free = "variable" in group.dims and "predictor" not in group.dims
     return group.rename(variable="predictor") if is_free else group

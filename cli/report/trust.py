@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from scipy.special import stdtrit
+
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.evidence import Finding
 from bayesieve.cli.report.words import Score, counted
 
-ERRORS = 2  # a gain counts if it is this many standard errors
+CONFIDENCE = 0.975  # one-sided, with which a gain must be above zero to count
 
 
 class Check(NamedTuple):
@@ -57,7 +59,10 @@ def held_out(answers: Answers, found: Finding) -> Check:
     if (validation := answers.validation) is None:
         return Check("note", "It wasn't tested on new samples.", "There is no cross-validation in this run.")
     scores, about, claimed = validation.scores, answers.about, found.kind in ("clear", "many")
-    gain, margin = scores.loc["gain"], ERRORS * scores.loc["gain_error"]
+    gain, margin = (
+        scores.loc["gain"],
+        stdtrit(validation.independent - 1, CONFIDENCE) * scores.loc["gain_error"],
+    )
     first = next(iter(scores.columns.drop("log_loss")), "log_loss")
     stated = [Score(name).compared(scores[name]) for name in dict.fromkeys([first, "log_loss"])]
     text = (

@@ -1,6 +1,6 @@
-"""The effect of each variable in a probit, in the variable's own units."""
+"""The effect of each variable in a regression, in the variable's own units."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,60 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
+from bayesieve.data.memory import require_memory
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.regression.probit_family import ProbitFamily
+from bayesieve.models.core.family import Effect
+from bayesieve.models.core.indicators import positions
+from bayesieve.models.outcomes.outcome import Outcome
 
-MOST_DRAWS = 4000
-COLUMNS = ["variable", "role", "class", "probability", "mean", "sd", "low", "high", "averaged"]
+ROLES = {"coefficient": "variable", "covariate": "covariate", "intercept": "intercept"}
+
+
+def effects(
+    trace: xr.DataTree, variables: Any = None, *, min_probability: float = 0.05, var_name: str | None = None
+) -> xr.DataTree:
+    """A regression's coefficients and scales, draw by draw, for ArviZ's summaries, plots and contrasts.
+
+    Parameters
+    ----------
+    trace
+        A fit of a `Regression` or a `MultinomialProbit`.
+    variables
+        Their names. By default, those with at least ``min_probability``, the most probable first.
+    min_probability
+        See ``variables``.
+    var_name
+        The likelihood's name, where the model has several.
+
+    Returns
+    -------
+    DataTree
+        Its posterior holds ``coefficient`` along ``predictor``, which is zero in the draws that leave a
+        variable out; ``covariate`` along ``term``; ``intercept``; a learned ``c``; and the outcome's own:
+        ``sigma``, ``nu``, ``cutpoints``, ``dispersion`` or ``log_baseline_hazard``. For survival there is
+        ``hazard_ratio`` too, and for counts ``rate_ratio``. Three classes or more add the axis ``class``.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 4))
+    >>> draws = bs.effects(bs.sample(bs.regression_model(X, rng.normal(2 * X[:, 1])), random_seed=1))
+    >>> round(float(draws["posterior"]["coefficient"].sel(predictor=1).mean()))
+    2
+    """
+    fit = Fit(trace, var_name)
+    chosen = _probable(fit, min_probability) if variables is None else positions(variables, fit.names)
+    found = {name: each for name, each in _effects(fit, chosen).items() if each.values.size}
+    if (ratio := _outcome(fit).ratio_name()) and "coefficient" in found:
+        found[ratio] = found["coefficient"]._replace(values=np.exp(found["coefficient"].values))
+    coords: dict = {dim: fit.posterior[dim].values for dim in ("chain", "draw")}
+    coords |= {
+        dim: pd.Index(labels, tupleize_cols=False)
+        for each in found.values()
+        for dim, labels in each.axes.items()
+    }
+    draws = {name: (("chain", "draw", *each.axes), each.values) for name, each in found.items()}
+    return xr.DataTree.from_dict({"posterior": xr.Dataset(draws, coords, {"family": _outcome(fit).kind})})
 
 
 def coefficients(
@@ -24,7 +73,7 @@ def coefficients(
     var_name: str | None = None,
     random_seed: Any = 0,
 ) -> pd.DataFrame:
-    """Summarise a probit's coefficients, for each unit of the original columns.
+    """Summarise a regression's coefficients, for each unit of the original columns.
 
     With two classes they are those of an ordinary probit: the second class has probability
     Phi(intercept + x . coefficients). With more, they are each class's utility less the mean over the
@@ -33,7 +82,7 @@ def coefficients(
     Parameters
     ----------
     trace
-        A fit of a `MultinomialProbit`.
+        A fit of a `Regression` or a `MultinomialProbit`.
     interval
         The probability between ``low`` and ``high``, with equal tails.
     min_probability
@@ -41,15 +90,16 @@ def coefficients(
     var_name
         The likelihood's name, where the model has several.
     random_seed
-        The coefficients are drawn given each draw's indicators and utilities.
+        For the paper's model, whose coefficients are drawn given each draw's utilities.
 
     Returns
     -------
     DataFrame
-        Indexed by variable, the most probable first, then the covariates and the intercept; with a row for
-        each ``class`` when there are more than two. ``role`` is "variable", "covariate" or "intercept".
+        Indexed by variable, the most probable first, then the covariates and any intercept. ``role`` is
+        "variable", "covariate" or "intercept". A probit has a ``class``, and a row for each of three or more.
         ``mean``, ``sd``, ``low`` and ``high`` hold given that the variable is in, which has ``probability``.
-        ``averaged`` is the mean that counts it as zero when it is out.
+        ``averaged`` is the mean that counts it as zero when it is out. Survival adds ``hazard_ratio``, which
+        is the exponential of the mean, with ``hazard_ratio_low`` and ``_high``; counts add ``rate_ratio``.
 
     Examples
     --------
@@ -58,44 +108,54 @@ def coefficients(
     >>> print(table.index[0], table["low"].iloc[0] > 0)
     2 True
     """
-    if not (0 < interval < 1 and 0 <= min_probability <= 1):
+    if not 0 < interval < 1:
         raise InputError("interval and min_probability must be between 0 and 1.")
-    fit = Fit(trace, var_name)
-    if not isinstance(family := fit.family, ProbitFamily):
-        raise InputError(f"Only a probit has coefficients, and this is a {family.title}. Use bs.rules.")
-    probabilities = fit.indicators.mean(axis=(0, 1))
-    by_variable, fixed = _draw(fit, np.random.default_rng(random_seed))
-    terms = [
-        (family.names[variable], "variable", probabilities[variable], np.array(by_variable[variable]))
-        for variable in sorted(by_variable, key=lambda variable: (-probabilities[variable], variable))
-        if probabilities[variable] >= min_probability
-    ]
-    terms += [(name, "covariate", 1.0, fixed[:, term]) for term, name in enumerate(family.design.term_names)]
-    terms += [("(intercept)", "intercept", 1.0, fixed[:, -1])] if family.intercept else []
+    fit, tails = Fit(trace, var_name), [0.5 - interval / 2, 0.5 + interval / 2]
+    chosen = _probable(fit, min_probability)
+    found, labels = _effects(fit, chosen, random_seed), _outcome(fit).reported()[0]
     rows = [
-        (name, role, label, probability, *_summary(values, interval), probability * values.mean())
-        for name, role, probability, draws in terms
-        for label, values in _by_class(draws, family)
+        (
+            name,
+            role,
+            label,
+            share,
+            values.mean(),
+            values.std(),
+            *np.quantile(values, tails),
+            share * values.mean(),
+        )
+        for name, role, share, draws in _terms(found, fit.indicators[:, :, chosen] != 0)
+        for label, values in zip(labels or [None], draws.reshape(len(draws), -1).T, strict=True)
     ]
-    return pd.DataFrame(rows, columns=COLUMNS).set_index("variable")
+    columns = ["variable", "role", "class", "probability", "mean", "sd", "low", "high", "averaged"]
+    table = pd.DataFrame(rows, columns=columns).set_index("variable")
+    if ratio := _outcome(fit).ratio_name():
+        table[[ratio, f"{ratio}_low", f"{ratio}_high"]] = np.exp(table[["mean", "low", "high"]].astype(float))
+    return table if labels else table.drop(columns="class")
 
 
-def _draw(fit: Fit, rng: np.random.Generator) -> tuple[dict[int, list[NDArray]], NDArray[np.float64]]:
-    """Each variable's draws while it is in, and ``[draw, covariates then intercept, class]``."""
-    by_variable, fixed = defaultdict(list), []
-    for state in fit.states(MOST_DRAWS):
-        drawn = state.family.draw_parameters(state.indicators, rng)
-        fixed.append(np.vstack([drawn["covariates"], drawn["intercept"]]))
-        for variable, values in zip(np.flatnonzero(state.indicators), drawn["coefficients"], strict=True):
-            by_variable[int(variable)].append(values)
-    return by_variable, np.array(fixed)
+def _probable(fit: Fit, least: float) -> NDArray[np.int64]:
+    if not 0 <= least <= 1:
+        raise InputError("interval and min_probability must be between 0 and 1.")
+    shares = fit.indicators.mean(axis=(0, 1)).ravel()
+    return np.argsort(-shares, stable=True)[: np.count_nonzero((shares >= least) & (shares > 0))]
 
 
-def _by_class(draws: NDArray, family: ProbitFamily) -> list[tuple[Any, NDArray]]:
-    if len(family.predicted) == 2:
-        return [(family.predicted[1], (draws[:, 1] - draws[:, 0]) / np.sqrt(2))]
-    return [(family.predicted[code], draws[:, code]) for code in np.flatnonzero(family.modelled)]
+def _effects(fit: Fit, variables: NDArray[np.int64], seed: Any = 0) -> dict[str, Effect]:
+    require_memory(24 * len(variables) * fit.indicators[..., 0].size, "These coefficients", "Ask for fewer.")
+    return fit.family.effects(fit.indicators, fit.all_fields(), variables, np.random.default_rng(seed))
 
 
-def _summary(values: NDArray, interval: float) -> tuple[float, ...]:
-    return values.mean(), values.std(), *np.quantile(values, [0.5 - interval / 2, 0.5 + interval / 2])
+def _outcome(fit: Fit) -> Outcome:
+    return fit.family.units.outcome  # type: ignore[return-value]
+
+
+def _terms(found: dict[str, Effect], is_in: NDArray[np.bool_]) -> Iterator[tuple[Any, str, float, NDArray]]:
+    """Each term's name, role and probability, and its draws ``[draw, ...]`` while it is in."""
+    for key, role in ROLES.items():
+        if key == "intercept" and key in found:
+            yield "(intercept)", role, 1.0, np.concatenate(found[key].values)
+        elif key in found:
+            for place, name in enumerate(next(iter(found[key].axes.values()))):
+                present = is_in[:, :, place] if key == "coefficient" else np.ones(is_in.shape[:2], bool)
+                yield name, role, present.mean(), found[key].values[:, :, place][present]

@@ -1,25 +1,39 @@
 """Predictions for new rows, averaged over the posterior."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
+from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import _paired
 from bayesieve.diagnostics.fit import Fit, State
 from bayesieve.kernels.runtime.clock import out_of_time
+from bayesieve.models.outcomes.outcome import finite_numbers
 from bayesieve.models.outcomes.scores import Forecast, Scorable
 
+type RowFields = Callable[[int], dict[str, NDArray]]  # such as the new rows' offsets, in a draw
+
 MOST_STATES = 1000  # more would change a probability by less than the sampler's own error
+FEWEST_INTERVAL_STATES, MOST_INTERVAL_CELLS = 200, 2e6
+GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and don't follow the order of the draws
 
 
 def predict(
-    trace: xr.DataTree, X: Any, covariates: Any = None, *, var_name: str | None = None
+    trace: xr.DataTree,
+    X: Any,
+    covariates: Any = None,
+    *,
+    offset: Any = None,
+    times: Any = None,
+    interval: float = 0.9,
+    var_name: str | None = None,
 ) -> pd.DataFrame:
-    """Class probabilities of new rows, averaged over all models by their posterior probability.
+    """Predict new rows, averaging over all models by their posterior probability.
 
     Parameters
     ----------
@@ -31,14 +45,23 @@ def predict(
         label that they didn't have counts as missing.
     covariates
         A table of the fit's covariates, unless they are columns of ``X``.
+    offset
+        For a fit with an offset: that of the new rows. It is one number, one a row, or an array
+        ``[chain, draw, row]`` that follows the draws of a random one.
+    times
+        For survival: give the probability of no event by each of these, in place of the risk.
+    interval
+        The probability between ``low`` and ``high``, with equal tails.
     var_name
         The likelihood, where the model has several.
 
     Returns
     -------
     DataFrame
-        With the index of ``X`` and a column for each class. For a network, a column holds the probability
-        that a node is on: one step after each row of a time series, or else given its parents in that row.
+        With the index of ``X``. Classes have a column each, of probabilities. Numbers have the ``mean``, and
+        the interval from ``low`` to ``high`` of a new value. Survival has the ``risk``, which is the hazard
+        over the baseline's, and its interval. For a network, a column holds the probability that a node is
+        on: one step after each row of a time series, or else given its parents in that row.
 
     Examples
     --------
@@ -47,15 +70,26 @@ def predict(
     >>> bs.predict(trace, [[1, 0, 0], [1, 1, 0]]).idxmax(axis=1).tolist()
     [1, 0]
     """
-    fit = Fit(trace, var_name)
-    rows = new_rows(fit, X, covariates)
+    if not 0 < interval < 1:
+        raise InputError(f"interval is a probability between 0 and 1, not {interval!r}.")
+    fit, index = Fit(trace, var_name), X.index if isinstance(X, pd.DataFrame) else None
+    rows, fields = new_rows(fit, X, covariates), offset_fields(fit, X, offset)
+    if times is not None and ((times := finite_numbers(times, "time")) < 0).any():
+        raise InputError("A time can't be negative.")
     total: Any = 0.0
     shares = 0.0  # dividing by the shares keeps a certainty at 1, whatever the rounding
-    for state in some_states(fit):
-        total += state.share * state.family.predict(state.indicators, rows)
-        shares += state.share
-    index = X.index if isinstance(X, pd.DataFrame) else None
-    return pd.DataFrame(total / shares, index=index, columns=pd.Index(fit.family.predicted))
+    for share, family, indicators, _ in _for_rows(fit, fields, MOST_STATES):
+        total += share * (
+            family.predict(indicators, rows) if times is None else family.survival(indicators, rows, times)
+        )
+        shares += share
+    if times is not None:
+        return pd.DataFrame(total / shares, index, pd.Index(times, name="time"))
+    table = pd.DataFrame(total / shares, index, pd.Index(fit.family.predicted))
+    most = int(np.clip(MOST_INTERVAL_CELLS / max(len(table), 1), FEWEST_INTERVAL_STATES, MOST_STATES))
+    if (bounds := _interval(_for_rows(fit, fields, most), rows, interval)) is not None:
+        table["low"], table["high"] = bounds
+    return table
 
 
 def new_rows(fit: Fit, X: Any, covariates: Any = None) -> Any:
@@ -63,20 +97,71 @@ def new_rows(fit: Fit, X: Any, covariates: Any = None) -> Any:
     return fit.family.new_rows(X, _in_row_order(X, covariates))
 
 
-def forecast(fit: Fit, rows: Any, outcome: Scorable, most_states: int = MOST_STATES) -> Forecast:
+def offset_fields(fit: Fit, X: Any, offset: Any) -> RowFields:
+    """The user's offset of new rows, as the fit's family takes it."""
+    needed = "offset" in fit.record.random or getattr(fit.family, "offset", None) is not None
+    if needed == (offset is None):
+        raise InputError(
+            "This fit has an offset, so new rows need theirs: give `offset`, or 0 for none."
+            if needed
+            else "This fit has no offset."
+        )
+    if offset is None:
+        return lambda draw: {}
+    count, shape = np.shape(X)[0] if np.ndim(X) == 2 else 1, fit.indicators.shape[:2]
+    if np.ndim(offset) == 3:
+        drawn = offset.transpose("chain", "draw", ...) if isinstance(offset, xr.DataArray) else offset
+        if np.shape(drawn) != (*shape, count):
+            raise InputError(
+                f"Draws of the offset must have the shape {(*shape, count)}, not {np.shape(drawn)}."
+            )
+        values = finite_numbers(np.asarray(drawn), "offset").reshape(-1, count)
+        return lambda draw: {"offset": values[draw]}
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    fixed = finite_numbers(
+        offset if np.ndim(offset) == 0 else _paired(offset, index, count, "offset"), "offset"
+    )
+    return lambda draw: {"offset": fixed}
+
+
+def forecast(
+    fit: Fit,
+    rows: Any,
+    outcome: Scorable,
+    fields: RowFields = lambda draw: {},
+    most_states: int = MOST_STATES,
+) -> Forecast:
     """A fit's predictions for some rows, and the log density of what happened in them.
 
     If the time allowed runs out, it rests on the states that there was time for.
     """
     mean, log_density, shares = np.zeros(1), np.full(len(outcome), -np.inf), 0.0
-    for state in some_states(fit, most_states):
-        found = state.family.forecast(state.indicators, rows, outcome)
-        mean = mean + state.share * found.predictions
-        log_density = np.logaddexp(log_density, np.log(state.share) + found.log_density)
-        shares += state.share
+    for share, family, indicators, _ in _for_rows(fit, fields, most_states):
+        found = family.forecast(indicators, rows, outcome)
+        mean, shares = mean + share * found.predictions, shares + share
+        log_density = np.logaddexp(log_density, np.log(share) + found.log_density)
         if out_of_time():
             break
     return Forecast(mean / shares, log_density - np.log(shares))
+
+
+def _for_rows(fit: Fit, fields: RowFields, most: int) -> Iterator[State]:
+    for state in some_states(fit, most):
+        given = fields(state.draws[0])
+        yield state._replace(family=state.family.given(given)) if given else state
+
+
+def _interval(states: Iterator[State], rows: Any, interval: float) -> NDArray | None:
+    """Each draw gives one quantile, at a share of its own. Together they are the predictive distribution."""
+    values, weights = list[NDArray](), list[float]()
+    for share, family, indicators, draws in states:
+        for _ in draws[:MOST_STATES]:
+            if (found := family.interval_draw(indicators, rows, (0.5 + GOLDEN * len(values)) % 1)) is None:
+                return None
+            values.append(found)
+            weights.append(share / len(draws[:MOST_STATES]))
+    tails = [0.5 - interval / 2, 0.5 + interval / 2]
+    return np.quantile(values, tails, axis=0, weights=weights, method="inverted_cdf")
 
 
 def some_states(fit: Fit, most: int = MOST_STATES) -> Iterator[State]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import _paired
-from bayesieve.diagnostics.answers.predict import forecast, new_rows
+from bayesieve.diagnostics.answers.predict import forecast, new_rows, offset_fields
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.outcomes.scores import Forecast, Scorable
@@ -39,7 +39,7 @@ def score_table(
 
 
 def score_predictions(
-    trace: xr.DataTree, X: Any, y: Any, var_name: str | None = None, **more: Any
+    trace: xr.DataTree, X: Any, y: Any, var_name: str | None = None, offset: Any = None, **more: Any
 ) -> pd.DataFrame:
     """Score a fit's predictions for new rows. Those without an outcome are left out.
 
@@ -54,4 +54,6 @@ def score_predictions(
     if not (known := table.notna().all(axis=1).to_numpy()).any():
         raise InputError("The outcome is missing in every row.")
     outcome = trained.like(**table[known].infer_objects().to_dict("series"))
-    return score_table(outcome, forecast(fit, new_rows(fit, X[known]), outcome), outcome.baseline(trained))
+    offset = offset if np.ndim(offset) == 0 else np.asarray(_paired(offset, index, len(X), "offset"))[known]
+    found = forecast(fit, new_rows(fit, X[known]), outcome, offset_fields(fit, X[known], offset))
+    return score_table(outcome, found, outcome.baseline(trained))

@@ -210,8 +210,7 @@ def _fact(fit: Fit, name: str) -> int | None:
 def _series(fit: Fit) -> Iterator[tuple[str, NDArray]]:
     yield from summaries(fit.indicators, fit.statistic("lp")).items()
     for record in fit._records.values():
-        values = {field: fit.posterior[name].values for field, name in record.random.items()}
-        yield from record.family.watched(fit.indicators, values).items()
+        yield from record.family.watched(fit.indicators, fit.all_fields(record)).items()
     yield from _parameters(fit).items()
 
 

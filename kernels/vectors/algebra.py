@@ -90,6 +90,16 @@ def cholesky(matrix: NDArray, size: int) -> float:
 
 
 @inner_kernel
+def multiply(factor: NDArray, vector: NDArray, size: int) -> None:
+    """Multiply a vector by U, in place."""
+    for row in range(size):
+        product = vector[row] / factor[row, row]
+        for column in range(row + 1, size):
+            product += factor[row, column] * vector[column]
+        vector[row] = product
+
+
+@inner_kernel
 def solve_transposed(factor: NDArray, vector: NDArray, size: int) -> None:
     """Multiply a vector by the inverse of U', in place."""
     for row in range(size):

@@ -32,6 +32,13 @@ class Screened(NamedTuple):
     subsample_rows: int = 0  # the fewest of those rows
 
 
+class Effect(NamedTuple):
+    """Draws ``[chain, draw, ...]``, and the name and labels of each further axis."""
+
+    values: NDArray[np.float64]
+    axes: dict[str, list]
+
+
 class Family(ABC):
     """A likelihood with its training data, as a function of the indicators.
 
@@ -131,6 +138,14 @@ class Family(ABC):
         """A new compiled log marginal likelihood of a subset. Families with ``moves = "subset"`` need it."""
         raise NotImplementedError(f"{self.title} has no closed-form score of a subset.")
 
+    def log_marginal(self, indicators: NDArray) -> float:
+        """The log probability of the data, where that has a closed form."""
+        return self.scorer()(np.flatnonzero(indicators))
+
+    def hyperparameters(self, values: Mapping[str, NDArray]) -> NDArray[np.float64] | None:
+        """``[..., coordinate]``: what a Bayes factor must sum over, of draws of the latent variables."""
+        return None
+
     def screen(self, prior: SubsetPrior) -> Screened | None:
         """Find good subsets to propose whole, if there is a faster way than to call `scorer` on each."""
         return None
@@ -151,6 +166,16 @@ class Family(ABC):
         """
         return {}
 
+    def effects(
+        self,
+        indicators: NDArray,
+        values: Mapping[str, NDArray],
+        variables: NDArray[np.int64],
+        rng: np.random.Generator,
+    ) -> dict[str, Effect]:
+        """The draws of `bs.effects`, with the coefficients of these variables. See `watched`."""
+        raise InputError(f"{self.title} has no coefficients. See bs.rules and bs.truth_table.")
+
     def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
         """The rows of `bs.rules`, from the `State` of each distinct draw.
 
@@ -160,12 +185,16 @@ class Family(ABC):
         raise InputError(f"{self.title} has no rules.")
 
     @abstractmethod
-    def draw_parameters(self, indicators: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
-        """Draw the parameters that were summed out, from their posterior."""
-
-    @abstractmethod
     def predict(self, indicators: NDArray, rows: Any) -> NDArray[np.float64]:
         """Predict new rows, as `new_rows` gives them, with one column for each of `predicted`."""
+
+    def interval_draw(self, indicators: NDArray, rows: Any, share: float) -> NDArray | None:
+        """Each new row's quantile at this share, of what a prediction's interval is about; or None."""
+        return None
+
+    def survival(self, indicators: NDArray, rows: Any, times: NDArray) -> NDArray[np.float64]:
+        """``[row, time]``: the probability of no event by then."""
+        raise InputError(f"`times` is for a survival outcome, and this is a {self.title} without one.")
 
     def forecast(self, indicators: NDArray, rows: Any, outcome: Any) -> Forecast:
         """`predict`, and the log density of what happened in those rows. This suits outcomes of classes."""

@@ -215,23 +215,24 @@ def add_likelihood(
 
 
 def supervised_data(
-    X: Any, indicators: TensorVariable, observed: Any, covariates: Any, classes: Sequence | int = 2
+    X: Any,
+    indicators: TensorVariable,
+    observed: Any,
+    covariates: Any,
+    classes: Sequence | int = 2,
+    kind: type[Outcome] = Classes,
 ) -> tuple[Columns, Any, Columns]:
     """Check the arguments of a distribution, and put the columns in the order of the indicators.
 
-    ``classes`` counts or lists them when there is no outcome to take them from.
+    ``observed`` may be a checked `Outcome`. ``classes`` counts or lists them when there is none.
     """
     X, observed, covariates = map(tensor_value, (X, observed, covariates), ("X", "observed", "covariates"))
     if observed is None:
-        rows = len(X.rows if isinstance(X, Columns) else X)
-        columns, _, fixed = check_rows(X, np.zeros(rows), covariates)
-        labels = list(range(classes)) if isinstance(classes, int) else sorted(classes)
-        outcome: Outcome = Classes(np.zeros(rows, np.int64), labels)
-    else:
-        columns, y, fixed = check_rows(
-            X, observed.values if isinstance(observed, Outcome) else observed, covariates
-        )
-        outcome = observed if isinstance(observed, Outcome) else Classes.of(y)
+        observed = kind.blank(len(X.rows) if isinstance(X, Columns) else np.shape(X)[0], classes)
+    columns, y, fixed = check_rows(
+        X, observed.values if isinstance(observed, Outcome) else observed, covariates
+    )
+    outcome = observed if isinstance(observed, Outcome) else kind.of(y)
     return in_indicator_order(columns, indicators, isinstance(X, pd.DataFrame | Columns)), outcome, fixed
 
 

@@ -204,6 +204,9 @@ class NetworkFamily(GraphFamily):
     def pooled(self) -> list[Self]:
         return [self] if self.cuts is None else [self.given({"cut": cut}) for cut in range(len(self.cuts))]
 
+    def log_marginal(self, indicators: NDArray) -> float:
+        return float(np.logaddexp.reduce(self.log_joint(indicators)))
+
     def rate_weights(self, indicators: NDArray) -> NDArray[np.float64]:
         """The posterior probability of each of `rates`; 0 where it is negligible."""
         if self.noise == "cell" or not np.ndim(self.flip_rate):
@@ -264,15 +267,6 @@ class NetworkFamily(GraphFamily):
                 errors = terms - errors  # the mirror image: the opposite rules, flipped more often than not
             flips, keeps = flips + errors, keeps + terms - errors
         return float(Rates.at(rng.beta(flips, keeps)).values[0])
-
-    def draw_parameters(self, indicators: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
-        """``rates[node, cell]`` is that of the node's highest level, padded with NaN; a root has one cell."""
-        flip_rate, mechanisms = self.draw_mechanisms(indicators, rng)
-        rates = np.full((len(mechanisms), max(each.rates.shape[1] for each in mechanisms)), np.nan)
-        for row, mechanism in zip(rates, mechanisms, strict=True):
-            row[: mechanism.rates.shape[1]] = mechanism.rates[..., -1].mean(axis=0)
-        root_rates = np.where(indicators.any(axis=0), np.nan, rates[:, 0])
-        return {"flip_rate": np.array(flip_rate), "root_rates": root_rates, "rates": rates}
 
     def simulate(
         self, indicators: NDArray, X: NDArray | None, rng: np.random.Generator, fitted: bool

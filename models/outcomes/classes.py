@@ -1,7 +1,7 @@
 """Classes without an order, each with a normal utility: the multinomial probit."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -19,6 +19,7 @@ from bayesieve.kernels.probit_odds import differentiate, guiding_log_likelihood,
 from bayesieve.kernels.rows import GUIDE
 from bayesieve.kernels.runtime.compiled import kernel
 from bayesieve.kernels.vectors.algebra import add_up
+from bayesieve.models.core.description import ZHOU
 from bayesieve.models.outcomes.outcome import Outcome, Words
 from bayesieve.models.outcomes.scores import ClassTargets, Forecast, Score
 
@@ -70,6 +71,8 @@ class Labelled(Outcome):
     """Each row's class, as a place in ``classes``. Predictions are the classes' probabilities."""
 
     dtype: ClassVar[str] = "int64"
+    has_interval: ClassVar[bool] = False
+    separable: ClassVar[bool] = True
 
     codes: NDArray[np.int64]
     classes: list[Any]
@@ -78,11 +81,17 @@ class Labelled(Outcome):
     def of(cls, y: Any) -> Self:
         return cls(*check_classes(y))
 
+    @classmethod
+    def blank(cls, rows: int, classes: Sequence | int) -> Self:
+        return cls(
+            np.zeros(rows, np.int64), list(range(classes)) if isinstance(classes, int) else sorted(classes)
+        )
+
     def with_values(self, values: NDArray) -> Self:
         """`pm.observe` may give the classes' positions, or else labels as a builder takes them."""
         values, count = np.asarray(values), len(self.classes)
-        if ((values >= 0) & (values < count)).all():
-            return super().with_values(values)
+        if ((values >= 0) & (values < count) & (values % 1 == 0)).all():
+            return dataclasses.replace(self, codes=values.astype(np.int64))
         if set(values.tolist()) <= set(self.classes):
             return self.like(values)
         codes, classes = check_classes(values)
@@ -108,8 +117,9 @@ class Labelled(Outcome):
     def predicted(self) -> list:
         return self.classes
 
-    def interval_draw(self, share: float, predictor: NDArray, parameters: NDArray) -> None:
-        return None
+    def forecast(self, predictor: NDArray, parameters: NDArray) -> Forecast:
+        predictions = self.predict(predictor, parameters)
+        return Forecast(predictions, self.log_density(predictions))
 
     def quantile(self, share: Any, predictor: NDArray, parameters: NDArray) -> NDArray:
         below = self.predict(predictor, parameters).cumsum(axis=1)[:, :-1]
@@ -147,8 +157,9 @@ class Classes(Labelled):
         "Each sample took the class with the largest of several linear utilities with normal noise, which is "
         "a multinomial probit (Zhou et al. 2004).",
         "A coefficient is the change on the probit scale for one more unit of the variable.",
-        "",
+        (ZHOU,),
     )
+    shares_c: ClassVar[bool] = True
     fixed_spread: ClassVar[float] = 5.0
 
     symmetric: bool = True  # every class has coefficients; otherwise the last has none, as published
@@ -186,6 +197,9 @@ class Classes(Labelled):
     def simulate(self, predictor: NDArray, parameters: NDArray, rng: np.random.Generator) -> NDArray:
         return rng.normal(np.pad(predictor, ((0, 1), (0, 0)))).argmax(axis=0)
 
+    def rising(self, name: str) -> str:
+        return f"{name} being {self.classes[1]}" if len(self.classes) == 2 else ""
+
     def reported(self) -> tuple[list | None, NDArray[np.float64]]:
         """Those of an ordinary probit for two classes. With more, symmetric ones sum to zero."""
         count = len(self.classes)
@@ -195,15 +209,15 @@ class Classes(Labelled):
             return self.classes, np.eye(count - 1, count) - 1 / count
         return self.classes[:-1], np.eye(count - 1)
 
-    def offsets(self, shape: tuple[int, ...]) -> NDArray[np.float64]:
-        count = len(self.classes)
-        if len(shape) == 1 and count == 2:
-            return np.array([[-1 / ROOT_HALF]])
-        if shape[1:] != (count,):
+    @property
+    def offset_factor(self) -> float:
+        """An offset is on the scale of an ordinary probit for the second class."""
+        if len(self.classes) > 2:
             raise InputError(
-                f"With {count} classes an offset needs a column for each, sorted, not shape {shape}."
+                f"An offset needs two classes, or ordered ones: it can't say which of {len(self.classes)} "
+                "it favours. Give its groups as covariates instead."
             )
-        return np.column_stack([np.eye(count - 1), -np.ones(count - 1)])
+        return -1 / ROOT_HALF
 
 
 def class_probabilities(means: NDArray, spreads: NDArray) -> NDArray[np.float64]:

@@ -55,6 +55,7 @@ class Normal(Outcome):
     words: ClassVar[Words] = Words("Linear regression", "The errors were taken to be normal.", _MEANING)
     learned: ClassVar[tuple[str, ...]] = ("middle", "spread")
     scaled: ClassVar[bool] = True
+    gaussian: ClassVar[bool] = True
     fixed_spread: ClassVar[float] = np.inf
 
     numbers: NDArray[np.float64]
@@ -94,8 +95,8 @@ class Normal(Outcome):
     def predict(self, predictor: NDArray, parameters: NDArray) -> NDArray[np.float64]:
         return predictor.T
 
-    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, list | None]]:
-        return {"sigma": (np.exp(parameters[..., 0]), None)}
+    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, dict]]:
+        return {"sigma": (np.exp(parameters[..., 0]), {})}
 
 
 @dataclass(eq=False)
@@ -108,6 +109,7 @@ class Student(Normal):
         "The errors were taken to follow a Student-t distribution, whose degrees of freedom were learned.",
         _MEANING,
     )
+    gaussian: ClassVar[bool] = False
 
     @property
     def parameter_prior(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -125,5 +127,5 @@ class Student(Normal):
     def quantile(self, share: Any, predictor: NDArray, parameters: NDArray) -> NDArray:
         return predictor[0] + np.exp(parameters[0]) * stdtrit(1 + np.exp(parameters[1]), share)
 
-    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, list | None]]:
-        return super().named(parameters, intercept) | {"nu": (1 + np.exp(parameters[..., 1]), None)}
+    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, dict]]:
+        return super().named(parameters, intercept) | {"nu": (1 + np.exp(parameters[..., 1]), {})}

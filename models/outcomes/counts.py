@@ -93,16 +93,16 @@ class Counts(Outcome):
         "A coefficient is the change in the log of the expected {y} for one more unit of the variable.",
     )
     dtype: ClassVar[str] = "int64"
-    learned: ClassVar[tuple[str, ...]] = ("typical", "unit")
+    learned: ClassVar[tuple[str, ...]] = ("typical", "noise")
 
     counts: NDArray[np.int64]
     typical: Any = None  # the mean
-    unit: Any = None  # of the coefficients: roughly the noise of a log count, and at most 1
+    noise: Any = None  # roughly that of a log count, and at most 1
 
     def __post_init__(self) -> None:
         if self.typical is None:
             self.typical = float(self.counts.mean()) or 1.0
-            self.unit = min(float(self.counts.std()) / self.typical, 1.0) or 1.0
+            self.noise = min(float(self.counts.std()) / self.typical, 1.0) or 1.0
 
     @classmethod
     def of(cls, y: Any) -> Self:
@@ -120,8 +120,8 @@ class Counts(Outcome):
         return f"counts from {self.counts.min():,} to {self.counts.max():,}, on average {self.typical:.3g}"
 
     @property
-    def precision(self) -> NDArray[np.float64]:
-        return np.array([[self.unit**-2]])
+    def unit(self) -> float:
+        return self.noise
 
     @property
     def centre(self) -> float:
@@ -172,8 +172,8 @@ class Counts(Outcome):
     def predict(self, predictor: NDArray, parameters: NDArray) -> NDArray[np.float64]:
         return np.exp(predictor.T)
 
-    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, list | None]]:
-        return {"dispersion": (np.maximum(np.exp(parameters[..., 0]), 1 / FINEST), None)}
+    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, dict]]:
+        return {"dispersion": (np.maximum(np.exp(parameters[..., 0]), 1 / FINEST), {})}
 
     def ratio_name(self) -> str:
         return "rate_ratio"

@@ -1,7 +1,7 @@
 """Ordered classes, such as grades: a normal variable around the predictor, cut into intervals."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -64,6 +64,7 @@ class Ordered(Labelled):
         "A coefficient is the shift towards the higher classes, on the probit scale, for one more unit of "
         "the variable.",
     )
+    absorbs_intercept: ClassVar[bool] = True
 
     @classmethod
     def of(cls, y: Any) -> Self:
@@ -77,6 +78,10 @@ class Ordered(Labelled):
                 "command line), or use the probit for classes that have no order."
             )
         return cls(codes, classes)
+
+    @classmethod
+    def blank(cls, rows: int, classes: Sequence | int) -> Self:
+        return cls(np.zeros(rows, np.int64), list(range(classes) if isinstance(classes, int) else classes))
 
     @property
     def parameter_prior(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -102,10 +107,13 @@ class Ordered(Labelled):
     def predict(self, predictor: NDArray, parameters: NDArray) -> NDArray[np.float64]:
         return np.diff(ndtr(self._layout @ np.exp(parameters) - predictor.T), prepend=0, append=1)
 
-    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, list | None]]:
+    def rising(self, name: str) -> str:
+        return f"{name} being nearer to {self.classes[-1]} than to {self.classes[0]}"
+
+    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, dict]]:
         """As other packages give them: with the intercept taken in."""
         labels = [f"{below}|{above}" for below, above in zip(self.classes, self.classes[1:], strict=False)]
-        return {"cutpoints": (np.exp(parameters) @ self._layout.T - intercept, labels)}
+        return {"cutpoints": (np.exp(parameters) @ self._layout.T - intercept, {"cutpoint": labels})}
 
 
 def is_ordered(y: Any) -> bool:

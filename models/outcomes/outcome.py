@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -26,7 +26,7 @@ class Words(NamedTuple):
     model: str
     likelihood: str  # a sentence for the methods
     coefficients: str  # a sentence that says what one means
-    rising: str = "a higher {y}"  # what a positive coefficient points to
+    references: tuple[str, ...] = ()
 
 
 class Compiled(NamedTuple):
@@ -57,7 +57,15 @@ class Outcome(Scorable):
     words: ClassVar[Words]
     dtype: ClassVar[str] = "float64"  # of the PyMC variable
     learned: ClassVar[tuple[str, ...]] = ()
+    columns: ClassVar[tuple[str, ...]] = ()  # the further arguments of `of`, with a value a row
+    has_interval: ClassVar[bool] = True  # of its predictions
+    absorbs_intercept: ClassVar[bool] = False  # into the parameters that `named` gives
     scaled: ClassVar[bool] = False  # the first parameter is a log scale, in which coefficients are measured
+    gaussian: ClassVar[bool] = False  # the log likelihood is quadratic in the predictor
+    separable: ClassVar[bool] = (
+        False  # a perfect fit may grow without end, and its parameters are log lengths
+    )
+    shares_c: ClassVar[bool] = False  # a c that is given holds for the intercept and the covariates too
     fixed_spread: ClassVar[float] = 10.0  # the prior sd of the intercept, and of a standardised covariate
     kinds: ClassVar[dict[str, type["Outcome"]]] = {}
 
@@ -70,6 +78,11 @@ class Outcome(Scorable):
     def of(cls, y: Any) -> Self:
         """Check the user's values, which have no gaps."""
 
+    @classmethod
+    def blank(cls, rows: int, classes: Sequence | int) -> Self:
+        """What stands in for the values of a variable that isn't observed."""
+        return cls(np.zeros(rows, cls.dtype))  # type: ignore[call-arg]
+
     @abstractmethod
     def describe(self) -> str:
         """The values in a phrase, such as "counts from 0 to 12"."""
@@ -81,11 +94,11 @@ class Outcome(Scorable):
 
     def with_values(self, values: NDArray) -> Self:
         """The same outcome for another value of the PyMC variable."""
-        return dataclasses.replace(self, **{dataclasses.fields(self)[0].name: np.asarray(values, self.dtype)})
+        return dataclasses.replace(self, **{dataclasses.fields(self)[0].name: self.checked(values)})
 
     def like(self, y: Any, **more: Any) -> Self:
         """The user's values for other rows, coded like these."""
-        return dataclasses.replace(self, **{dataclasses.fields(self)[0].name: self.checked(y)})
+        return self.with_values(y)
 
     @classmethod
     def checked(cls, y: Any) -> NDArray:
@@ -121,8 +134,18 @@ class Outcome(Scorable):
 
     @property
     def precision(self) -> NDArray[np.float64]:
-        """``[equation, equation]``: that of a coefficient a priori, at c = 1."""
+        """``[equation, equation]``: that of a coefficient a priori, at c = 1 and a unit of 1."""
         return np.eye(self.equations)
+
+    @property
+    def unit(self) -> float:
+        """The size of the noise on the predictor's scale, which the variables' prior is measured in."""
+        return 1.0
+
+    @property
+    def offset_factor(self) -> float:
+        """What an offset is multiplied by to join the predictor."""
+        return 1.0
 
     @property
     def centre(self) -> float:
@@ -150,6 +173,14 @@ class Outcome(Scorable):
         """A new copy of the kernel's working arrays."""
         (kernel, data), rows = self.kernel(), new_rows(len(self), self.equations, self.parameter_prior[0])
         return Compiled(Scorer(kernel, (rows, data)), rows)
+
+    def log_likelihoods(self, predictor: NDArray, parameters: NDArray) -> NDArray[np.float64]:
+        """Each row's."""
+        return self.compiled().at(predictor, parameters).terms[: len(self)]
+
+    def forecast(self, predictor: NDArray, parameters: NDArray) -> Forecast:
+        """`predict` and `log_likelihoods`."""
+        return Forecast(self.predict(predictor, parameters), self.log_likelihoods(predictor, parameters))
 
     def simulate(self, predictor: NDArray, parameters: NDArray, rng: np.random.Generator) -> NDArray:
         """Draw the PyMC variable."""
@@ -183,31 +214,29 @@ class Outcome(Scorable):
     def predict(self, predictor: NDArray, parameters: NDArray) -> NDArray[np.float64]:
         """``[row, column]``, which is averaged over the draws."""
 
-    def interval_draw(self, share: float, predictor: NDArray, parameters: NDArray) -> NDArray | None:
-        """Each row's value of what a prediction's interval is about, or None if it has no interval."""
+    def interval_draw(self, share: float, predictor: NDArray, parameters: NDArray) -> NDArray:
+        """Each row's value of what a prediction's interval is about."""
         return self.quantile(share, predictor, parameters)
 
     def survival(self, times: NDArray, predictor: NDArray, parameters: NDArray) -> NDArray[np.float64]:
         """``[row, time]``: the probability of no event by then."""
         raise InputError(f"`times` is for a survival outcome, and this one is {self.kind}.")
 
-    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, list | None]]:
-        """Draws ``[..., parameter]`` as users know them: by name, with the labels of any last axis."""
+    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, dict]]:
+        """Draws ``[..., parameter]`` by the names that users know, with any last axis and its labels."""
         return {}
 
     def reported(self) -> tuple[list | None, NDArray[np.float64]]:
         """The labels of the coefficients that we report, and the matrix ``[equation, label]`` to get them."""
         return None, np.ones((1, 1))
 
+    def rising(self, name: str) -> str:
+        """What a positive coefficient points to, if the outcome is called this. It may be empty."""
+        return f"a higher {name}"
+
     def ratio_name(self) -> str | None:
         """What the exponential of a coefficient is called, if it has a name."""
         return None
-
-    def offsets(self, shape: tuple[int, ...]) -> NDArray[np.float64]:
-        """The matrix ``[equation, column]`` that takes a row of an offset of this shape to the equations."""
-        if len(shape) != 1:
-            raise InputError(f"The offset must hold one number a row, but its shape is {shape}.")
-        return np.ones((1, 1))
 
     # Scoring
 
@@ -223,9 +252,7 @@ class Outcome(Scorable):
     def baseline(self, trained: Self) -> Forecast:
         trained = trained.relearned()
         intercepts, parameters = trained.null_fit()
-        predictor = intercepts.repeat(len(self), axis=1)
-        terms = self.coded_like(trained).compiled().at(predictor, parameters).terms[: len(self)]
-        return Forecast(trained.predict(predictor, parameters), terms)
+        return self.coded_like(trained).forecast(intercepts.repeat(len(self), axis=1), parameters)
 
     def scores(self, forecast: Forecast) -> dict[str, Score]:
         squared = Score.ratio((forecast.predictions[:, 0] - self.values) ** 2, 1.0, False)

@@ -1,7 +1,7 @@
 """Times to an event, under proportional hazards with a baseline that is constant between knots."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -56,9 +56,10 @@ class Survival(Outcome):
         "Survival regression",
         "Hazards were proportional, over a baseline that was constant between quantiles of the event times.",
         "A coefficient is the log hazard ratio for one more unit of the variable.",
-        "an earlier event",
     )
     learned: ClassVar[tuple[str, ...]] = ("knots", "rate")
+    columns: ClassVar[tuple[str, ...]] = ("event", "entry")
+    absorbs_intercept: ClassVar[bool] = True
 
     time: NDArray[np.float64]
     event: NDArray[np.float64]
@@ -85,6 +86,13 @@ class Survival(Outcome):
         if np.ptp(time) == 0 and event.all():
             raise InputError(f"The outcome is constant: every row has its event at {time[0]:g}.")
         return cls(time, event, entry)
+
+    @classmethod
+    def blank(cls, rows: int, classes: Sequence | int) -> Self:
+        return cls(np.ones(rows), np.ones(rows), np.zeros(rows))
+
+    def with_values(self, values: NDArray) -> Self:
+        return self.like(values, self.event, self.entry)
 
     def like(self, y: Any, event: Any = None, entry: Any = None, **_: Any) -> Self:
         if event is None and not self.event.all():
@@ -153,9 +161,17 @@ class Survival(Outcome):
     def survival(self, times: NDArray, predictor: NDArray, parameters: NDArray) -> NDArray[np.float64]:
         return np.exp(-np.exp(predictor.T) * (self._hazards(parameters) @ self._exposure(0, times)))
 
-    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, list | None]]:
+    def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, dict]]:
         """Of a row whose variables and covariates are all zero, by the start of each interval."""
-        return {"log_baseline_hazard": (np.log(self._hazards(parameters)) + intercept, [0.0, *self.knots])}
+        return {
+            "log_baseline_hazard": (
+                np.log(self._hazards(parameters)) + intercept,
+                {"interval": [0.0, *self.knots]},
+            )
+        }
+
+    def rising(self, name: str) -> str:
+        return "an earlier event"
 
     def ratio_name(self) -> str:
         return "hazard_ratio"

@@ -82,6 +82,19 @@ class GraphPrior(NamedTuple):
             self.log_weight[edges > self.required].sum() + self.log_size[np.arange(len(sizes)), sizes].sum()
         )
 
+    def emptied(self) -> "GraphPrior":
+        """A node that follows its own last value is no link, so free self-loops stay."""
+        loops = np.eye(len(self.log_weight), dtype=bool) & self.free_loops
+        return self._replace(log_weight=np.where(loops, self.log_weight, -np.inf))
+
+    def log_total(self) -> float | None:
+        if self.acyclic and np.isfinite(self.log_weight).any():
+            alike = self.exchangeable()
+            return None if alike is None else acyclic_sum(len(alike[0]), alike[1] - alike[1][0])[0]
+        by_size = self.log_size - self.log_size[:, :1] + log_column_sums(self.counted_weights(), MOST_INPUTS)
+        loops = np.logaddexp(0, self.log_weight.diagonal()).sum() if self.free_loops else 0.0
+        return float(np.logaddexp.reduce(by_size, axis=1).sum() + loops)
+
     def inclusion(self) -> NDArray[np.float64]:
         if self.acyclic:
             if (alike := self.exchangeable()) is None:

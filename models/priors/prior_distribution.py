@@ -37,6 +37,11 @@ class PriorDistribution(Distribution):
     def arrays(self, **values: NDArray) -> Prior:
         """The prior at these values of its tensor parameters. It must be normalised in them."""
 
+    @property
+    def largest(self) -> int | None:
+        """The most indicators that are ever on, if the distribution sets a limit."""
+        return None
+
     def adopt(self, defaults: dict[str, Any]) -> None:
         """Take a likelihood's defaults for the settings that are still None."""
         for setting, value in defaults.items():

@@ -173,6 +173,10 @@ class _SubsetDistribution(PriorDistribution):
         largest = DEFAULT_MAX_SIZE if self.max_size is None else self.max_size
         return np.arange(min(largest, int(self.free.sum())) + 1)
 
+    @property
+    def largest(self) -> int:
+        return len(self.forced) + int(self.sizes[-1])
+
     def shape(self, **_: TensorVariable) -> Sequence[int]:
         return (len(self.free),)
 

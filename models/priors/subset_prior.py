@@ -24,6 +24,12 @@ class Prior(Protocol):
     def log_probability(self, indicators: NDArray) -> float:
         """The log probability, up to a constant that the parameters fix. Minus infinity if ruled out."""
 
+    def emptied(self) -> Self:
+        """The prior on the states in which nothing matters: the start, and any others that don't count."""
+
+    def log_total(self) -> float | None:
+        """The log total weight of all states over that of the start, or None if it has no closed form."""
+
     def inclusion(self) -> NDArray[np.float64]:
         """Each indicator's probability, or NaN where there is no closed form."""
 
@@ -75,6 +81,12 @@ class SubsetPrior(NamedTuple):
         if len(free) >= len(self.log_size) or not indicators.ravel()[self.forced].all():
             return -np.inf
         return float(self.log_size[len(free)] + self.log_weight[free].sum())
+
+    def emptied(self) -> "SubsetPrior":
+        return self._replace(log_weight=np.full_like(self.log_weight, -np.inf), log_size=self.log_size[:1])
+
+    def log_total(self) -> float:
+        return self.log_normaliser() - self.log_size[0]
 
     def log_normaliser(self) -> float:
         """The constant that `log_probability` leaves out."""

@@ -228,11 +228,6 @@ class BooleanFamily(TableFamily):
     def rules(self, states: Sequence[Any], threshold: float, outcome: Any = None) -> list[dict[str, Any]]:
         return probable_rules(states, threshold, outcome)
 
-    def draw_parameters(self, indicators: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
-        alphas, weights = self.alpha_posterior(indicators)
-        alpha, (states, counts) = rng.choice(alphas, p=weights), self.truth_table(indicators)
-        return {"alpha": np.asarray(alpha), "states": states, "rates": _dirichlet(alpha + counts, rng)}
-
     def predict(self, indicators: NDArray, rows: Any) -> NDArray[np.float64]:
         """Equation 14. A row with a missing input, or an unseen level, is predicted by its covariates."""
         trained = len(self.X.rows)

@@ -17,12 +17,12 @@ from bayesieve.models.core.symbolic import Parameters, Point, check_ranges, is_r
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.models.priors.subset_prior import Prior
 from bayesieve.samplers.acceptance import log_belief, no_beliefs
-from bayesieve.samplers.chain import Draws, Sampler, Target
+from bayesieve.samplers.chain import Draws, Sampler, Target, latent_key
 from bayesieve.samplers.pymc.beliefs import BoundTerms, Terms
 from bayesieve.samplers.pymc.blocks import Block, likelihood_of, other_terms
 from bayesieve.samplers.pymc.origins import origin_of
 from bayesieve.samplers.pymc.probing import allowed_start, rewarded_groups, single_effects
-from bayesieve.samplers.registry import SAMPLERS, latent_key, prior_sampler
+from bayesieve.samplers.registry import SAMPLERS, prior_sampler
 
 
 class Conditional:

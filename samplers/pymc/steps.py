@@ -191,7 +191,7 @@ class QRGibbsStep(SieveStep):
     the parameters.
     """
 
-    name, block_moves = "qr_gibbs", "probit"
+    name, block_moves = "qr_gibbs", "regression"
 
 
 STEP_METHODS.insert(len(STEPS), SieveStep)

@@ -22,36 +22,37 @@ def design_of(X, covariates=None, intercept=True):
 @given(st.floats(-200, 200), st.floats(-1e4, 1e4))
 def test_columns_forget_their_scale_and_offset(power, offset):
     moved = design_of((X + offset) * 10.0**power)[0]
-    np.testing.assert_allclose(moved.columns, design_of(X)[0].columns, atol=1e-9)
+    np.testing.assert_allclose(moved.predictors.dense, design_of(X)[0].predictors.dense, atol=1e-9)
 
 
 def test_a_gap_takes_the_training_mean_in_training_and_new_rows():
     gappy, filled = X.copy(), X.copy()
     gappy[0, 1], filled[0, 1] = np.nan, X[1:, 1].mean()
     design = design_of(gappy)[0]
-    np.testing.assert_allclose(design.columns, design_of(filled)[0].columns, atol=1e-12)
-    assert design.matrix(np.full((1, 4), np.nan), np.empty((1, 0)), np.arange(4)).tolist() == [
-        [1, 0, 0, 0, 0]
-    ]
+    np.testing.assert_allclose(design.predictors.dense, design_of(filled)[0].predictors.dense, atol=1e-12)
+    np.testing.assert_allclose(
+        design.selected_matrix(np.full((1, 4), np.nan), np.arange(4))[0], filled.mean(axis=0)
+    )
 
 
 def test_labels_become_dummies_and_redundant_covariates_go():
     covariates = pd.DataFrame({"batch": BATCH, "age": X[:, 0], "twice": 2 * X[:, 0], "same": 0.1})
     design = design_of(X, covariates)[0]
     assert design.term_names == ["batch[b]", "batch[c]", "age"]
-    assert design.usable.tolist() == [False, True, True, True]
-    np.testing.assert_allclose(design.basis @ design.columns.T, 0, atol=1e-12)
+    assert (design.predictors.lengths > 0).tolist() == [False, True, True, True]
+    np.testing.assert_allclose(design.predictors.basis @ design.predictors.dense.T, 0, atol=1e-12)
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_unscaled_coefficients_give_the_same_means_on_the_raw_columns(intercept):
-    raw, age, selected = 50 + X * [1, 10, 100, 1e7], np.arange(12.0), np.array([1, 3])
-    design, columns, fixed = design_of(raw, pd.DataFrame({"age": age}), intercept)
-    matrix = design.matrix(columns.values, fixed.values, selected)
-    coefficients = np.random.default_rng(1).normal(size=(matrix.shape[1], 2))
-    constant, of_age, slopes = design.unscale(coefficients, selected)
+def test_the_basis_and_the_unit_columns_give_back_the_raw_terms(intercept):
+    raw = 50 + X * [1, 10, 100, 1e7]
+    design, _, fixed = design_of(raw, pd.DataFrame({"age": 1e3 + np.arange(12.0), "batch": BATCH}), intercept)
+    found = design.predictors
     np.testing.assert_allclose(
-        constant + age[:, None] * of_age + raw[:, selected] @ slopes, matrix @ coefficients
+        design.fixed_matrix(fixed.values) @ found.to_terms, found.basis[:, :12].T, atol=1e-9
+    )
+    np.testing.assert_allclose(
+        (found.lengths[:, None] * found.dense + found.along @ found.basis)[:, :12], raw.T
     )
 
 

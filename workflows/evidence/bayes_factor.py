@@ -1,22 +1,33 @@
 """The Bayes factor against "nothing matters"."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.convergence.check import ConvergenceWarning, check
 from bayesieve.diagnostics.fit import Fit
+from bayesieve.kernels.runtime.clock import allowed_threads, allowing, out_of_time
+from bayesieve.models.core.likelihood import add_likelihood
+from bayesieve.models.core.pymc_internals import without
+from bayesieve.models.core.symbolic import plain
 from bayesieve.models.priors.subset_prior import Prior
-from bayesieve.workflows.evidence.bridge import Estimate, Points, log_mean, log_total
+from bayesieve.workflows.evidence.bridge import LEAST_DRAWS, Estimate, Points, log_mean, log_total
 from bayesieve.workflows.evidence.joint import PRIOR_PRECISION, Joint
-from bayesieve.workflows.evidence.marginals import log_likelihoods, log_prior_total
-from bayesieve.workflows.fitting.sample import sample
+from bayesieve.workflows.evidence.marginals import OUT_OF_TIME, hyperparameters, log_likelihoods
+from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, sample
 from bayesieve.workflows.validation.refit import NEEDS_MODEL, Refit, check_model, prior_model, whole_prior
 
+type Density = Callable[[Points], NDArray[np.float64]]
+
+EMPTY_RUN = {"chains": 2, "draws": 500}  # of the empty model, where the trace hardly visited it
 POINTS = 1000
 VERDICTS = ((150, "very strong"), (20, "strong"), (3, "positive"))  # Kass and Raftery's scale
 
@@ -47,14 +58,15 @@ def bayes_factor(
     model: pm.Model | None = None,
     *,
     random_seed: int | np.random.Generator | None = 0,
+    max_seconds: float = DEFAULT_MAX_SECONDS,
     var_name: str | None = None,
 ) -> BayesFactor:
     """How much better the data are explained if some variable matters than if none does.
 
     It is the probability of the data under the prior without its empty model, over that under the empty
-    model, which keeps covariates, forced variables and required edges. It is exact after enumeration, and
-    else from bridge sampling, so no chain needs to have visited the empty model. A network that pools
-    several cuts is refitted at the central one.
+    model, which keeps covariates, forced variables, required edges and free self-loops. It is exact after
+    enumeration, and else from bridge sampling, so no chain needs to have visited the empty model. A network
+    that pools several cuts is refitted at the central one.
 
     Parameters
     ----------
@@ -64,6 +76,8 @@ def bayes_factor(
         Its model. Only a fit with Potentials, hyperpriors or several likelihoods needs it.
     random_seed
         It is fixed by default, so that one trace gives one answer.
+    max_seconds
+        If they run out, that is an error.
     var_name
         The likelihood or the indicators, where the model has several.
 
@@ -74,24 +88,80 @@ def bayes_factor(
     'very strong evidence that something matters'
     """
     fit, rng = Fit(trace, var_name), np.random.default_rng(random_seed)
-    if len(fit._records) < 2 and (prior := whole_prior(fit)) is not None:
-        if (central := fit.family.unpooled()) is not fit.family:
-            fit = Fit(sample(Refit(trace, None, var_name).of(central), random_seed=rng))
-        posterior, before, nothing = _under_fixed_prior(fit, fit.family.admit(prior), rng)
-    elif model is None:
-        raise InputError(NEEDS_MODEL)
-    else:
-        posterior, before, nothing = _under_model(fit, model, rng)
+    with allowing(allowed_threads(), max_seconds):
+        if len(fit._records) < 2 and (prior := whole_prior(fit)) is not None:
+            if (central := fit.family.unpooled()) is not fit.family:
+                fit = Fit(_sample(Refit(trace, None, var_name).of(central), rng))
+                if not (verdict := check(fit.trace)):
+                    raise InputError(f"The refit at the central cut has failed. {verdict}")
+            posterior, before, nothing = _under_fixed_prior(fit, fit.family.admit(prior), rng)
+        elif model is None:
+            raise InputError(NEEDS_MODEL)
+        else:
+            posterior, before, nothing = _under_model(fit, model, rng)
     if before.log == -np.inf:
         raise InputError("The prior allows the empty model alone, so there is nothing to compare it with.")
-    error = np.linalg.norm([posterior.mcse, before.mcse, nothing.mcse])
-    return BayesFactor(float(posterior.log - before.log - nothing.log), float(error))
+    return BayesFactor(*map(float, _over(_over(posterior, before), nothing)))
 
 
 def _under_fixed_prior(fit: Fit, prior: Prior, rng: np.random.Generator) -> tuple[Estimate, ...]:
     """The weights of all other states in the posterior and in the prior, and the empty one's likelihood."""
-    start, family = prior.start(), fit.family
-    at_start = prior.log_probability(start)
+    null, (log_prior, log_posterior) = prior.emptied(), _densities(fit, prior, rng)
+    of_null = null.log_total() or 0.0
+    if (total := prior.log_total()) is None:
+        drawn = _sample(prior_model(fit.indicators_name, prior), rng, precision=PRIOR_PRECISION)
+        before = _total(Points.of(Fit(drawn).indicators), log_prior, null, False, rng)
+    else:
+        before = Estimate(_less(total, of_null))
+    if before.log == -np.inf:
+        return before, before, before
+    nothing = _empty_likelihood(fit, null, rng)
+    if (exact := _exact_total(fit, null, rng)) is not None:
+        return Estimate(_less(exact, nothing.log + of_null)), before, nothing
+    return _total(_points(fit), log_posterior, null, False, rng), before, nothing
+
+
+def _under_model(fit: Fit, model: pm.Model, rng: np.random.Generator) -> tuple[Estimate, ...]:
+    fits = [Fit(fit.trace, name) for name in fit._records]
+    for each in fits:
+        check_model(each, model)
+    joint = Joint(model, fit.indicators_name, rng)
+    null, draws, prior_draws = joint.limits[0].emptied(), joint.points(fit.trace), joint.sample_prior()
+    posterior = _total(draws, joint.log_posterior, null, False, rng)
+    before = _total(prior_draws, joint.log_prior, null, False, rng)
+    is_apart = not (joint.has_random_fields or null.log_total())
+    if is_apart and set(joint.likelihoods) == set(fit._records):  # then no other variable bears on it
+        logs, errors = np.transpose([_empty_likelihood(each, null, rng) for each in fits])
+        return posterior, before, Estimate(logs.sum(), float(np.linalg.norm(errors)))
+    with without(model, set()) as emptied:
+        is_null = pt.all(plain(emptied[fit.indicators_name]) <= _reach(null))
+        pm.Potential("bayesieve_empty", pt.switch(is_null, 0.0, -np.inf))
+    if _is_null(draws, null).sum() < LEAST_DRAWS:
+        draws = joint.points(_sample(emptied, rng, **EMPTY_RUN))
+    if _is_null(prior_draws, null).sum() < LEAST_DRAWS:
+        prior_draws = Joint(emptied, fit.indicators_name, rng).sample_prior()
+    nothing = _total(draws, joint.log_posterior, null, True, rng)
+    return posterior, before, _over(nothing, _total(prior_draws, joint.log_prior, null, True, rng))
+
+
+def _empty_likelihood(fit: Fit, null: Prior, rng: np.random.Generator) -> Estimate:
+    """The probability of the data if nothing matters."""
+    draws, of_null = _points(fit), Estimate(null.log_total() or 0.0)
+    if not (of_null.log or draws.others.shape[1]):
+        start = Points.of(null.start()[None, None])
+        return log_mean(np.concatenate([log_likelihoods(fit.family, start, rng) for _ in range(20)]))
+    if fit.constant("exact") is not None or _is_null(draws, null).sum() < LEAST_DRAWS:
+        with prior_model(fit.indicators_name, null) as model:
+            add_likelihood(fit.name, fit.family, model[fit.indicators_name], observed=fit.family.observed)
+        fit = Fit(_sample(model, rng, **EMPTY_RUN))
+    if (exact := _exact_total(fit, null, rng)) is not None:
+        return _over(Estimate(exact), of_null)
+    return _over(_total(_points(fit), _densities(fit, null, rng)[1], null, True, rng), of_null)
+
+
+def _densities(fit: Fit, prior: Prior, rng: np.random.Generator) -> tuple[Density, Density]:
+    """The log prior, over that of its start, and that times the likelihood."""
+    at_start = prior.log_probability(prior.start())
 
     def log_prior(points: Points) -> NDArray[np.float64]:
         return np.array([prior.log_probability(state) - at_start for state in points.indicators])
@@ -99,46 +169,56 @@ def _under_fixed_prior(fit: Fit, prior: Prior, rng: np.random.Generator) -> tupl
     def log_posterior(points: Points) -> NDArray[np.float64]:
         scores = log_prior(points)
         allowed = scores > -np.inf
-        scores[allowed] += log_likelihoods(family, points.indicators[allowed], rng)
+        scores[allowed] += log_likelihoods(fit.family, points.take(allowed), rng)
         return scores
 
-    if (total := log_prior_total(prior)) is None:
-        drawn = sample(prior_model(fit.indicators_name, prior), precision=PRIOR_PRECISION, random_seed=rng)
-        before = _apart_from(start, Points.of(Fit(drawn).indicators), log_prior, rng)
-    else:
-        before = Estimate(_less_one(total))
-    if (exact := fit.posterior.attrs.get(f"{fit.indicators_name}_log_evidence")) is not None:
-        return Estimate(_less_one(exact)), before, Estimate(0.0)
-    nothing = log_mean(np.concatenate([log_likelihoods(family, start[None], rng) for _ in range(20)]))
-    return _apart_from(start, Points.of(fit.indicators), log_posterior, rng), before, nothing
+    return log_prior, log_posterior
 
 
-def _under_model(fit: Fit, model: pm.Model, rng: np.random.Generator) -> tuple[Estimate, ...]:
-    for name in fit._records:
-        check_model(Fit(fit.trace, name), model)
-    joint = Joint(model, fit.indicators_name, rng)
-    prior_draws = joint.sample_prior()
-    some = prior_draws.take(slice(None, None, 1 + len(prior_draws.others) // POINTS))
-    empty = Points(np.broadcast_to(joint.start, some.indicators.shape).copy(), some.others)
-    return (
-        _apart_from(joint.start, joint.points(fit.posterior), joint.log_posterior, rng),
-        _apart_from(joint.start, prior_draws, joint.log_prior, rng),
-        log_mean(joint.log_likelihood(empty)),
-    )
+def _exact_total(fit: Fit, prior: Prior, rng: np.random.Generator) -> float | None:
+    """The total of the second of `_densities`, if the fit was enumerated."""
+    if (over_start := fit.posterior.attrs.get(f"{fit.indicators_name}_log_evidence")) is None:
+        return None
+    return over_start + log_likelihoods(fit.family, Points.of(prior.start()[None, None]), rng)[0]
 
 
-def _apart_from(start: NDArray, draws: Points, log_weight: Callable, rng: np.random.Generator) -> Estimate:
-    """The total weight of all states but the start."""
+def _total(draws: Points, density: Density, null: Prior, inside: bool, rng: np.random.Generator) -> Estimate:
+    """The total weight of the states in which nothing matters, or else of all the others."""
 
-    def is_other(points: Points) -> NDArray[np.bool_]:
-        return (points.indicators != start).reshape(len(points.others), -1).any(axis=1)
+    def log_weight(points: Points) -> NDArray[np.float64]:
+        scores, counted = np.full(len(points.others), -np.inf), _is_null(points, null) == inside
+        scores[counted] = density(points.take(counted))
+        return scores
 
-    others = draws.take(is_other(draws))
-    if draws.others.shape[1] and len(others.others) < 20:
-        raise InputError("Nearly all draws are of the empty model. Sample with a smaller `precision` first.")
-    return log_total(others, lambda at: np.where(is_other(at), log_weight(at), -np.inf), POINTS, rng)
+    return log_total(draws.take(_is_null(draws, null) == inside), log_weight, POINTS, rng, draws.others)
 
 
-def _less_one(log: float) -> float:
-    """log(exp(x) - 1)."""
-    return float(log + np.log(-np.expm1(-log))) if log > 0 else -np.inf
+def _points(fit: Fit) -> Points:
+    return Points.of(fit.indicators)._replace(others=hyperparameters(fit))
+
+
+def _reach(null: Prior) -> NDArray[np.bool_]:
+    """The indicators that may be on while nothing matters."""
+    return null.inclusion().reshape(null.start().shape) > 0
+
+
+def _is_null(points: Points, null: Prior) -> NDArray[np.bool_]:
+    return ~(points.indicators > _reach(null)).reshape(len(points.others), -1).any(axis=1)
+
+
+def _sample(model: pm.Model, rng: np.random.Generator, **options: Any) -> xr.DataTree:
+    """A run whose draws only feed a bridge, which states its own error."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        trace = sample(model, random_seed=rng, max_seconds=np.inf, **options)
+    if out_of_time():
+        raise InputError(OUT_OF_TIME)
+    return trace
+
+
+def _over(one: Estimate, other: Estimate) -> Estimate:
+    return Estimate(one.log - other.log, float(np.hypot(one.mcse, other.mcse)))
+
+
+def _less(log: float, part: float) -> float:
+    """log(exp(log) - exp(part))."""
+    return float(log + np.log(-np.expm1(part - log))) if log > part else -np.inf

@@ -44,14 +44,23 @@ class Estimate(NamedTuple):
 
 
 def log_total(
-    draws: Points, log_weight: Callable[[Points], NDArray], count: int, rng: np.random.Generator
+    draws: Points,
+    log_weight: Callable[[Points], NDArray],
+    count: int,
+    rng: np.random.Generator,
+    nearby: NDArray[np.float64] | None = None,
 ) -> Estimate:
-    """Sum ``exp(log_weight)`` over all states, given draws in proportion to it, in the chains' order."""
+    """Sum ``exp(log_weight)`` over all states, given draws in proportion to it, in the chains' order.
+
+    Where the draws are few, the other variables are proposed from more values that are ``nearby``.
+    """
     count = int(np.clip(MOST_CELLS / np.prod(draws.indicators.shape[1:]), LEAST_DRAWS, count))
     # Alternate long runs, so that each half sees every chain but few draws have a neighbour in the other.
     is_fitted = np.arange(len(draws.others)) * 16 // max(len(draws.others), 1) % 2 == 0
     enough = len(draws.others) >= LEAST_DRAWS
-    fitted = _Fitted(draws.take(is_fitted) if enough else draws)
+    fitted = _Fitted(
+        draws.take(is_fitted) if enough else draws if nearby is None else draws._replace(others=nearby)
+    )
     proposed = fitted.sample(count, rng)
     theirs = np.nan_to_num(log_weight(proposed), nan=-np.inf, neginf=-np.inf) - fitted.log_density(proposed)
     if not enough:

@@ -1,19 +1,19 @@
 """Evaluate any model with our likelihoods' latent variables summed out, as a Bayes factor needs."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+import xarray as xr
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.fit import Fit
 from bayesieve.samplers.pymc.blocks import find_blocks, prior_alone
 from bayesieve.samplers.pymc.conditional import Conditional
 from bayesieve.samplers.pymc.origins import origin_of
 from bayesieve.workflows.evidence.bridge import Points
-from bayesieve.workflows.evidence.marginals import log_likelihoods
+from bayesieve.workflows.evidence.marginals import hyperparameters, log_likelihoods
 from bayesieve.workflows.fitting.chains import Budget
 from bayesieve.workflows.fitting.pymc_rounds import sample_prior
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, available_cores
@@ -23,7 +23,10 @@ PRIOR_PRECISION = 0.03
 
 
 class Joint:
-    """A model's density over its indicators and its other free variables, with our likelihoods apart."""
+    """A model's density over its indicators and its other free variables, with our likelihoods apart.
+
+    A point's other coordinates are those variables, then any hyperparameters of the likelihoods.
+    """
 
     def __init__(self, model: pm.Model, name: str, rng: np.random.Generator) -> None:
         self.model, self.name, self.rng, blocks = model, name, rng, find_blocks(model)
@@ -37,6 +40,7 @@ class Joint:
             )
         point = model.initial_point() if self.others or len(blocks) > 1 else {}
         self.conditionals = [Conditional(model, block, point) for block in blocks]
+        self.likelihoods = [each.name for block in blocks for each in block.likelihoods]
         self.limits = [each.fixed_prior for each in self.conditionals]
         self.start, values = self.limits[0].start(), [self.prior.rvs_to_values[each] for each in self.others]
         self.shapes = {value.name: point[value.name].shape for value in values}
@@ -46,8 +50,23 @@ class Joint:
         inputs = self.prior.value_vars
         self.logp = self.prior.compile_fn(logp, inputs=inputs, mode="FAST_COMPILE", on_unused_input="ignore")
 
-    def points(self, posterior: Any) -> Points:
-        """Draws, with the other variables transformed as PyMC's logp takes them."""
+    @property
+    def has_random_fields(self) -> bool:
+        """Whether a likelihood depends on the other variables."""
+        return any(fields.is_random for each in self.conditionals for fields in each.fields)
+
+    def points(self, trace: xr.DataTree) -> Points:
+        """Draws of the whole model."""
+        points, found = (
+            self._prior_points(trace),
+            [hyperparameters(Fit(trace, name)) for name in self.likelihoods],
+        )
+        self.ends = np.cumsum([points.others.shape[1], *(each.shape[1] for each in found)])
+        return points._replace(others=np.hstack([points.others, *found]))
+
+    def _prior_points(self, trace: xr.DataTree) -> Points:
+        """With the other variables transformed as PyMC's logp takes them."""
+        posterior = trace["posterior"].dataset
         points = Points.of(posterior[self.name].values)
         if not self.others:
             return points
@@ -66,7 +85,7 @@ class Joint:
     def sample_prior(self) -> Points:
         budget = Budget(PRIOR_PRECISION, DEFAULT_MAX_SECONDS, 4, available_cores())
         if self.others or len(self.conditionals) > 1:
-            return self.points(sample_prior(self.model, budget, self.rng)["posterior"])
+            return self._prior_points(sample_prior(self.model, budget, self.rng))
         drawn = solve(self.conditionals[0].without_likelihoods(), budget, self.rng).draws.indicators
         return Points.of(drawn.reshape(*drawn.shape[:2], *self.start.shape))
 
@@ -79,11 +98,11 @@ class Joint:
         return scores
 
     def log_likelihood(self, points: Points) -> NDArray[np.float64]:
-        if not any(fields.is_random for each in self.conditionals for fields in each.fields):
-            return self._scores(points.indicators, {})
-        each = zip(*points, strict=True)
+        if not self.has_random_fields:
+            return self._scores(points, {})
+        each = enumerate(points.others)
         return np.array(
-            [self._scores(indicators[None], self._named(others))[0] for indicators, others in each]
+            [self._scores(points.take(slice(at, at + 1)), self._named(others))[0] for at, others in each]
         )
 
     def log_posterior(self, points: Points) -> NDArray[np.float64]:
@@ -92,9 +111,12 @@ class Joint:
         scores[allowed] += self.log_likelihood(points.take(allowed))
         return scores
 
-    def _scores(self, indicators: NDArray[np.int8], point: dict[str, NDArray]) -> NDArray[np.float64]:
+    def _scores(self, points: Points, point: dict[str, NDArray]) -> NDArray[np.float64]:
         families = [family for each in self.conditionals for family in each.families_at(point)]
-        return np.sum([log_likelihoods(family, indicators, self.rng) for family in families], axis=0)
+        own = zip(families, np.split(points.others, self.ends, axis=1)[1:], strict=False)
+        return np.sum(
+            [log_likelihoods(family, points._replace(others=its), self.rng) for family, its in own], axis=0
+        )
 
     def _named(self, others: NDArray[np.float64]) -> dict[str, NDArray]:
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()], dtype=int)

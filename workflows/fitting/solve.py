@@ -94,7 +94,7 @@ def _enumerate(
 def _refusal(count: float, cost: float) -> str:
     if count == np.inf:
         return (
-            "This posterior can't be enumerated: a probit has no closed-form score, and acyclicity or a "
+            "This posterior can't be enumerated: a regression has no closed-form score, and acyclicity or a "
             "Potential ties a network's nodes together. Use bs.sample."
         )
     time = f", which would take about {cost / 6e10:,.3g} minutes" if cost < np.inf else ""

@@ -21,7 +21,7 @@ from bayesieve.models.networks.family import NetworkFamily
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.priors.target_prior import TargetPriors
-from bayesieve.models.regression.probit_family import ProbitFamily
+from bayesieve.models.regression.family import RegressionFamily
 from bayesieve.samplers.chain import Target
 from bayesieve.samplers.registry import SAMPLERS
 from bayesieve.workflows.fitting.chains import Budget, run_chains, verdict_of
@@ -119,7 +119,6 @@ class SampledNodes(NodeModel):
     covariate for each series would make false edges where the series are short.
     """
 
-    likelihood: ClassVar[type[Supervised]] = ProbitFamily
     decided_by = (*NodeModel.decided_by, "precision")
     usual_max_parents = 10
 
@@ -160,7 +159,8 @@ class SampledNodes(NodeModel):
             values[:, target] = inputs.values[:, target]
             inputs = replace(inputs, values=values)
         inputs = inputs if known.all() else inputs.take(known)
-        return self.likelihood(inputs, Classes(codes, classes.tolist()), inputs.select([]))
+        outcome, slots = Classes(codes, classes.tolist()), self.priors.max_parents + MOST_INPUTS + 1
+        return RegressionFamily(inputs, outcome, inputs.select([]), learns_c=True, slots=slots)
 
     def _prior(self, target: int, family: Supervised) -> SubsetPrior:
         """Columns that are flat in this target's rows are left out, so that they change nothing."""

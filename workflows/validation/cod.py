@@ -24,7 +24,7 @@ MOST_OPERATIONS = 1e12  # about an hour of one core
 
 # Beside "logic": each gives every row's class as predicted from the other rows.
 PREDICTORS: dict[str, Callable[[Columns, Classes, np.random.Generator], NDArray[np.int64]]] = {
-    "probit": left_out_classes,
+    "probit": partial(left_out_classes, learns_c=True),
     "zhou2004": partial(left_out_classes, c=10.0, intercept=False, symmetric=False),
 }
 

@@ -45,6 +45,8 @@ class CrossValidation:
         Whether every refit passed `bs.check`.
     headline
         What was held out, in words.
+    independent
+        The number of groups, or else of rows, that the errors rest on.
     """
 
     scores: pd.DataFrame
@@ -52,6 +54,7 @@ class CrossValidation:
     folds: pd.Series
     converged: bool
     headline: str
+    independent: int
 
     def __repr__(self) -> str:
         caution = "" if self.converged else "\nSome refits ran out of time before they converged."
@@ -131,4 +134,5 @@ def cross_validate(
         pd.Series(fold_of, index=units.labels, name="fold"),
         converged,
         f"{count}-fold cross-validation of {len(fold_of):,} {units.name}s{by_group}",
+        len(labels),
     )

@@ -66,7 +66,9 @@ def _forecast(
         if fit.posterior.attrs.get("interrupted"):
             raise KeyboardInterrupt
         rows = fit.family.new_rows(*units.asked(fold))
-        found = forecast(fit, rows, units.outcome.take(fold), most_states)
+        found = forecast(
+            fit, rows, units.outcome.take(fold), partial(refit.row_fields, fit, units=fold), most_states
+        )
         return found, bool(check(fit.trace, refit.name)) and not out_of_time()
 
 

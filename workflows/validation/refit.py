@@ -71,8 +71,9 @@ class Refit:
         return model
 
     def row_fields(self, refitted: Fit, draw: int, units: NDArray[np.int64]) -> dict[str, NDArray]:
-        """The tensors that have a value a row, at any units of the whole fit, in one draw of a refit."""
-        return {
+        """The fields that have a value a row, at any units of the whole fit, in one draw of a refit."""
+        fixed = {field: getattr(self.family, field) for field in self.family.row_fields}
+        return {field: values[units] for field, values in fixed.items() if values is not None} | {
             field: layout.take(units).spread(refitted.values(self.random[field], draw))
             for field, layout in self.layouts.items()
         }

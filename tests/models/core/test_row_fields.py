@@ -19,7 +19,8 @@ from bayesieve.models.tables.boolean import BooleanFamily
 from bayesieve.samplers.chain import Draws
 from bayesieve.samplers.pymc.blocks import find_blocks, other_terms
 from bayesieve.samplers.pymc.steps import SieveStep
-from bayesieve.samplers.registry import SAMPLERS, Listing, latent_key
+from bayesieve.samplers.chain import latent_key
+from bayesieve.samplers.registry import SAMPLERS, Listing
 from bayesieve.samplers.subsets.sampler import SubsetChain, SubsetSampler
 from bayesieve.workflows.validation.refit import Refit
 

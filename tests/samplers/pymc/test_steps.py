@@ -34,7 +34,7 @@ def test_pymc_picks_our_steps_inside_and_outside_the_with_block():
     model = all_three()
     expected = {
         "AddRemoveStep": ["inputs"],
-        "QRGibbsStep": ["genes", "class_utility"],
+        "QRGibbsStep": ["genes", "class_parameters"],
         "MixtureProposalStep": ["edges"],
     }
     assert chosen(model) == expected

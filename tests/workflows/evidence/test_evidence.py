@@ -95,7 +95,7 @@ def test_a_probit_matches_orthant_probabilities():
         )
 
     expected = by_enumeration(reference.subsets(2, 2), reference.subset_prior(2, 4.0), score)
-    assert_agrees(bs.bayes_factor(bs.sample(bs.probit_model(X, y), random_seed=0)), expected)
+    assert_agrees(bs.bayes_factor(bs.sample(bs.probit_model(X, y, c=9), random_seed=0)), expected)
 
 
 @pytest.mark.parametrize(
@@ -124,8 +124,21 @@ def test_a_network_matches_enumeration(kind, exact):
             reference.table_score(before[:, edges[:, node]], after[:, node], 0.9, 2) for node in range(3)
         )
 
-    trace = bs.sample(bs.network_model(data, series, weights=weights), exact=exact, random_seed=0)
-    assert_agrees(bs.bayes_factor(trace), by_enumeration(graphs, log_prior, score))
+    trace = bs.sample(
+        bs.network_model(data, series, weights=weights, offsets=False), exact=exact, random_seed=0
+    )
+    linked = np.array([(edges & ~np.eye(3, dtype=bool)).any() for edges in graphs])
+    priors, scores = (np.array([each(edges) for edges in graphs]) for each in (log_prior, score))
+    links, none = (logsumexp((priors + scores)[own]) - logsumexp(priors[own]) for own in (linked, ~linked))
+    assert_agrees(bs.bayes_factor(trace), links - none)
+
+
+@pytest.mark.parametrize("exact", [True, False])
+@pytest.mark.parametrize("noise", ["flip", "cell"])
+def test_autocorrelation_is_no_evidence_of_links(noise, exact):
+    data = (np.random.default_rng(0).random((200, 5)) < 0.1).cumsum(axis=0) % 2
+    trace = bs.sample(bs.network_model(data, np.zeros(200), noise=noise), exact=exact, random_seed=0)
+    assert bs.bayes_factor(trace).log < 0
 
 
 def test_a_network_of_pooled_cuts_is_judged_at_the_central_cut():

@@ -36,7 +36,7 @@ def probit(rng, mean, classes=2):
     slopes = rng.multivariate_normal(np.zeros(len(design.T)), 25 * np.linalg.inv(design.T @ design), classes)
     y = rng.normal(design @ slopes.T).argmax(axis=1)
     seen = y[:, None] == np.arange(classes)
-    return np.isin(range(8), members), seen, lambda: bs.probit_model(X, y, expected_size=2, max_size=4)
+    return np.isin(range(8), members), seen, lambda: bs.probit_model(X, y, expected_size=2, max_size=4, c=25)
 
 
 def three_classes(rng, mean):

@@ -114,7 +114,7 @@ def test_a_refit_keeps_potentials_hyperpriors_and_random_parameters(kind):
         "scale_log__": np.array(-0.4),
     }
     if kind == "probit":
-        point["y_utility"] = np.eye(2)[(y[:20] == "tumour").astype(int)]
+        point["y_parameters"] = by_hand.initial_point()["y_parameters"] + 0.1
     logps = [each.compile_logp(mode="FAST_COMPILE")(point) for each in (refit, by_hand)]
     assert np.isfinite(logps[0])
     assert logps[0] == pytest.approx(logps[1])

@@ -21,7 +21,15 @@ def build(published, X=X, c=C, y=Y):
         c = pm.LogNormal("c", default_transform=None) if c is None else c
         gamma = bs.Subset("gamma", shape=X.shape[1])
         bs.MultinomialProbit(
-            "y", X, gamma, c, AGE, intercept=not published, symmetric=not published, observed=y
+            "y",
+            X,
+            gamma,
+            c,
+            AGE,
+            intercept=not published,
+            symmetric=not published,
+            utilities=True,
+            observed=y,
         )
     return model
 
@@ -85,7 +93,9 @@ def test_logp_has_the_right_slope_in_c():
 @VARIANTS
 def test_prior_utilities_have_the_declared_covariance(published):
     family, rng = family_of(build(published)), np.random.default_rng(2)
-    draws = np.array([family.draw_utility(CHOSEN, rng) for _ in range(1000)])
+    draws = np.array(
+        [family.latent_distribution("utility").sample(rng, indicators=CHOSEN) for _ in range(1000)]
+    )
     for code, covariance in enumerate(covariances(published)):
         squares = (draws[..., code] @ np.linalg.inv(covariance) * draws[..., code]).sum(axis=1)
         assert stats.kstest(squares, stats.chi2(14).cdf).pvalue > 1e-4
@@ -94,7 +104,8 @@ def test_prior_utilities_have_the_declared_covariance(published):
 @VARIANTS
 def test_predict_is_the_gaussian_conditional_of_a_new_row(published):
     new = np.array([[2.0, 30.0, 0.0, 0.0]])
-    found = family_of(build(published)).predict(CHOSEN, (new, AGE[:1]))[0]
+    family = family_of(build(published))
+    found = family.predict(CHOSEN, family.new_rows(new, AGE[:1]))[0]
     assert errors_off(plain_classes(covariances(published, new), np.arange(14), 14), found) < 4.5
 
 
@@ -110,12 +121,12 @@ def test_pointwise_is_each_class_given_the_other_rows_utilities(published):
 def test_fitted_simulation_agrees_with_predict(published):
     family, rng = family_of(build(published)), np.random.default_rng(3)
     drawn = np.eye(3)[[family.simulate(CHOSEN, X, rng, fitted=True) for _ in range(1500)]]
-    assert errors_off(drawn, family.predict(CHOSEN, (X, AGE))) < 4.5
+    assert errors_off(drawn, family.predict(CHOSEN, family.new_rows(X, AGE))) < 4.5
 
 
 def test_prior_classes_are_those_of_the_prior_utilities():
     with pm.Model():
-        bs.MultinomialProbit("y", X, bs.Subset("gamma", shape=4), classes=3)
+        bs.MultinomialProbit("y", X, bs.Subset("gamma", shape=4), classes=3, utilities=True)
         prior = pm.sample_prior_predictive(5, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"})["prior"]
     np.testing.assert_array_equal(prior["y"], prior["y_utility"].values.argmax(axis=-1))
 
@@ -128,7 +139,7 @@ def test_take_learns_nothing_from_the_rows_left_out():
     fresh = distribution_of(bs.probit_model(wide[rows], y[rows], preselect=5)["y"]).family
     assert part.scale == 20 and part.candidates.sum() == 5
     np.testing.assert_array_equal(part.candidates, fresh.candidates)
-    np.testing.assert_allclose(part.design.columns, fresh.design.columns, atol=1e-12)
+    np.testing.assert_allclose(part.design.predictors.dense, fresh.design.predictors.dense, atol=1e-12)
 
 
 def test_unusable_columns_are_named():

@@ -20,13 +20,17 @@ class Candidates(NamedTuple):
 
     lists: NDArray[np.int64]  # [list, place], padded with NOTHING
     first_slots: NDArray[np.int64]  # [variable + 1]
-    log_shares: NDArray[np.float64]  # of the lists that hold each variable
+    shares: NDArray[np.float64]  # of the lists that hold each variable
+    looseness: NDArray[np.float64]  # each variable's weight when a member is drawn to be taken out
     gains: NDArray[np.float64]  # [place]
     weights: NDArray[np.float64]  # [place]
+    factors: NDArray[np.float64]  # [place]
     merit: NDArray[np.float64]  # for each variable, the sum of its chances of being chosen; then a spare
 
 
-def new_candidates(possible: NDArray[np.bool_], merit: NDArray, length: int, slots_each: float) -> Candidates:
+def new_candidates(
+    possible: NDArray[np.bool_], merit: NDArray, looseness: NDArray, length: int, slots_each: float
+) -> Candidates:
     """Put each possible variable on one list, and on more by its merit: on ``slots_each`` on average."""
     length, count = padded(length), int(possible.sum())
     lists = 1 if count <= length else math.ceil(slots_each * count / length)
@@ -38,10 +42,12 @@ def new_candidates(possible: NDArray[np.bool_], merit: NDArray, length: int, slo
     first_slots = np.append(0, np.cumsum(slots))
     table = np.full(lists * length, NOTHING)
     table[: first_slots[-1]] = np.repeat(np.arange(len(slots)), slots)
-    log_shares = np.log(np.maximum(slots, 1) / lists)
+    shares = np.maximum(slots, 1) / lists
     by_list = np.ascontiguousarray(table.reshape(length, lists).T)
-    gains, weights = aligned_zeros(2, length)
-    return Candidates(by_list, first_slots, log_shares, gains, weights, np.zeros(len(slots) + 1))
+    gains, weights, factors = aligned_zeros(3, length)
+    return Candidates(
+        by_list, first_slots, shares, looseness, gains, weights, factors, np.zeros(len(slots) + 1)
+    )
 
 
 @inner_kernel
@@ -57,13 +63,13 @@ def draw_list(candidates: Candidates, present: int, rng: np.random.Generator) ->
 
 @inner_kernel
 def choose(candidates: Candidates, offered: NDArray, rng: np.random.Generator) -> int:
-    """Choose a place by its log odds against NOTHING in ``weights``, and credit each variable its chance."""
+    """Choose a place by its odds against NOTHING, ``exp(weights) * factors``, and credit each its chance."""
     weights, peaks, sums = candidates.weights, spread(0.0), spread(0.0)
     for first in range(0, len(weights), EIGHT):
         peaks = maximum(load(weights, first), peaks)
     peak = largest(peaks)
     for first in range(0, len(weights), EIGHT):
-        store(weights, first, exp(load(weights, first) - peak))
+        store(weights, first, exp(load(weights, first) - peak) * load(candidates.factors, first))
         sums = sums + load(weights, first)
     whole = total(sums) + np.exp(-peak)
     left, share, chosen = whole * rng.random(), 1 / whole, NOTHING

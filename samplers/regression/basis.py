@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.data.design import SINGULAR, Design
-from bayesieve.kernels.runtime.compiled import inner_kernel, kernel
+from bayesieve.kernels.columns import SINGULAR, Predictors, column
+from bayesieve.kernels.runtime.compiled import inner_kernel
 from bayesieve.kernels.vectors.algebra import add_multiple, dot, rotate, set_multiple
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 
@@ -22,21 +22,20 @@ class Basis(NamedTuple):
     fixed: int
 
 
-def new_basis(design: Design, most_variables: int) -> Basis:
-    """The factors of the design without any variable."""
-    fixed, width = design.basis.shape
-    capacity = min(fixed + most_variables, design.rows)
+def new_basis(predictors: Predictors, capacity: int) -> Basis:
+    """The factors of the design without any variable, with room for so many terms."""
+    fixed, width = predictors.basis.shape
     q = aligned_zeros(capacity, width)
-    q[:fixed] = design.basis
+    q[:fixed] = predictors.basis
     return Basis(q, np.zeros((capacity, capacity)), np.full(capacity, -1), np.array([fixed]), fixed)
 
 
 @inner_kernel
-def _orthogonalise(basis: Basis, column: NDArray) -> float:
+def _orthogonalise(basis: Basis, predictors: Predictors, variable: int) -> float:
     """Gram-Schmidt into the first spare vector. Returns the squared length that was left."""
     place = basis.size[0]
     vector, coordinates = basis.q[place], basis.r[place]
-    set_multiple(vector, 1.0, column)
+    set_multiple(vector, 1.0, column(predictors, variable, vector))
     coordinates[: place + 1] = 0.0
     for first in (basis.fixed, 0):
         for term in range(first, place):
@@ -51,10 +50,10 @@ def _orthogonalise(basis: Basis, column: NDArray) -> float:
     return left
 
 
-@kernel
-def insert(basis: Basis, columns: NDArray, variable: int) -> bool:
+@inner_kernel
+def insert(basis: Basis, predictors: Predictors, variable: int) -> bool:
     """Append a variable, unless that makes the design singular."""
-    if basis.size[0] == len(basis.q) or not _orthogonalise(basis, columns[variable]) > SINGULAR:
+    if basis.size[0] == len(basis.q) or not _orthogonalise(basis, predictors, variable) > SINGULAR:
         return False
     basis.members[basis.size[0]] = variable
     basis.size[0] += 1
@@ -62,14 +61,6 @@ def insert(basis: Basis, columns: NDArray, variable: int) -> bool:
 
 
 @inner_kernel
-def reinsert(basis: Basis, columns: NDArray, variable: int) -> None:
-    """Append a variable that was in with these members before."""
-    _orthogonalise(basis, columns[variable])
-    basis.members[basis.size[0]] = variable
-    basis.size[0] += 1
-
-
-@kernel
 def delete(basis: Basis, variable: int) -> None:
     """Take a member out, and make R triangular again by Givens rotations."""
     last, r = basis.size[0] - 1, basis.r
@@ -91,8 +82,32 @@ def delete(basis: Basis, variable: int) -> None:
 
 
 @inner_kernel
-def refactor(basis: Basis, columns: NDArray, members: NDArray, size: int) -> None:
-    """Factor ``members[fixed:size]`` from scratch, which also clears the rounding of past updates."""
+def refactor(basis: Basis, predictors: Predictors, members: NDArray) -> bool:
+    """Factor these variables in this order, which also clears the rounding of past updates."""
     basis.size[0] = basis.fixed
-    for place in range(basis.fixed, size):
-        reinsert(basis, columns, members[place])
+    for variable in members:  # noqa: SIM110 (a kernel can't make a generator)
+        if not insert(basis, predictors, variable):
+            return False
+    return True
+
+
+@inner_kernel
+def follow(basis: Basis, predictors: Predictors, members: NDArray) -> bool:
+    """Update the factors to those of these variables, in any order. False if they are singular."""
+    for place in range(basis.size[0] - 1, basis.fixed - 1, -1):
+        if not holds(members, basis.members[place]):
+            delete(basis, basis.members[place])
+    for variable in members:
+        if not (
+            holds(basis.members[basis.fixed : basis.size[0]], variable) or insert(basis, predictors, variable)
+        ):
+            return False
+    return True
+
+
+@inner_kernel
+def holds(members: NDArray, variable: int) -> bool:
+    found = False
+    for member in members:
+        found |= member == variable
+    return found

@@ -1,0 +1,155 @@
+"""Regression beside susieR, and on tables that are hard to sample.
+
+    python benchmarks/regression.py                  # everything, in about ten minutes
+    python benchmarks/regression.py finemap --runs 200
+
+It needs Rscript with susieR. Times are CPU seconds on one thread after compilation, from the table to the
+answer.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import bayesieve as bs
+
+SUSIE = """
+library(susieR); folder <- commandArgs(TRUE)[1]; rows <- as.integer(commandArgs(TRUE)[2])
+table <- function(name) {
+  path <- file.path(folder, name); matrix(readBin(path, "double", file.size(path) / 8), rows)
+}
+X <- table("X"); Y <- table("Y")
+for (k in seq_len(ncol(Y))) {
+  seconds <- sum(system.time(fit <- susie(X, Y[, k]))[1:2])
+  sets <- vapply(fit$sets$cs, function(set) paste0("[", toString(set - 1), "]"), "")
+  cat("[", seconds, ", [", toString(sets), "]]\\n")
+}
+"""
+PURITY = 0.5  # susieR reports only sets whose members all correlate at least this much; ours are held to it
+
+
+def show(title, rows):
+    print(f"\n{title}\n{pd.DataFrame(rows).round(3).to_string(index=False)}", flush=True)
+
+
+def susie(X, outcomes):
+    """Its seconds and its sets, for each outcome."""
+    with tempfile.TemporaryDirectory() as folder:
+        X.T.tofile(Path(folder, "X"))
+        np.array(outcomes).tofile(Path(folder, "Y"))
+        printed = subprocess.check_output(["Rscript", "-e", SUSIE, folder, str(len(X))], text=True)
+    return [json.loads(line) for line in printed.splitlines()]
+
+
+def ours(X, y, seed, **settings):
+    started = time.process_time()
+    trace = bs.sample(bs.regression_model(X, y, **settings), random_seed=seed, cores=1)
+    sets = [list(members) for members in bs.credible_sets(trace)["variables"]]
+    seconds = time.process_time() - started
+    return seconds, [each for each in sets if np.abs(np.corrcoef(X[:, each].T)).min() >= PURITY]
+
+
+def traits(X, count, rng):
+    """One to five effects, which explain 5% to 40% of the variance at 574 rows, as in Wang et al. (2020)."""
+    for run in range(count):
+        causes = rng.choice(X.shape[1], 1 + run % 5, replace=False)
+        signal, share = X[:, causes] @ rng.normal(size=len(causes)), rng.choice([0.05, 0.1, 0.2, 0.4])
+        yield set(causes), signal / signal.std() * (share / (1 - share)) ** 0.5 + rng.normal(size=len(X))
+
+
+def scored(method, found, causes):
+    sets = [(set(each), truth) for (_, own), truth in zip(found, causes, strict=True) for each in own]
+    held = sum(len(truth & set().union(*own)) for (_, own), truth in zip(found, causes, strict=True))
+    return {
+        "method": method,
+        "mean seconds": np.mean([seconds for seconds, _ in found]),
+        "median seconds": np.median([seconds for seconds, _ in found]),
+        "sets": len(sets),
+        "coverage": np.mean([bool(each & truth) for each, truth in sets]),
+        "power": held / sum(map(len, causes)),
+        "median size": np.median([len(each) for each, _ in sets]),
+    }
+
+
+def beside_susie(X, runs, rng):
+    causes, outcomes = zip(*traits(X, runs, rng), strict=True)
+    found = [ours(X, y, seed) for seed, y in enumerate(outcomes)]
+    rows = [scored("ours", found, causes), scored("susieR", susie(X, outcomes), causes)]
+    show(f"95% credible sets for {runs} traits, {X.shape[0]:,} x {X.shape[1]:,}", rows)
+
+
+def genotypes(options):
+    return pd.read_csv(options.data / "finemap_n3/genotypes.csv.gz").filter(like="snp").to_numpy()
+
+
+def finemap(options):
+    beside_susie(genotypes(options), options.runs, np.random.default_rng(options.seed))
+
+
+def finemap_large(options):
+    """Ten copies of the region side by side, each with its own resample of the people."""
+    X, rng = genotypes(options), np.random.default_rng(options.seed)
+    X = np.hstack([X[rng.integers(len(X), size=10 * len(X))] for _ in range(10)])
+    beside_susie(X, max(options.runs // 40, 3), rng)
+
+
+def hard_tables(rng):
+    X = (rng.random((500, 2000)) < 0.02).astype(int)
+    yield "Rare mutations", X, X[:, :6].any(axis=1) ^ (rng.random(500) < 0.03)
+    blocks, strays = rng.random((2, 5000, 10)).repeat(30, axis=2) < 0.3, rng.random((2, 5000, 300))
+    X = np.where(strays < 0.0005, strays < 0.00015, blocks).sum(axis=0)
+    yield "Linked markers", X, rng.normal(X[:, [3, 40, 77]] @ [0.6, -0.6, 0.6]) > 0.36
+    X = rng.normal(size=(1000, 1000))
+    yield "Thirty effects", X, rng.normal(X[:, :30] @ rng.choice([-0.5, 0.5], 30)) > 0
+    X = rng.normal(size=(400, 8))
+    yield "Fifteen classes", X, rng.normal(X[:, :3] @ rng.normal(0, [[3], [3], [0.8]], (3, 15))).argmax(axis=1)
+    X = rng.normal(size=(200_000, 20))
+    yield "Tall", X, rng.normal(X[:, :3] @ [0.5, -0.1, 0.02]) > 0
+
+
+def hard(options):
+    rows = []
+    for name, X, y in hard_tables(np.random.default_rng(options.seed)):
+        started = time.process_time()
+        trace = bs.sample(bs.probit_model(X, y), random_seed=options.seed, cores=1)
+        rows.append(
+            {
+                "table": name,
+                "shape": "{} x {}".format(*X.shape),
+                "seconds": time.process_time() - started,
+                "converged": bool(bs.check(trace)),
+                "peak GB so far": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
+            }
+        )
+    show("Probits that are hard to sample", rows)
+
+
+SECTIONS = {section.__name__: section for section in (hard, finemap, finemap_large)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("sections", nargs="*", choices=list(SECTIONS))
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    X = np.random.default_rng(0).normal(size=(30, 8))
+    ours(X[:, 1:], X[:, 0] + X[:, 1], 0)  # compile
+    for classes in (2, 3):
+        bs.sample(bs.probit_model(X, np.arange(30) % classes), random_seed=0)
+    for name in options.sections or SECTIONS:
+        SECTIONS[name](options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,1 +1,0 @@
-"""The chains of a multinomial probit."""

@@ -1,0 +1,1 @@
+"""The regression engine: one chain over subsets and coefficients, for any outcome."""

@@ -1,0 +1,163 @@
+"""A chain over the subset and each likelihood's coefficients: its start, and what it learns while tuning."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.data.errors import InputError, listing
+from bayesieve.models.priors.subset_prior import SubsetPrior
+from bayesieve.models.regression.family import RegressionFamily
+from bayesieve.models.regression.parameters import Parameters
+from bayesieve.samplers.acceptance import log_belief, refresh
+from bayesieve.samplers.chain import Chain, Draws, Target, latent_key
+from bayesieve.samplers.regression.candidates import new_candidates
+from bayesieve.samplers.regression.cycle import run
+from bayesieve.samplers.regression.pilot import Pilot
+from bayesieve.samplers.regression.quadratic import new_solved
+from bayesieve.samplers.regression.screen import new_screen
+from bayesieve.samplers.regression.state import new_part, set_given, settle
+from bayesieve.samplers.regression.tuning import Shape, adapt, new_schedule, plan
+from bayesieve.samplers.regression.walk import Likelihood, Selection
+
+ADAPTATIONS = 10
+MEMORY = 0.8  # the share of the merit, and of the draws' counts, that outlasts an adaptation
+PILOT_SHARE = 0.1  # of the merit, kept for variables that the pilot liked, which may lead another mode
+FIRST_SLOTS, LAST_SLOTS = 2, 10  # for each variable; early lists look widely, later ones favour merit
+LEAST_LOOSENESS = 0.1  # of a variable that has always been in, so that a rival still gets its turn
+DISPERSED_SIZE = 4
+UNCHECKED_CYCLES = 4
+
+
+class RegressionChain(Chain):
+    """See `run` for one draw."""
+
+    def __init__(
+        self, pilot: Pilot, target: Target, rng: np.random.Generator, start: NDArray[np.int8]
+    ) -> None:
+        self.pilot, self.rng, self.adaptations = pilot, rng, 0
+        self.families, prior = parts_of(target)
+        count, largest = len(start), len(prior.forced) + len(prior.log_size) - 1
+        self.selection = Selection(
+            np.zeros(count, np.int8),
+            np.zeros(count + 1, np.int64),
+            np.zeros(1, np.int64),
+            prior,
+            target.beliefs,
+        )
+        self.merit, self.counts, self.counted = np.zeros(count), np.zeros(count), 0.0
+        self.compiled = [family.outcome.compiled() for family in self.families]
+        self._allocate(largest)
+        self._select(start)
+        self._arrange()
+
+    def tune(self, count: int, progress: float) -> Draws:
+        draws = self.draw(count)
+        self.counts += draws.indicators.sum(axis=0, dtype=np.int32)
+        self.counted += count
+        if (due := int(progress * ADAPTATIONS)) > self.adaptations:
+            self.adaptations, self.merit = due, MEMORY * self.merit + self.candidates.merit[:-1]
+            adapt(self.schedule)
+            self._arrange()
+            self.counts, self.counted = MEMORY * self.counts, MEMORY * self.counted
+        return draws
+
+    def draw(self, count: int, thin: int = 1) -> Draws:
+        stored = tuple(np.zeros((count, Parameters.length(family))) for family in self.families)
+        out = np.zeros((count, len(self.merit)), np.int8), np.empty(count), stored
+        run(self.likelihoods, self.selection, self.candidates, self.schedule, thin, out, self.rng)
+        return Draws(
+            out[0], out[1], {latent_key("parameters", place): each for place, each in enumerate(stored)}
+        )
+
+    def retarget(self, target: Target, indicators: NDArray[np.int8]) -> None:
+        was, (self.families, prior) = self.selection.prior, parts_of(target)
+        self.selection = self.selection._replace(prior=prior, beliefs=target.beliefs)
+        for each, family in zip(self.likelihoods, self.families, strict=True):
+            set_given(each.part, family)
+        if not (
+            np.array_equal(indicators, self.selection.selected) and np.array_equal(prior.forced, was.forced)
+        ):
+            self._select(indicators)
+        refresh(target.beliefs, self.selection.selected)
+        if (np.isfinite(prior.log_weight) > self.listed).any():
+            self._arrange()
+
+    def disperse(self, index: int, walks: bool) -> None:
+        """The first chain starts from the pilot's variables, and the others from a few random ones.
+
+        Each then ``walks`` on the rough scores alone for a while. Far from the posterior they disagree too
+        much with the likelihood for a checked excursion to be accepted.
+        """
+        selected, prior, beliefs = (
+            self.selection.selected.copy(),
+            self.selection.prior,
+            self.selection.beliefs,
+        )
+        free = np.flatnonzero(self.listed > selected)
+        some = self.rng.choice(free, min(DISPERSED_SIZE, len(free)), replace=False)
+        for variable in some if index else np.intersect1d(self.pilot.members, free):
+            selected[variable] = 1
+            is_allowed = prior.log_probability(selected) + log_belief(beliefs, selected) > -np.inf
+            selected[variable] = is_allowed and not any(each.is_singular(selected) for each in self.families)
+        self._select(selected)
+        if not walks:
+            return
+        self.schedule.excursions["checked"] = False
+        self.draw(1, UNCHECKED_CYCLES)
+        self.schedule.excursions["checked"] = True
+        self.schedule.excursions["proposed"] = self.schedule.excursions["accepted"] = 0
+        self._select(self.selection.selected.copy())
+
+    def _allocate(self, largest: int) -> None:
+        likelihoods = []
+        for family, compiled, start in zip(self.families, self.compiled, self.pilot.starts, strict=True):
+            part = new_part(family, compiled, largest)
+            part.typical[:], part.rows.parameters[:] = start.typical, start.parameters
+            solved = new_solved(part, self._list_length())
+            likelihoods.append(Likelihood(part, new_screen(part), start.quadratic, solved))
+        self.likelihoods, spreads = tuple(likelihoods), [start.spread.copy() for start in self.pilot.starts]
+        self.schedule = new_schedule([each.part for each in likelihoods], spreads, len(self.merit))
+
+    def _select(self, indicators: NDArray[np.int8]) -> None:
+        """Go to a subset, and to the mode of its coefficients."""
+        selection, prior = self.selection, self.selection.prior
+        members = np.concatenate([prior.forced, np.flatnonzero(indicators > prior.start())])
+        selection.selected[:], selection.members[: len(members)], selection.size[0] = (
+            indicators,
+            members,
+            len(members),
+        )
+        if not all(settle(each.part, each.screen, members)[0] > -np.inf for each in self.likelihoods):
+            names = listing([self.families[0].names[member] for member in members])
+            raise InputError(f"A chain can't start from {names}: their design is singular. Start from fewer.")
+        refresh(selection.beliefs, selection.selected)
+
+    def _list_length(self) -> int:
+        equations = max(family.outcome.equations for family in self.families)
+        return Shape(0, len(self.merit), equations, 0).list_length
+
+    def _arrange(self) -> None:
+        """Set the lists of candidates by merit, and the moves of a cycle by their cost and their success."""
+        prior = self.selection.prior
+        self.listed = np.isfinite(prior.log_weight)
+        shares = self.counts / (self.counted + 1)
+        size = shares.sum() if self.counted else len(prior.forced) + max(len(self.pilot.members), 1)
+        shapes = [
+            Shape(each.design.rows, int(self.listed.sum()), each.outcome.equations, each.design.fixed + size)
+            for each in self.families
+        ]
+        looseness = np.maximum(1 - shares**2, LEAST_LOOSENESS)
+        loose = float((shares * looseness) @ self.listed) if self.counted else size
+        self.spare_effort = plan(self.schedule, [each.part for each in self.likelihoods], shapes, loose)
+        merit = self.merit + PILOT_SHARE * max(self.merit.sum(), 1) * self.pilot.merit
+        slots = FIRST_SLOTS + (LAST_SLOTS - FIRST_SLOTS) * (self.adaptations / ADAPTATIONS) ** 3
+        self.candidates = new_candidates(self.listed, merit, looseness, self._list_length(), slots)
+
+
+def parts_of(target: Target) -> tuple[Sequence[RegressionFamily], SubsetPrior]:
+    """A target's families, and its prior without the sizes that they have no room for."""
+    families, prior = cast(Sequence[RegressionFamily], target.families), cast(SubsetPrior, target.prior)
+    room = min(family.capacity for family in families) - len(prior.forced)
+    return families, prior._replace(log_size=prior.log_size[: room + 1])

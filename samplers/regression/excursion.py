@@ -1,0 +1,103 @@
+"""Move the subset and the coefficients together, exactly, however rough the walk's scores are."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.kernels.runtime.compiled import inner_kernel
+from bayesieve.samplers.acceptance import accept
+from bayesieve.samplers.regression.basis import holds
+from bayesieve.samplers.regression.candidates import Candidates
+from bayesieve.samplers.regression.laplace import fit_anew, log_weight
+from bayesieve.samplers.regression.part import Part, copy_rows
+from bayesieve.samplers.regression.walk import Likelihood, Selection, members_of, stand_in, walk
+
+# One kind of excursion, and how it has fared.
+EXCURSION = np.dtype(
+    [
+        ("quadratic", "?"),  # its walk is on the quadratic score, and not Laplace's
+        ("keeps", "?"),  # the coefficients of the terms that stay move along, and aren't drawn anew
+        ("checked", "?"),  # false only while a chain finds its start
+        ("steps", "i8"),
+        ("tries", "i8"),  # draws of the coefficients at each end
+        ("chance", "f8"),  # that a cycle has one
+        ("proposed", "f8"),  # how many ended in another subset
+        ("accepted", "f8"),
+    ]
+)
+
+
+class Ends(NamedTuple):
+    """The members at both ends of a walk: those that they share, ascending, and then the others."""
+
+    before: NDArray[np.int64]
+    after: NDArray[np.int64]
+    shared: int
+
+
+@inner_kernel
+def _shared_first(members: NDArray, others: NDArray, forced: int) -> int:
+    count = forced
+    for place in range(forced, len(members)):
+        variable = members[place]
+        if holds(others, variable):
+            members[place], at = members[count], count
+            while at > forced and members[at - 1] > variable:
+                members[at], at = members[at - 1], at - 1
+            members[at], count = variable, count + 1
+    return count
+
+
+@inner_kernel
+def _log_weight_ratio(part: Part, ends: Ends, kind: Any, rng: np.random.Generator) -> float:
+    total, kept = 0.0, (part.basis.fixed + ends.shared) * len(part.precision) * kind.keeps
+    for end, members in enumerate((ends.before, ends.after)):
+        if fit_anew(part, members) == -np.inf:
+            return -np.inf
+        total = log_weight(part, end == 0, kept, kind.tries, rng) - total
+    return total
+
+
+@inner_kernel
+def excursion(
+    likelihoods: tuple[Likelihood, ...],
+    selection: Selection,
+    candidates: Candidates,
+    kind: Any,
+    room: NDArray[np.int64],
+    rng: np.random.Generator,
+) -> bool:
+    """A reversible walk on a stand-in is a proposal whose ratio is that of its scores (Liu 2001, 9.4.3).
+
+    Importance weights of the coefficients at its two ends then make the move exact.
+    """
+    before, belief, forced = (
+        room[: selection.size[0]],
+        selection.beliefs.value[0],
+        len(selection.prior.forced),
+    )
+    for place in range(len(before)):
+        before[place] = selection.members[place]
+    start = stand_in(likelihoods, before, kind.quadratic)
+    if not start > -np.inf:
+        return False
+    log_ratio = start - walk(likelihoods, selection, candidates, kind.quadratic, kind.steps, start, rng)
+    after = members_of(selection)
+    ends = Ends(before, after, _shared_first(before, after, forced))
+    if _shared_first(after, before, forced) == len(before) == len(after):
+        return False
+    for each in likelihoods:
+        log_ratio += _log_weight_ratio(each.part, ends, kind, rng)
+    kind.proposed += 1
+    if accept(log_ratio, rng) or (not kind.checked and log_ratio > -np.inf):
+        kind.accepted += 1
+        for each in likelihoods:
+            copy_rows(each.part.fitted, each.part.proposed)
+        return True
+    for variable in after:
+        selection.selected[variable] = 0
+    for place, variable in enumerate(before):
+        selection.members[place], selection.selected[variable] = variable, 1
+    selection.size[0], selection.beliefs.value[0] = len(before), belief
+    return False

@@ -1,0 +1,151 @@
+"""A Laplace fit of one subset's coefficients, and importance draws around it.
+
+A fit starts from a fixed predictor, so it is a function of the subset and not of the present coefficients.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.kernels.rows import EXACT, GUIDE
+from bayesieve.kernels.runtime.compiled import as_int, inner_kernel
+from bayesieve.kernels.vectors.algebra import (
+    add_multiple,
+    cholesky,
+    dot,
+    multiply,
+    set_multiple,
+    set_product,
+    solve,
+    solve_transposed,
+)
+from bayesieve.kernels.vectors.doubles import EIGHT
+from bayesieve.samplers.acceptance import accept
+from bayesieve.samplers.regression.basis import refactor
+from bayesieve.samplers.regression.part import (
+    MODE,
+    NOISE,
+    POINT,
+    STEP,
+    Part,
+    coefficient_count,
+    expand,
+    log_likelihood,
+    log_prior,
+    log_variances,
+    project,
+    set_slopes,
+    squares,
+)
+
+CONVERGED = 0.5  # the nats that one more Newton step may still gain
+MOST_STEPS = 60
+# Where classes are nearly separable, the posterior reaches outwards from its mode. The importance draws then
+# centre beyond it by up to this share of it, and spread wider by this factor. Both bear on speed alone.
+SKEW, WIDENING = 0.6, 1.1
+
+
+@inner_kernel
+def padded_count(part: Part) -> int:
+    """How much of each of ``part.vectors`` is in use. It clears what lies past the coefficients in that."""
+    count = coefficient_count(part)
+    part.vectors[:, count : count + -count % EIGHT] = 0.0
+    return count + -count % EIGHT
+
+
+@inner_kernel
+def log_posterior(part: Part, coefficients: NDArray, request: int) -> float:
+    """Prior times likelihood. The predictor is left in ``part.proposed``."""
+    expand(part.basis, coefficients, part.proposed)
+    return log_likelihood(part, part.proposed, request) + log_prior(part, squares(part, coefficients))
+
+
+@inner_kernel
+def _set_curvature(part: Part) -> None:
+    q, equations, (log_fixed, log_selected) = part.basis.q, len(part.precision), log_variances(part)
+    fixed, selected = math.exp(-log_fixed), math.exp(-log_selected)
+    for term in range(part.basis.size[0]):
+        ridge = fixed if term < part.basis.fixed else selected
+        for one in range(equations):
+            for two in range(one + 1):
+                set_product(part.room, part.rows.curvature[one, two], q[term])
+                for other in range(term + 1):
+                    entry = dot(part.room, q[other]) + ridge * part.precision[one, two] * (other == term)
+                    part.factor[other * equations + two, term * equations + one] = entry
+                    part.factor[other * equations + one, term * equations + two] = entry
+
+
+@inner_kernel
+def fit(part: Part) -> float:
+    """Find the mode by Newton's method, and return the approximate log marginal likelihood."""
+    end = padded_count(part)
+    mode, point, step = part.vectors[MODE, :end], part.vectors[POINT, :end], part.vectors[STEP, :end]
+    now, count, best, gain = part.now[0], coefficient_count(part), -np.inf, 0.0
+    project(part.basis, part.typical, mode)
+    set_multiple(step, 1.0, mode)
+    for _ in range(MOST_STEPS):
+        value = log_posterior(part, mode, as_int(GUIDE))
+        if not value > best - CONVERGED:  # overshot: go half of the way back
+            set_multiple(step, 0.5, step)
+            add_multiple(mode, -1.0, step)
+            continue
+        set_multiple(point, 1.0, mode)
+        set_slopes(part, point, step)
+        _set_curvature(part)
+        now.half_log_curvature = cholesky(part.factor, count)
+        solve_transposed(part.factor, step, count)
+        best, gain = value, 0.5 * dot(step, step)
+        solve(part.factor, step, count)
+        add_multiple(mode, 1.0, step)
+        if not gain > CONVERGED or now.gaussian:
+            break
+    found = best + (gain if now.gaussian else min(gain, CONVERGED)) - now.half_log_curvature
+    return found if found < np.inf else -np.inf
+
+
+@inner_kernel
+def fit_anew(part: Part, members: NDArray) -> float:
+    """`fit` on a basis of these variables in this order. Minus infinity if they are singular."""
+    return fit(part) if refactor(part.basis, part.predictors, members) else -np.inf
+
+
+@inner_kernel
+def log_weight(part: Part, own: bool, kept: int, tries: int, rng: np.random.Generator) -> float:
+    """Estimate the marginal likelihood without bias, by importance draws around the last fit.
+
+    With ``own``, the present coefficients stand in for the first draw. Otherwise one draw is chosen by its
+    weight, and its predictor is left in ``part.proposed``. All draws share their first ``kept``
+    standardised coordinates with the last call that had ``own``, so that what the Gaussian gets wrong about
+    the terms that two subsets share cancels from their ratio.
+    """
+    end = padded_count(part)
+    mode, draw, noise = part.vectors[MODE, :end], part.vectors[STEP, :end], part.vectors[NOISE, :end]
+    chosen, count, outwards, widening = part.vectors[POINT, :end], coefficient_count(part), 1.0, 1.0
+    if part.now[0].separable:
+        set_multiple(draw, 1.0, mode)
+        multiply(part.factor, draw, count)
+        outwards, widening = 1 + SKEW * count / (count + dot(draw, draw)), WIDENING
+    total, guide = -np.inf, 0.0
+    for attempt in range(tries if kept < count else 1):
+        if own and attempt == 0:
+            project(part.basis, part.fitted, noise)
+            add_multiple(noise, -outwards, mode)
+            multiply(part.factor, noise, count)
+        else:
+            for place in range(kept, count):
+                noise[place] = widening * rng.standard_normal()
+        set_multiple(draw, 1.0, noise)
+        solve(part.factor, draw, count)
+        add_multiple(draw, outwards, mode)
+        value = log_posterior(part, draw, as_int(GUIDE))
+        weight = value + 0.5 * dot(noise, noise) / widening**2
+        total = np.logaddexp(total, weight)
+        if attempt == 0 or (not own and accept(weight - total, rng)):
+            guide = value
+            set_multiple(chosen, 1.0, draw)
+    total += count * math.log(widening) - part.now[0].half_log_curvature - math.log(attempt + 1)
+    if len(part.precision) > 1:  # only then is the guide rough
+        return total + log_posterior(part, chosen, as_int(EXACT)) - guide
+    expand(part.basis, chosen, part.proposed)
+    return total

@@ -1,0 +1,127 @@
+"""How often each move is made, and how boldly. Costs are in operations of about a nanosecond."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.samplers.regression.cycle import (
+    HAMILTONIAN,
+    PARAMETERS,
+    QUARTER_TURN,
+    STRETCH,
+    WITHIN,
+    Schedule,
+)
+from bayesieve.samplers.regression.excursion import EXCURSION
+from bayesieve.samplers.regression.part import Part
+
+QUADRATIC, REDRAWING, KEEPING = range(3)  # the kinds of excursion; the last two walk on the Laplace score
+LAPLACE_STEPS = 12  # enough to renew a few variables, and to outweigh the cost of the excursion's two ends
+MOST_QUADRATIC_STEPS = 200
+MOST_LEAPS = 8
+DRAW_COST = 1.0e6  # what each kind of move may take of one draw
+SPARE_COST = 2e6  # of all the cycles behind one of the usual draws, for one equation
+MOST_SPARE_EFFORT = 32
+# The acceptance that step sizes aim at, by kind of move. These are the usual optima.
+AIMS = np.array([0.75, 0.3, 0.4])
+
+
+class Shape(NamedTuple):
+    """What the cost of one likelihood's moves depends on."""
+
+    rows: int
+    variables: int
+    equations: int
+    terms: float  # in the design, on average
+
+    @property
+    def list_length(self) -> int:
+        """Enough candidates that screening them costs about as much as the fits of an exchange."""
+        return max(min(max(8 + 40 * self.equations, self.variables // 128), self.variables), 1)
+
+    @property
+    def screen_cost(self) -> float:
+        return 1000 + self.list_length * (15 + 0.7 * self._dot_cost * (self.terms + self.equations + 2))
+
+    @property
+    def fit_cost(self) -> float:
+        blocks, count = self.equations * (self.equations + 1) / 2, self.equations * self.terms
+        dots = blocks * self.terms * (self.terms + 3) / 2 + 2 * count
+        return 2.5 * (self._dot_cost * dots + 2.5 * self.rows * (self.equations + 1) + count**3 / 20)
+
+    @property
+    def likelihood_cost(self) -> float:
+        rows = self.rows * (5 if self.equations == 1 else 100 + 30 * self.equations)
+        return rows + 2 * self.terms * self.equations * self._dot_cost
+
+    @property
+    def quadratic_cost(self) -> float:
+        return 600 + self.list_length * self.terms * (1 + self.terms / 12)
+
+    @property
+    def _dot_cost(self) -> float:
+        return 4 + self.rows / 12
+
+
+def new_schedule(parts: Sequence[Part], spreads: Sequence[NDArray], room: int) -> Schedule:
+    """With first guesses of the step sizes. `plan` sets the rest."""
+    excursions, within = np.zeros(3, EXCURSION), np.zeros((len(parts), 3), WITHIN)
+    excursions["checked"] = excursions["quadratic"][QUADRATIC] = True
+    excursions["keeps"][[QUADRATIC, KEEPING]] = True
+    for kinds, part in zip(within, parts, strict=True):
+        kinds["step"][HAMILTONIAN] = QUARTER_TURN / (2 if part.now[0]["separable"] else 1)
+        kinds["step"][PARAMETERS] = 2.4 / max(len(part.rows.parameters), 1) ** 0.5
+        kinds["step"][STRETCH] = 0.3
+    return Schedule(excursions, within, np.ones(len(parts)), tuple(spreads), np.zeros(room, np.int64))
+
+
+def adapt(schedule: Schedule) -> None:
+    """Move each step size towards its aim, and let older excursions count for less."""
+    within, excursions = schedule.within, schedule.excursions
+    miss = (within["accepted"] - AIMS * within["proposed"]) / (within["proposed"] + 5)
+    within["step"] *= np.exp(2 * miss)
+    within["step"][:, HAMILTONIAN] = within["step"][:, HAMILTONIAN].clip(0.01, QUARTER_TURN)
+    within["proposed"] = within["accepted"] = 0
+    excursions["proposed"] *= 0.8
+    excursions["accepted"] *= 0.8
+
+
+def plan(schedule: Schedule, parts: Sequence[Part], shapes: Sequence[Shape], loose: float) -> int:
+    """Share a draw's work among the moves. Returns the multiple of a usual run that is still cheap.
+
+    ``loose`` is about how many of the variables that are in might be otherwise.
+    """
+    for kinds, part, shape, place in zip(schedule.within, parts, shapes, range(len(parts)), strict=True):
+        affordable = max(int(DRAW_COST / shape.likelihood_cost), 1)
+        kinds["count"][HAMILTONIAN] = min(MOST_LEAPS, max(affordable, 3))
+        kinds["count"][PARAMETERS] = min(2 * len(part.rows.parameters), max(affordable // 2, 2))
+        kinds["count"][STRETCH] = part.now[0]["separable"] and kinds["step"][STRETCH] > 0.05
+        schedule.within_chance[place] = np.clip(
+            3 * DRAW_COST / (shape.fit_cost + 3 * shape.likelihood_cost), 0.3, 1
+        )
+    return _plan_excursions(schedule.excursions, parts, shapes, loose)
+
+
+def _plan_excursions(kinds: NDArray, parts: Sequence[Part], shapes: Sequence[Shape], loose: float) -> int:
+    fit, screen, likelihood, quadratic = (
+        sum(getattr(shape, f"{name}_cost") for shape in shapes)
+        for name in ("fit", "screen", "likelihood", "quadratic")
+    )
+    variables, rates = shapes[0].variables, (kinds["accepted"] + 1) / (kinds["proposed"] + 2)
+    has_quadratic = all(shape.equations == 1 for shape in shapes)
+    # From 0 where the quadratic score is no use, to 1 where nearly all its walks are accepted
+    trust = float(np.clip((rates[QUADRATIC] - 0.3) / 0.5, 0, 1)) * has_quadratic
+    trust = 1.0 if all(part.now[0]["gaussian"] for part in parts) and rates[QUADRATIC] >= 0.5 else trust
+    kinds["steps"][QUADRATIC] = min(4 + trust * max(6 * (loose + 1), fit / quadratic), MOST_QUADRATIC_STEPS)
+    kinds["chance"][QUADRATIC] = max(trust, 0.15) * has_quadratic
+    steps = min(LAPLACE_STEPS, 2 + variables // 4)
+    kinds["steps"][[REDRAWING, KEEPING]], kinds["tries"] = steps, (1, min(steps, 8), 3)
+    cost = steps * (1.8 * fit + screen) + 4 * fit + 2 * likelihood
+    chance = min(1.0, max(variables / 64, 0.3), 1.5 * DRAW_COST / cost) * (1 - 0.98 * trust)
+    share = np.clip(rates[REDRAWING] ** 4 / (rates[[REDRAWING, KEEPING]] ** 4).sum(), 0.1, 0.9)
+    kinds["chance"][[REDRAWING, KEEPING]] = chance * share, chance * (1 - share)
+    kinds["chance"] *= variables > 0
+    affordable = SPARE_COST * (1 if has_quadratic else 3) / (chance * cost + fit + 3 * likelihood)
+    return int(max(min(MOST_SPARE_EFFORT, variables / 32, affordable), 1)) if trust < 0.5 else 1
