@@ -36,6 +36,7 @@ def kernel[F: Callable](function: F) -> F:
     dispatcher = numba.njit(**_OPTIONS)(function)
     if Path(function.__code__.co_filename).is_file():  # code typed at a prompt has no file to cache beside
         stamp = source_stamp(sys.modules[__name__]) + source_stamp(sys.modules[function.__module__])
+        stamp += f"{numba.__version__} {np.__version__}".encode()
         try:
             cache_on_disk(dispatcher, stamp)
         except RuntimeError:

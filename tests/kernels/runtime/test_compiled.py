@@ -66,3 +66,10 @@ def test_a_full_disk_costs_only_the_cache(tmp_path):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))"
     assert run(tmp_path, f"{limit}; import caller") == ["1", "0"]
     assert not list((tmp_path / "__pycache__").iterdir())
+
+
+def test_another_version_of_numba_compiles_anew(tmp_path):
+    (tmp_path / "callee.py").write_text(CALLEE.format(1))
+    (tmp_path / "caller.py").write_text(CALLER)
+    assert run(tmp_path, "import caller") == ["1", "0"]
+    assert run(tmp_path, "import numba; numba.__version__ += '.1'; import caller") == ["1", "0"]
