@@ -110,7 +110,11 @@ def hard_tables(rng):
     X = rng.normal(size=(1000, 1000))
     yield "Thirty effects", X, rng.normal(X[:, :30] @ rng.choice([-0.5, 0.5], 30)) > 0
     X = rng.normal(size=(400, 8))
-    yield "Fifteen classes", X, rng.normal(X[:, :3] @ rng.normal(0, [[3], [3], [0.8]], (3, 15))).argmax(axis=1)
+    yield (
+        "Fifteen classes",
+        X,
+        rng.normal(X[:, :3] @ rng.normal(0, [[3], [3], [0.8]], (3, 15))).argmax(axis=1),
+    )
     X = rng.normal(size=(200_000, 20))
     yield "Tall", X, rng.normal(X[:, :3] @ [0.5, -0.1, 0.02]) > 0
 

@@ -150,7 +150,9 @@ def test_held_out_accuracy_stands_beside_the_baseline(pages):
 def test_a_held_out_claim_follows_from_the_gain_and_its_error(gains, status, title):
     rows = ["model", "baseline", "error", "gain", "gain_error"]
     scores = pd.DataFrame({name: [0.7, 0.6, 0.1, gain, 0.1] for name, gain in gains.items()}, rows)
-    answers = Answers(fits.fit("boolean"), validation=SimpleNamespace(scores=scores, converged=True, independent=100))
+    answers = Answers(
+        fits.fit("boolean"), validation=SimpleNamespace(scores=scores, converged=True, independent=100)
+    )
     check = held_out(answers, SimpleNamespace(kind="clear"))
     assert check.status == status and check.title.endswith(title)
 

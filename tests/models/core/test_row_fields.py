@@ -16,10 +16,9 @@ from bayesieve.models.core.distribution import Distribution
 from bayesieve.models.core.likelihood import add_likelihood, supervised_data
 from bayesieve.models.core.row_fields import store_field
 from bayesieve.models.tables.boolean import BooleanFamily
-from bayesieve.samplers.chain import Draws
+from bayesieve.samplers.chain import Draws, latent_key
 from bayesieve.samplers.pymc.blocks import find_blocks, other_terms
 from bayesieve.samplers.pymc.steps import SieveStep
-from bayesieve.samplers.chain import latent_key
 from bayesieve.samplers.registry import SAMPLERS, Listing
 from bayesieve.samplers.subsets.sampler import SubsetChain, SubsetSampler
 from bayesieve.workflows.validation.refit import Refit
