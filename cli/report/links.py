@@ -8,6 +8,7 @@ import pandas as pd
 from bayesieve.cli.report.answers import ALWAYS, LIKELY, SURE, Answers
 from bayesieve.cli.report.evidence import HINT, STRONG, Finding, odds_ratio, strength, undecided
 from bayesieve.cli.report.words import chance, counted, joined
+from bayesieve.models.priors.graph_prior import GraphPrior
 
 
 class Links:
@@ -27,13 +28,15 @@ class Links:
     def finding(self) -> Finding:
         """The Bayes factor is of the whole network, so it needs two checks before it speaks of links.
 
-        Self-loops alone can make it large. And many unlinked nodes make it small, even beside a link that
-        is beyond chance: in noise, the data multiply a link's odds by 1 on average.
+        Self-loops that aren't free can make it large alone. And many unlinked nodes make it small, even
+        beside a link that is beyond chance: in noise, the data multiply a link's odds by 1 on average.
         """
         if self.links.empty:
             return Finding("nothing", "The settings left no link to choose.", [])
         evidence, rise = strength(self.answers), odds_ratio(self.answers, self.links).mean()
-        by_loops = not (odds_ratio(self.answers, self.loops) <= 1).all()
+        prior = self.answers.fit.record.prior
+        are_free = isinstance(prior, GraphPrior) and prior.free_loops
+        by_loops = not (are_free or (odds_ratio(self.answers, self.loops) <= 1).all())
         if rise >= STRONG or (evidence == "strong" and not by_loops):
             return self._many() if self.sure.empty else self._clear()
         if evidence == "unknown":

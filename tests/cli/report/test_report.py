@@ -273,9 +273,10 @@ def test_a_dense_network_is_linked_by_the_librarys_bayes_factor(report):
     assert f"(log {bs.bayes_factor(trace).log:.2f} ±" in report(trace).parts["finding"]
 
 
-def test_self_loops_alone_are_no_links():
+@pytest.mark.parametrize("self_loops", ["free", True])
+def test_self_loops_alone_are_no_links(self_loops):
     wandering = (np.random.default_rng(0).random((200, 4)) < 0.15).cumsum(axis=0) % 2
-    trace = fit(bs.network_model(wandering, np.zeros(200)))
+    trace = fit(bs.network_model(wandering, np.zeros(200), self_loops=self_loops))
     assert bs.edges(trace).query("source == target").probability.min() > 0.99
     assert finding(trace).kind in ("nothing", "hint")
 
