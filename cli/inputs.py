@@ -11,7 +11,8 @@ from bayesieve.data.cuts import CUTS
 from bayesieve.data.errors import InputError, listing, unknown_name
 from bayesieve.data.inputs import Columns
 from bayesieve.data.readers.choices import matching
-from bayesieve.data.readers.formats import reading, small_table
+from bayesieve.data.readers.formats import small_table
+from bayesieve.data.readers.grid import reading
 from bayesieve.data.readers.reader import read_table
 from bayesieve.data.readers.spelling import Dialect, read_number
 from bayesieve.data.readers.table import Table
@@ -31,7 +32,7 @@ def note_aloud(table: Table, note: str) -> None:
 
 
 def note_constants(table: Table, columns: Columns) -> None:
-    if constant := [columns.names[place] for place in np.flatnonzero(columns.constant)]:
+    if constant := [columns.names[place] for place in np.flatnonzero(columns.constant & ~columns.rare)]:
         note_aloud(table, f"Constant, and so never selected: {listing(constant)}.")
 
 

@@ -48,7 +48,8 @@ FLAG = " "  # The metavar of an option that takes no value.
 FILE, COLUMNS, OUTCOME, MODEL, EDGES, RUN = "File", "Variables", "Outcome", "Model", "Edges", "Run"
 
 TablePath = Annotated[
-    Path, typer.Argument(metavar="TABLE", help="CSV, Excel, GEO, GCT, h5ad, PLINK and more.")
+    Path,
+    typer.Argument(metavar="TABLE", help="CSV, Excel, GEO, h5ad, VCF, MAF, a folder of counts, and more."),
 ]
 Cut = Annotated[
     str | None,
@@ -68,12 +69,14 @@ class Source:
     labels: Annotated[
         Path | None, option(FILE, "A second file about the samples, or a CLS file.", "FILE")
     ] = None
-    join_on: Annotated[
-        str | None, option(FILE, "The column of --labels that names the samples.", "COLUMN")
+    join: Annotated[
+        str | None,
+        option(FILE, "The column of --labels that names the samples, or OWN=THEIRS for both.", "COLUMN"),
     ] = None
     genes_in_rows: Annotated[bool, option(FILE, "Each row is a variable.", FLAG, "--genes-in-rows")] = False
     sheet: Annotated[
-        str | None, option(FILE, "A workbook's sheet, an h5ad layer or a SOFT platform.", "NAME")
+        str | None,
+        option(FILE, "A sheet, h5ad layer, SOFT platform, 10x feature kind or STAR strand.", "NAME"),
     ] = None
     where: Annotated[
         list[str] | None, option(FILE, "Keep these samples: set=train, stage!=I,II or age>=50.", "TEST")
@@ -94,7 +97,7 @@ class Variables:
         bool | None,
         option(
             COLUMNS,
-            "Allow for sequencing depth (default: for raw counts).",
+            "Allow for depth, stabilise and filter (default: for raw counts).",
             FLAG,
             "--normalise/--no-normalise",
         ),

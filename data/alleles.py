@@ -4,6 +4,7 @@ A SNP's alleles are written "A/G", the counted one first, and "A/" if the file d
 """
 
 import re
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 from bayesieve.data.errors import InputError, listing
 from bayesieve.data.numbers import with_values
 
-_RECODED = re.compile(r"(.+)_([ACGTDI]+|\d)(?:\(/(\w+)\))?")  # rs1_A or rs1_A(/G), as in a .raw file
+_RECODED = re.compile(r"(.+)_([ACGTNDI]+|\d|\*|<.+>)(?:\(/(\w+)\))?")  # rs1_A or rs1_A(/G), as in a .raw file
 _OTHER_STRAND = {"A": "T", "T": "A", "C": "G", "G": "C"}
 
 
@@ -29,8 +30,14 @@ def aligned(genotypes: pd.DataFrame, own: dict[str, str], fitted: dict[str, str]
     """The genotypes under the fit's names, as counts of the fit's alleles."""
     if not own or own == fitted:
         return genotypes
-    by_snp = {_snp(name): name for name in own if name not in fitted}
-    sources = {name: name if name in own else by_snp.get(_snp(name)) for name in fitted}
+    # A site with several alternate alleles has a column for each, which only its own alleles can stand for.
+    ours, theirs = (Counter(map(_snp, names)) for names in (own, fitted))
+    by_alleles = {(_snp(name), pair): name for name, pair in own.items()}
+    by_snp = {snp: name for name in own if ours[snp := _snp(name)] == theirs[snp] == 1}
+    sources = {
+        name: name if name in own else by_alleles.get((_snp(name), pair), by_snp.get(_snp(name)))
+        for name, pair in fitted.items()
+    }
     sources = {name: source for name, source in sources.items() if source in genotypes.columns}
     swaps = {name: _is_swapped(own[str(source)], fitted[name]) for name, source in sources.items()}
     if odd := [name for name, swap in swaps.items() if swap is None]:

@@ -8,20 +8,34 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array, issparse
 
 from bayesieve.data.covariates import numbered_labels
 from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
+from bayesieve.data.matrices import (
+    Matrix,
+    column_range,
+    dense,
+    frame_of,
+    is_sparse,
+    mapped,
+    matrix_of,
+    sparse_if_large,
+    stored,
+)
 from bayesieve.data.numbers import (
     as_numbers,
     check_memory,
     check_size,
     compact,
     equal_but_for_rounding,
+    only,
     plain_labels,
     sorted_codes,
+    with_values,
 )
 from bayesieve.data.outcome import MAX_LEVELS, like_ids, outcome_values
-from bayesieve.data.preparation import Preparation, inferred, preparation_of, prepared_as
+from bayesieve.data.preparation import Library, Preparation, inferred, preparation_of, prepared_as
 from bayesieve.data.scale import check_scale
 
 MOST_NAMED = 200  # absent columns in one message
@@ -31,20 +45,28 @@ MOST_NAMED = 200  # absent columns in one message
 class Columns:
     """A checked table of rows by variables.
 
-    `values` is int8, float32 or float64, with NaN for a missing cell. A text column holds each cell's
-    place in its list in `categories`. `preparation` is what `read_table` did to the numbers.
+    `values` is int8, float32 or float64, with NaN for a missing cell, and sparse only where that was asked
+    for. A text column holds each cell's place in its list in `categories`. `preparation` is what
+    `read_table` did to the numbers, and `library` lets a fold learn that anew.
     """
 
-    values: np.ndarray
+    values: Matrix
     names: list[Any]
     rows: list[Any]
     categories: dict[Any, list[Any]]
     preparation: Preparation | None = None
+    library: Library | None = None
 
     @property
     def constant(self) -> np.ndarray:
         """Whether each column has at most one value, missing cells and rounding noise aside."""
-        return equal_but_for_rounding(np.fmin.reduce(self.values), np.fmax.reduce(self.values))
+        return equal_but_for_rounding(*column_range(self.values))
+
+    @property
+    def rare(self) -> np.ndarray:
+        """Whether each column is a gene with too few reads to inform."""
+        rare = set(self.preparation.rare if self.preparation else ())
+        return np.array([name in rare for name in self.names], dtype=bool)
 
     @property
     def categorical(self) -> np.ndarray:
@@ -58,28 +80,61 @@ class Columns:
     def take(self, rows: Any) -> "Columns":
         """The rows at these positions or under this mask, coded as before."""
         rows = np.arange(len(self.rows))[rows]
-        return replace(self, values=self.values[rows], rows=[self.rows[row] for row in rows])
+        library = self.library and self.library.take(rows)
+        return replace(self, values=self.values[rows], rows=[self.rows[row] for row in rows], library=library)
+
+    def relearned(self, steps: Preparation | None = None) -> "Columns":
+        """Counts prepared as if the file had only these rows, or else by the `steps` learned from others."""
+        if self.library is None or self.preparation is None or steps == self.preparation:
+            return self
+        frame = frame_of(self.values, range(len(self.rows)), self.names)
+        numbers = only(frame, set(self.names).difference(self.categories))
+        raw = self.library.raw(numbers, self.preparation)
+        if steps is None:
+            counts = self.preparation.counts_of(raw)
+            steps = self.preparation.learned_from(matrix_of(counts), counts.columns.tolist())
+        factors = steps.size_factors(raw)
+        values = matrix_of(steps.apply(only(raw, self.names), factors))
+        values = matrix_of(with_values(frame, numbers.columns, values))
+        values = (values if issparse(self.values) else dense(values)).astype(
+            np.result_type(self.values.dtype, np.float32), copy=False
+        )
+        library = replace(self.library, size_factors=np.asarray(factors))
+        return replace(self, values=values, preparation=steps, library=library)
 
     def select(self, columns: Any) -> "Columns":
         """The columns at these positions or under this mask."""
         columns = np.arange(len(self.names))[columns]
         names = [self.names[column] for column in columns]
         categories = {name: self.categories[name] for name in names if name in self.categories}
-        return replace(self, values=self.values[:, columns], names=names, categories=categories)
+        library = self.library if len(names) == len(self.names) else None
+        return replace(
+            self, values=self.values[:, columns], names=names, categories=categories, library=library
+        )
+
+    def dense(self) -> "Columns":
+        if not issparse(self.values):
+            return self
+        check_memory(len(self.rows), len(self.names), self.values.dtype.itemsize)
+        return replace(self, values=self.values.toarray())
 
     def to_frame(self) -> pd.DataFrame:
         """The table with its labels put back."""
-        frame = pd.DataFrame(self.values, index=self.rows, columns=self.names, copy=False)
+        frame = frame_of(self.values, self.rows, self.names)
         for name, labels in self.categories.items():
-            frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), labels)
+            frame[name] = pd.Categorical.from_codes(
+                np.nan_to_num(frame[name].to_numpy(float), nan=-1).astype(int), labels
+            )
         return frame
 
-    def match(self, X: Any) -> np.ndarray:
+    def match(self, X: Any) -> Matrix:
         """New rows in this table's column order, coding and preparation.
 
         A table is matched by name and an array by position. A label not seen before is missing, and
         numbers on another scale are an error.
         """
+        if isinstance(X, Columns) and self.library is not None:
+            X = X.relearned(self.preparation)
         frame = self._named_frame(X)
         if not self.names:
             return np.empty((len(frame), 0), np.int8)
@@ -91,7 +146,7 @@ class Columns:
         values, _ = _to_numbers(frame.set_axis(self.names, axis=1), self.categories)
         if not held_out:
             check_scale(self.values, values, self.names, ~self.categorical)
-        return values
+        return values if issparse(self.values) else dense(values)
 
     def _named_frame(self, X: Any) -> pd.DataFrame:
         if isinstance(X, Mapping):
@@ -111,13 +166,23 @@ class Columns:
 
     def _prepared(self, frame: pd.DataFrame) -> pd.DataFrame:
         fitted, own = self.preparation, preparation_of(frame)
-        if fitted is None and own is not None and own.reference and self.rows:
-            fitted = inferred(own, self.to_frame())
+        partial = fitted is None or (fitted.dispersion and not fitted.reference)
+        if partial and own is not None and own.reference:
+            dispersion = fitted.dispersion if fitted else None
+            if not (self.rows or dispersion):
+                return frame
+            fitted = (
+                inferred(own, self.to_frame(), dispersion)
+                if self.rows
+                else replace(own, dispersion=dispersion)
+            )
         return frame if fitted is None else prepared_as(fitted, frame, self.names)
 
 
-def check_table(X: Any) -> Columns:
-    """Check a DataFrame, Series, array or sparse matrix whose rows are samples."""
+def check_table(X: Any, sparse: bool = False) -> Columns:
+    """Check a DataFrame, Series, array or matrix whose rows are samples. A large one may stay `sparse`."""
+    if not sparse:
+        return check_table(X, sparse=True).dense()
     if isinstance(X, Columns):
         return X
     frame = _as_frame(X)
@@ -126,22 +191,27 @@ def check_table(X: Any) -> Columns:
     names = plain_labels(frame.columns)
     _refuse_repeats(names)
     values, categories = _to_numbers(frame, None)
-    check_memory(len(frame), len(names), values.itemsize, held=True)
+    if not issparse(values):
+        check_memory(len(frame), len(names), values.itemsize, held=True)
     for name, labels in categories.items():
         if like_ids(len(labels), len(frame)):
             raise InputError(
                 f"Column {name!r} has {len(labels):,} different labels in {len(frame):,} rows, like an id. "
                 f"Drop it, or group its labels (at most {MAX_LEVELS})."
             )
-    return Columns(values, names, plain_labels(frame.index), categories, preparation_of(X))
+    return Columns(
+        values, names, plain_labels(frame.index), categories, preparation_of(X), Library.of(X, names)
+    )
 
 
-def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndarray, Columns]:
+def check_rows(
+    X: Any, y: Any, covariates: Any = None, sparse: bool = False
+) -> tuple[Columns, np.ndarray, Columns]:
     """Pair the rows of predictors, outcome and covariates, and leave out those without an outcome.
 
     pandas objects are paired by index. `covariates` is a table, or names of columns to move out of `X`.
     """
-    preparation, variables = preparation_of(X), getattr(X, "columns", ())
+    source, preparation, variables = X, preparation_of(X), getattr(X, "columns", ())
     if _are_names(covariates):
         X = with_annotations(X, [covariates] if isinstance(covariates, str) else covariates)
     table = X if isinstance(X, Columns) else _as_frame(X)
@@ -173,7 +243,13 @@ def check_rows(X: Any, y: Any, covariates: Any = None) -> tuple[Columns, np.ndar
         raise InputError("Every column is a covariate, so none is left to choose from.")
     if moved:
         columns = columns.select(np.delete(np.arange(len(columns.names)), columns.positions(moved)))
-    return columns, outcome, _with_numbered_labels(fixed)
+    columns, fixed = (_with_library(part, source, known) for part in (columns, fixed))
+    return check_table(columns, sparse), outcome, _with_numbered_labels(fixed.dense())
+
+
+def _with_library(columns: Columns, source: Any, known: np.ndarray) -> Columns:
+    library = columns.preparation and columns.preparation.reference and Library.of(source, columns.names)
+    return replace(columns, library=library.take(np.flatnonzero(known))) if library else columns
 
 
 def _with_numbered_labels(covariates: Columns) -> Columns:
@@ -201,9 +277,11 @@ def _as_frame(X: Any) -> pd.DataFrame:
         check_size(*X.shape)
     if isinstance(X, pd.DataFrame | pd.Series | Mapping):
         return pd.DataFrame(X)
-    if hasattr(X, "toarray"):
-        check_memory(X.shape[0], X.shape[-1], X.dtype.itemsize)
-        X = X.toarray()
+    if issparse(X) and X.ndim == 2:
+        X = csc_array(X, copy=True)
+        X.sum_duplicates()
+        return frame_of(sparse_if_large(X), None, pd.RangeIndex(X.shape[1]))
+    X = dense(X)
     if np.ma.isMaskedArray(X):
         return pd.DataFrame(X)
     array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
@@ -217,6 +295,8 @@ def _to_numbers(
     frame: pd.DataFrame, known: dict[Any, list[Any]] | None
 ) -> tuple[np.ndarray, dict[Any, list[Any]]]:
     """The cells as one array, and the labels of text columns: the `known` ones, or else those found."""
+    if is_sparse(frame):
+        return _to_sparse_numbers(frame, known)
     plain = np.array([isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes], bool)
     if known:
         plain &= ~frame.columns.isin(list(known))
@@ -237,6 +317,28 @@ def _to_numbers(
         values = whole
     _refuse_infinite(values, frame)
     return values, categories
+
+
+def _to_sparse_numbers(
+    frame: pd.DataFrame, known: dict[Any, list[Any]] | None
+) -> tuple[Matrix, dict[Any, list[Any]]]:
+    others = [
+        name
+        for name, dtype in frame.dtypes.items()
+        if not (isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf") or name in (known or ())
+    ]
+    categories: dict[Any, list[Any]] = {}
+    if others:
+        plain = frame[others].apply(
+            lambda x: x.sparse.to_dense() if isinstance(x.dtype, pd.SparseDtype) else x
+        )
+        numbers, categories = _to_numbers(plain, known)
+        frame = with_values(frame, others, numbers)
+    values = mapped(lambda cells: compact(cells[:, None])[:, 0], csc_array(matrix_of(frame)))
+    if np.isinf(stored(values)).any():
+        column = np.searchsorted(values.indptr, np.isinf(values.data).argmax(), "right") - 1
+        _refuse_infinite(dense(values[:, [column]]), frame.iloc[:, [column]])
+    return sparse_if_large(values), categories
 
 
 def _code_column(
@@ -334,5 +436,7 @@ def _paired(part: Any, index: pd.Index | None, n_rows: int, role: str) -> Any:
 
 def _known_rows(table: Any, known: np.ndarray) -> Columns:
     if known.all():
-        return check_table(table)
-    return table.take(known) if isinstance(table, Columns) else check_table(_as_frame(table).iloc[known])
+        return check_table(table, sparse=True)
+    if isinstance(table, Columns) or is_sparse(table := _as_frame(table)):
+        return check_table(table, sparse=True).take(known)
+    return check_table(table.iloc[known])

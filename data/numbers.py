@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.data.errors import InputError
+from bayesieve.data.matrices import Matrix, frame_of
 from bayesieve.data.memory import require_memory
 
 MAX_ROWS = 5_000_000
@@ -66,20 +67,27 @@ def equal_but_for_rounding(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 def numeric_part(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.select_dtypes("number")
+    return frame if all(dtype.kind in "iuf" for dtype in frame.dtypes) else frame.select_dtypes("number")
 
 
 def only(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
     """Those of these columns that the frame has, in its order. `Index.isin` is slow on many strings."""
     wanted = set(names)
-    return frame.loc[:, np.array([name in wanted for name in frame.columns.tolist()], bool)]
+    kept = np.array([name in wanted for name in frame.columns.tolist()], bool)
+    return frame if kept.all() else frame.loc[:, kept]
 
 
-def with_values(frame: pd.DataFrame, names: Any, values: np.ndarray) -> pd.DataFrame:
+def side_by_side(*frames: pd.DataFrame) -> pd.DataFrame:
+    """`pd.concat` of the columns, without a copy where one frame has them all."""
+    filled = [frame for frame in frames if len(frame.columns)] or [frames[0]]
+    return filled[0] if len(filled) == 1 else pd.concat(filled, axis=1)
+
+
+def with_values(frame: pd.DataFrame, names: Any, values: Matrix) -> pd.DataFrame:
     """The frame with these columns replaced all at once, which assignment would do one by one."""
     if not len(names):
         return frame
-    new = pd.DataFrame(values, frame.index, names, values.dtype, copy=False)
+    new = frame_of(values, frame.index, names)
     if new.columns.equals(frame.columns):
         return new
     return pd.concat([new, frame.drop(columns=names)], axis=1)[frame.columns]

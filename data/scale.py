@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
+from bayesieve.data.matrices import Matrix, dense
 from bayesieve.data.numbers import equal_but_for_rounding
 
 # Far-out cells say something of the whole table once they fill this many rows or columns.
@@ -16,12 +17,12 @@ SEEN_ROWS, SEEN_COLUMNS = 2000, 500  # A larger table is judged by an even sampl
 NARROW = 50  # Among more columns, a few leave their range in any new study: genes that were off.
 
 
-def check_scale(training: NDArray, new: NDArray, names: list[Any], numeric: NDArray[np.bool_]) -> None:
+def check_scale(training: Matrix, new: Matrix, names: list[Any], numeric: NDArray[np.bool_]) -> None:
     """Compare the `numeric` columns of two arrays of rows."""
     columns = _spread(np.flatnonzero(numeric), SEEN_COLUMNS)
-    if len(training) < LEAST_TRAINING_ROWS or not len(new) or not len(columns):
+    if training.shape[0] < LEAST_TRAINING_ROWS or not new.shape[0] or not len(columns):
         return
-    old, given = (pd.DataFrame(part[:, columns]) for part in (training, _spread(new, SEEN_ROWS)))
+    old, given = (pd.DataFrame(dense(part[:, columns])) for part in (training, _spread(new, SEEN_ROWS)))
     low, high = old.min().astype(float), old.max().astype(float)
     judged = ~equal_but_for_rounding(low.to_numpy(), high.to_numpy()) & given.notna().any()
     low, high, given = low[judged], high[judged], given.loc[:, judged].astype(float)
@@ -63,4 +64,4 @@ def _other_magnitude(old: pd.DataFrame, new: pd.DataFrame) -> bool:
 
 
 def _spread(items: Any, most: int) -> Any:
-    return items[:: len(items) // most + 1]
+    return items[:: items.shape[0] // most + 1]

@@ -168,11 +168,11 @@ def regression_model(
 def subset_of_candidates(
     expected_size: float, max_size: int | None, weights: Any, forced: Any
 ) -> Callable[[Columns], TensorVariable]:
-    """A `Subset` prior that leaves constant columns out, so that they change no other probability."""
+    """A `Subset` prior that leaves out constant columns and rare genes, so that they change nothing."""
 
     def prior(columns: Columns) -> TensorVariable:
         given = np.ones(len(columns.names)) if weights is None else by_name(weights, columns.names, 1.0)
-        kept = np.where(columns.constant, 0.0, given)
+        kept = np.where(columns.constant | columns.rare, 0.0, given)
         return Subset("gamma", expected_size, max_size, kept, forced, dims="predictor")
 
     return prior

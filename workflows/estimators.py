@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
@@ -15,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from bayesieve.data.errors import InputError
+from bayesieve.data.matrices import frame_of, sparse_if_large
 from bayesieve.data.numbers import plain_labels
 from bayesieve.diagnostics.answers.credible import credible_sets
 from bayesieve.diagnostics.answers.inclusion import probabilities
@@ -62,7 +62,7 @@ class _Sieve(ClassifierMixin, SelectorMixin, BaseEstimator):
         check_is_fitted(self)
         X = self._table(X, reset=False)
         if not isinstance(X, pd.DataFrame):
-            X = pd.DataFrame(X.toarray() if issparse(X) else X, columns=self._names)
+            X = frame_of(sparse_if_large(X), None, self._names)
         return np.array(predict(self.trace_, X))
 
     def predict(self, X: Any) -> NDArray:

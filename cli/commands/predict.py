@@ -12,13 +12,12 @@ import pandas as pd
 from bayesieve.cli.folder import as_csv, write_csv
 from bayesieve.cli.options import Source
 from bayesieve.cli.terminal import show, tell, working
-from bayesieve.data.alleles import aligned
 from bayesieve.data.errors import InputError, listing, unknown_name
 from bayesieve.data.inputs import absent_columns
 from bayesieve.data.preparation import Preparation
 from bayesieve.data.readers.choices import keep_where
-from bayesieve.data.readers.formats import reading
-from bayesieve.data.readers.reader import dialect_of, finished, keep_variables, open_study
+from bayesieve.data.readers.grid import reading
+from bayesieve.data.readers.reader import code_like, dialect_of, finished, keep_variables, open_study
 from bayesieve.data.readers.spelling import TRUTH, cell_text, is_gap, read_number
 from bayesieve.data.readers.table import Table
 from bayesieve.data.readers.tidy import MISSING_CODES
@@ -106,12 +105,12 @@ def _read(path: Path, source: Source, recipe: Recipe, allow_absent: bool) -> tup
     dialect = dialect_of(source.encoding or "utf-8-sig", source.decimal, missing)
     typed, spared = [recipe.target, *recipe.covariates], {*recipe.variables, recipe.target}
     sheet = open_study(
-        path, dialect, typed, spared, source.labels, source.join_on, source.genes_in_rows, source.sheet
+        path, dialect, typed, spared, source.labels, source.join, source.genes_in_rows, source.sheet
     )
     with reading(path):
         for condition in source.where or []:
             keep_where(sheet, condition)
-        sheet.cells = aligned(sheet.cells, sheet.alleles, recipe.preparation.alleles)
+        code_like(sheet, recipe.preparation, recipe.variables)
         present = set(sheet.names)
         if present.isdisjoint(recipe.variables):
             turned = "" if source.genes_in_rows else " If the rows are genes, add --genes-in-rows."

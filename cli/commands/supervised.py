@@ -47,7 +47,9 @@ def prepare(job: Job) -> Study:
     groups = [name for name in aside if name == group or names_a_grouping(name)]
     reading = given(job.source) | given(job.variables) | given(job.target)
     table = read_aloud(job.path, **reading, aside=aside, groups=groups)
-    X, y, fixed = check_rows(table, table.outcome, table.samples[covariates] if covariates else None)
+    X, y, fixed = check_rows(
+        table, table.outcome, table.samples[covariates] if covariates else None, sparse=True
+    )
     classes = check_classes(y).classes if job.model.of_classes else []
     note_constants(table, X)
     for name in fixed.names:

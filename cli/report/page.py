@@ -35,11 +35,7 @@ class Origin(NamedTuple):
     @classmethod
     def of(cls, path: Path, table: Table) -> "Origin":
         """That of the running command."""
-        steps = ["Counts were normalised for depth by the median of ratios."] * (
-            table.size_factors is not None
-        )
-        steps += ["Values were log2-transformed."] * (table.preparation.log_offset is not None)
-        return cls(path.name, table.summary(), typed_command(), " ".join(steps))
+        return cls(path.name, table.summary(), typed_command(), " ".join(table.methods))
 
 
 def write_report(

@@ -92,7 +92,9 @@ def coefficients(answers: Answers, found: Finding) -> Content:
         return None
     shown, columns = _shown(answers), answers.inputs
     table = table[table["variable"].isin(shown) | (table["role"] != "variable")]
-    spreads = dict(zip(shown, np.nanstd(columns.values[:, columns.positions(shown)], axis=0), strict=True))
+    spreads = dict(
+        zip(shown, np.nanstd(columns.select(columns.positions(shown)).dense().values, axis=0), strict=True)
+    )
     spread = table["variable"].map(spreads).where(table["role"] == "variable").astype(float)
     widest = (table[["low", "high"]].abs().max(axis=1) * spread).max()
     return {"rows": table.assign(scale=spread / widest).to_dict("records"), "by_class": "class" in table}

@@ -10,7 +10,9 @@ import pandas as pd
 
 from bayesieve.data.alleles import allele_pair
 from bayesieve.data.errors import InputError, from_extra, listing, unknown_name
-from bayesieve.data.numbers import check_memory, compact
+from bayesieve.data.matrices import frame_of, sparse_if_large
+from bayesieve.data.memory import require_memory
+from bayesieve.data.numbers import WORKING_COPIES, check_memory, compact
 from bayesieve.data.readers.grid import find_table
 from bayesieve.data.readers.layouts import PEDIGREE, pedigree_sheet, read_grid
 from bayesieve.data.readers.spelling import Dialect, cell_text
@@ -28,13 +30,17 @@ def read_anndata(path: Path, layer: str | None) -> Sheet:
         if "obs" not in store or (layer is None and "X" not in store):
             raise InputError(f"There is no matrix X. --sheet chooses a layer ({listing(layers) or 'none'}).")
         obs, var = io.read_elem(store["obs"]), io.read_elem(store["var"])
-        check_memory(len(obs), len(var), 4)
-        matrix = io.read_elem(store["X" if layer is None else f"layers/{layer}"])
+        kept = store["X" if layer is None else f"layers/{layer}"]
+        if hasattr(kept, "shape"):
+            check_memory(len(obs), len(var), 4)
+        else:
+            require_memory(
+                WORKING_COPIES * 8 * kept["data"].size, "Its counts", "Save a sample of the cells."
+            )
+        matrix = io.read_elem(kept)
         logged = layer is None and "uns/log1p" in store  # scanpy's mark
     names = distinct_names([str(name) for name in var.index], notes)
-    cells = pd.DataFrame(
-        matrix.toarray() if hasattr(matrix, "toarray") else matrix, columns=names, copy=False
-    )
+    cells = frame_of(sparse_if_large(matrix), None, names)
     if len(obs.columns):
         notes.append(f"Annotations of the samples: {listing(list(obs.columns), 12)}.")
     return Sheet(cells, _untyped(obs), pd.Index(obs.index), var.set_axis(names), notes, marked_logged=logged)

@@ -1,17 +1,15 @@
 """Open a file in whichever format its suffix or first line shows."""
 
-import lzma
 import re
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineWorkbook
 
-from bayesieve.data.errors import InputError, unknown_name
+from bayesieve.data.errors import InputError, listing
 from bayesieve.data.numbers import check_memory
 from bayesieve.data.readers.containers import read_anndata, read_bed, read_parquet
 from bayesieve.data.readers.geo import is_geo, platform_table, read_geo, read_geo_samples
@@ -21,89 +19,102 @@ from bayesieve.data.readers.grid import (
     Line,
     Row,
     find_table,
+    reading,
     text_lines,
     text_rows,
     workbook_rows,
 )
 from bayesieve.data.readers.joins import join_labels, join_symbols
 from bayesieve.data.readers.layouts import keyed_labels, read_cls, read_gct, read_grid
+from bayesieve.data.readers.maf import is_maf, read_maf
+from bayesieve.data.readers.quantifiers import FEATURE_COUNTS, count_files, program_of, read_count_files
 from bayesieve.data.readers.spelling import Dialect
 from bayesieve.data.readers.table import Sheet
+from bayesieve.data.readers.tenx import read_hdf5, read_matrix_market
+from bayesieve.data.readers.vcf import read_vcf
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _TO_BED = "Convert it with plink --make-bed, and read the .bed file."
-_TO_H5AD = "Save it as .h5ad, with scanpy for one, and read that."
 # The suffixes and the first line of each format that would be misread as a table, and what to say.
 UNREAD = (
-    (".vcf .bcf", r"##fileformat=VCF|#CHROM\tPOS\t", f"A VCF file isn't read. {_TO_BED}"),
     (".ped .tped .pgen .bgen", None, f"PLINK's .ped, .tped and .pgen files and BGEN aren't read. {_TO_BED}"),
     (".traw", r"CHR\tSNP\t\(C\)M\t", "A .traw file isn't read. Export with plink --recode A or --make-bed."),
     (".bim .fam", None, "This is part of a PLINK file set. Read the .bed file beside it."),
-    (
-        ".maf",
-        r"#version (2\.\d|gdc)|Hugo_Symbol\t.*\tVariant_Classification\t",
-        "A MAF file lists mutations, and isn't read. Make a table of samples by genes, with 0 and 1.",
-    ),
-    (".mtx .h5 .loom", "%%MatrixMarket", f"A 10x, Matrix Market or loom matrix isn't read. {_TO_H5AD}"),
+    (".loom", None, "A loom file isn't read. Save it as .h5ad, with scanpy for one, and read that."),
+    ("", "%%MatrixMarket", "A 10x matrix is read under its own name, which ends in .mtx or .mtx.gz."),
     (".rds .rda .rdata", None, "R's own files aren't read. Save the table with write.csv."),
     (".cls", None, "A CLS file holds only labels. Read the GCT file, and give this one as --labels."),
 )
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn whatever goes wrong with a file into an error that names it."""
+def open_sheet(
+    path: Path, dialect: Dialect, sheet: str | None, genes_in_rows: bool, labels: Path | None = None
+) -> Sheet:
     if path.is_dir():
-        kind = (
-            f"a 10x folder, which isn't read. {_TO_H5AD}"
-            if any(path.glob("*.mtx*"))
-            else "a folder, not a file."
-        )
-        raise InputError(f"{path} is {kind}")
-    if not path.exists():
-        raise unknown_name(str(path), sorted(map(str, path.parent.glob("*"))), "file")
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
-    except UnicodeError as error:
-        raise InputError(
-            f"{path.name} is not text in the expected encoding ({error}). Save it as UTF-8, or give "
-            "--encoding: cp1252 for CSV from Excel on Windows, utf-16 for its Unicode text."
-        ) from None
-    except (OSError, EOFError, ValueError, CalamineError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(f"{path.name} can't be read: {error}") from error
-
-
-def open_sheet(path: Path, dialect: Dialect, sheet: str | None, genes_in_rows: bool) -> Sheet:
+        return _open_folder(path, dialect, sheet, labels)
     suffix = _suffix(path)
     for message in (message for suffixes, _, message in UNREAD if suffix in suffixes.split()):
         raise InputError(message)
     if suffix == ".h5ad":
         return read_anndata(path, sheet).without(dialect.missing)
+    if suffix in (".mtx", ".h5"):
+        return (
+            read_hdf5(path, sheet) if suffix == ".h5" else read_matrix_market(path, dialect.encoding, sheet)
+        )
     if suffix in WORKBOOKS:
         notes: list[str] = []
-        return read_grid(find_table(workbook_rows(path, sheet, notes), notes), dialect, genes_in_rows)
-    first, lines = ("", iter(())) if suffix in (".parquet", ".pq", ".bed") else _first_line(path, dialect)
+        return _open_grid(path, find_table(workbook_rows(path, sheet, notes), notes), dialect, genes_in_rows)
+    binary = suffix in (".parquet", ".pq", ".bed", ".bcf")
+    first, lines = ("", iter(())) if binary else _first_line(path, dialect)
     for message in (message for _, start, message in UNREAD if start and re.match(start, first)):
         raise InputError(message)
     if is_geo(first):
         return read_geo(lines, dialect, sheet).without(dialect.missing)
-    if sheet is not None:
-        raise InputError(
-            "--sheet is for workbooks, the layers of .h5ad files and the platforms of SOFT files."
-        )
-    if not first:
+    if suffix in (".vcf", ".bcf") or re.match(r"\W*(##fileformat=VCF|#CHROM\W+POS\W)", first):
+        contents = read_vcf(path)
+    elif binary:
         contents = read_bed(path) if suffix == ".bed" else read_parquet(path, dialect, genes_in_rows)
-        return contents.without(dialect.missing)
-    if first.startswith(("#1.2", "#1.3")):
-        return read_gct(lines, dialect)
-    grid = find_table(text_rows(lines), [])
+        contents = contents.without(dialect.missing)
+    elif first.startswith(("#1.2", "#1.3")):
+        contents = read_gct(lines, dialect)
+    elif program_of(grid := find_table(text_rows(lines), [])) and not (
+        genes_in_rows and len(grid.header) == 2
+    ):
+        return read_count_files([path], lambda _: grid, dialect, sheet)
+    else:
+        contents = _open_grid(path, grid, dialect, genes_in_rows)
+    if sheet is not None:
+        raise InputError("--sheet is for workbooks and for .h5ad, SOFT, 10x and STAR files.")
+    return contents
+
+
+def _open_grid(path: Path, grid: Grid, dialect: Dialect, genes_in_rows: bool) -> Sheet:
+    if is_maf(grid.header) or _suffix(path) == ".maf":
+        return read_maf(grid)
+    if grid.header[0].startswith("#CHROM"):
+        raise InputError("This was a VCF file. Spreadsheets change genotypes into dates: give the original.")
     # Estimate the table from its first rows, at one byte a cell if they are as short as genotypes.
     if lengths := [len(cell) + 1 for _, row in grid.head for cell in row]:
         rows = path.stat().st_size * len(grid.head) // sum(lengths)
         check_memory(rows, len(grid.header), 1 if sum(lengths) < 3 * len(lengths) else 8)
-    return read_grid(grid, dialect, genes_in_rows, clustered=suffix in (".pcl", ".cdt"))
+    turned = genes_in_rows or grid.header[: len(FEATURE_COUNTS)] == FEATURE_COUNTS
+    return read_grid(grid, dialect, turned, clustered=_suffix(path) in (".pcl", ".cdt"))
+
+
+def _open_folder(folder: Path, dialect: Dialect, sheet: str | None, labels: Path | None) -> Sheet:
+    matrices = [x for x in sorted(folder.iterdir()) if _suffix(x) == ".mtx" and not x.name.startswith(".")]
+    if len({path.name.removesuffix(".gz") for path in matrices}) > 1:
+        raise InputError(
+            f"It holds several matrices ({listing([x.name for x in matrices])}). Name one of them."
+        )
+    if matrices:
+        with reading(matrices[0]):
+            return read_matrix_market(matrices[0], dialect.encoding, sheet)
+    return read_count_files(count_files(folder, labels), partial(_text_grid, dialect=dialect), dialect, sheet)
+
+
+def _text_grid(path: Path, dialect: Dialect) -> Grid:
+    return find_table(text_rows(_first_line(path, dialect)[1]), [])
 
 
 def read_labels(path: Path, dialect: Dialect, sheet: Sheet, key: str | None) -> pd.DataFrame:

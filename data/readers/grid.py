@@ -5,14 +5,16 @@ import csv
 import gzip
 import lzma
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from bayesieve.data.errors import InputError, listing, unknown_name
 from bayesieve.data.readers.spelling import cell_text, is_gap, looks_numeric
@@ -20,7 +22,7 @@ from bayesieve.data.readers.spelling import cell_text, is_gap, looks_numeric
 type Line = tuple[int, str]
 type Row = tuple[int, list[str]]
 
-OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 HEAD_ROWS, HEAD_SIZE = 200, 200_000
 TITLE_ROWS = 20
 TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
@@ -44,10 +46,36 @@ class Grid:
         return replace(self, header=header, rows=chain([(self.header_line, self.header)], self.rows))
 
 
+@contextmanager
+def reading(path: Path, folder: str = "") -> Iterator[None]:
+    """Turn whatever goes wrong with a file into an error that names it, once."""
+    if not path.exists():
+        raise unknown_name(str(path), sorted(map(str, path.parent.glob("*"))), "file")
+    name = folder + (path.name or path.resolve().name)
+    try:
+        yield
+    except InputError as error:
+        raise InputError(
+            str(error) if str(error).startswith((f"{name}: ", f"{name} ")) else f"{name}: {error}"
+        ) from None
+    except UnicodeError as error:
+        raise InputError(
+            f"{name} is not text in the expected encoding ({error}). Save it as UTF-8, or give "
+            "--encoding: cp1252 for CSV from Excel on Windows, utf-16 for its Unicode text."
+        ) from None
+    except (OSError, EOFError, ValueError, CalamineError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"{name} can't be read: {error}") from error
+
+
 def text_lines(path: Path, encoding: str) -> Iterator[Line]:
     """The numbered lines of a plain or compressed file."""
+    line = 0
     with OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as stream:
-        yield from enumerate(stream, 1)
+        try:
+            for line, text in enumerate(stream, 1):
+                yield line, text
+        except EOFError:
+            raise InputError(f"The compressed file is cut short after row {line}.") from None
 
 
 def text_rows(lines: Iterable[Line], delimiter: str | None = None) -> Iterator[Row]:

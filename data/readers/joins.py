@@ -11,9 +11,10 @@ import pandas as pd
 
 from bayesieve.data.errors import InputError, listing, unknown_name
 from bayesieve.data.readers.cells import LEADING
+from bayesieve.data.readers.choices import named_column
 from bayesieve.data.readers.grid import Grid
 from bayesieve.data.readers.roles import ID_NAME, QUANTITY, ROW_NUMBER, SAMPLE_ID, counts_rows
-from bayesieve.data.readers.spelling import is_gap
+from bayesieve.data.readers.spelling import cell_text, is_gap
 from bayesieve.data.readers.table import Sheet, distinct_names, text_columns
 
 type Keys = dict[str, list[str]]  # The text of each column that could name the samples.
@@ -43,11 +44,18 @@ class Join(NamedTuple):
 
 def join_labels(sheet: Sheet, labels: pd.DataFrame, keys: Keys, chosen: str | None) -> pd.DataFrame:
     """The rows of `labels` in the order of the samples."""
+    mine, _, chosen = (
+        chosen.partition("=") if chosen and chosen not in keys and "=" in chosen else ("", "", chosen)
+    )
     if chosen is not None and chosen not in keys:
         raise unknown_name(chosen, keys)
     own = {name: sheet.samples[name].fillna("").tolist() for name in text_columns(sheet.samples)}
     own = {name: ids for name, ids in own.items() if _names_samples(ids) and not counts_rows(ids)}
     own = own if sheet.ids is None else {sheet.ids.name or "sample": list(sheet.ids)} | own
+    if mine:
+        column = named_column(sheet, mine).astype(object)
+        own = {mine: column.map(cell_text, na_action="ignore").fillna("").tolist()}
+        sheet.set_aside([mine], "ids")
     if not own:
         raise InputError("The table has no column of sample names to join these labels on.")
     keys = keys if chosen is None else {chosen: keys[chosen]}
@@ -72,9 +80,27 @@ def join_labels(sheet: Sheet, labels: pd.DataFrame, keys: Keys, chosen: str | No
         sheet.notes.append(f"{shared:,} samples share their row of labels with an earlier one.")
     if absent := [ours for ours, row in zip(own[name], rows, strict=True) if row < 0]:
         sheet.notes.append(f"{len(absent):,} samples are not in the file of labels: {listing(absent, 3)}.")
-    if unused := names.nunique() - len(set(rows[rows >= 0])):
+    unlisted = names[~names.isin(["", *names[rows[rows >= 0]]])].drop_duplicates()
+    if sheet.mutations and len(unlisted):
+        _add_unmutated(sheet, unlisted.tolist())
+        rows = np.append(rows, unlisted.index)
+    elif unused := len(unlisted):
         sheet.notes.append(f"{unused:,} samples in the file of labels are not in the table.")
     return labels.drop(columns=key, errors="ignore").reindex(rows).reset_index(drop=True)
+
+
+def _add_unmutated(sheet: Sheet, names: list[str]) -> None:
+    """A list of mutations has no row for a sample without any."""
+    assert sheet.ids is not None
+    sheet.ids = sheet.ids.append(pd.Index(names))
+    sheet.cells, sheet.samples = (
+        part.reindex(range(len(sheet.ids)), fill_value=0) for part in (sheet.cells, sheet.samples)
+    )
+    sheet.notes.append(
+        f"{len(names):,} samples in the file of labels have no mutation listed: {listing(names, 3)}. "
+        "If they weren't sequenced, leave them out with --where 'listed_mutations>0'."
+    )
+    sheet.methods.append("A sample that had labels but no call was taken to have no mutation.")
 
 
 def _joins(own: Keys, keys: Keys, match: Any) -> list[Join]:
@@ -106,7 +132,7 @@ def _credible(joins: list[Join], keys: Keys) -> list[Join]:
             return fitting
     raise InputError(
         f"The numbers in {listing([*dict.fromkeys(join.key for join in joins)])} fit the samples' names, but "
-        "that may be chance. Say which column names the samples with --join-on."
+        "that may be chance. Say which column names the samples with --join."
     )
 
 
@@ -118,7 +144,7 @@ def _best(joins: list[Join]) -> Join:
         if other.merit == best.merit and (best.rows != other.rows)[both].any():
             raise InputError(
                 f"Both {other.key!r} and {best.key!r} hold the samples' names, in different orders. "
-                "Say which to join on with --join-on."
+                "Say which to join on with --join."
             )
     return best
 

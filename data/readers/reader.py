@@ -1,9 +1,9 @@
 """The one reader behind the command line and `read_table`."""
 
 import codecs
-import json
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,16 @@ import pandas as pd
 
 from bayesieve.data.alleles import aligned
 from bayesieve.data.errors import InputError, listing
-from bayesieve.data.numbers import numeric_part, only
-from bayesieve.data.preparation import ALLELES, Preparation
+from bayesieve.data.numbers import numeric_part, only, side_by_side
+from bayesieve.data.preparation import Preparation, with_unmutated
 from bayesieve.data.readers.choices import keep_where, matching, named_column
-from bayesieve.data.readers.formats import add_annotation, open_sheet, read_labels, reading
+from bayesieve.data.readers.formats import add_annotation, open_sheet, read_labels
+from bayesieve.data.readers.grid import reading
 from bayesieve.data.readers.joins import with_symbols
 from bayesieve.data.readers.outcomes import choose_outcome
 from bayesieve.data.readers.roles import find_annotations, find_ids, note_odd_columns
 from bayesieve.data.readers.scales import choose_preparation
-from bayesieve.data.readers.spelling import Dialect
+from bayesieve.data.readers.spelling import Dialect, cell_text
 from bayesieve.data.readers.table import Sheet, Table
 from bayesieve.data.readers.tidy import tidy_columns, tidy_groups
 
@@ -34,7 +35,7 @@ def read_table(
     *,
     target: str | None = None,
     labels: str | PathLike[str] | None = None,
-    join_on: str | None = None,
+    join: str | None = None,
     annotation: str | PathLike[str] | None = None,
     genes_in_rows: bool = False,
     sheet: str | None = None,
@@ -56,26 +57,28 @@ def read_table(
 ) -> Table:
     """Read a file as a DataFrame of samples by variables, with ids and annotations set aside.
 
-    Reads CSV and TSV (also compressed), Excel, Parquet, ``.h5ad``, GEO series matrix and SOFT, GCT, PCL
-    and CDT, PLINK ``.raw`` and ``.bed``, R's ``write.table`` and DREAM time series.
+    Reads CSV and TSV (also compressed), Excel, Parquet, ``.h5ad``, 10x, a folder with a file of counts for
+    each sample, VCF, MAF, GEO series matrix and SOFT, GCT, PCL and CDT, PLINK ``.raw`` and ``.bed``, R's
+    ``write.table`` and DREAM time series.
 
     Parameters
     ----------
     path : path
-        The file.
+        The file or folder.
     target : str, optional
         The column that becomes ``outcome``. Samples without one are left out.
     labels : path, optional
         A second file about the samples, joined by sample name; or a CLS file, in the table's order.
-    join_on : str, optional
-        The column of `labels` that names the samples, where the file leaves that open.
+    join : str, optional
+        The column of `labels` that names the samples, where the files leave that open. ``"mouse=animal"``
+        joins the table's ``mouse`` to the labels' ``animal``.
     annotation : path, optional
         A table that gives the variables' symbols.
     genes_in_rows : bool
-        Each row is a variable. Formats that define this don't need it.
+        Each row is a variable. It isn't needed where the format or `labels` shows that.
     sheet : str, optional
-        The sheet of a workbook (default: the largest), a layer of an ``.h5ad`` file, or the platform of a
-        SOFT family.
+        The sheet of a workbook (default: the largest), a layer of an ``.h5ad`` file, the platform of a
+        SOFT family, a kind of 10x features, or STAR's strand.
     where : str or list of str
         Conditions that samples must meet, such as ``"set=train"``, ``"stage!=I,II"`` or ``"age>=50"``.
     classes : list, optional
@@ -92,13 +95,14 @@ def read_table(
     groups : str or list of str
         The same for labels, such as patients or series, which may mix numbers and words.
     normalise : bool, optional
-        Divide each sample's counts by its sequencing depth. By default, if the table holds raw counts.
+        Divide each sample's counts by its sequencing depth, stabilise their variance unless `log` is given,
+        and mark the genes that are too rare. By default, if the table holds raw counts.
     log : bool
         Take log2 of the variables, after adding 1 if any is zero.
     floor : float, optional
         Raise lower values to this before taking logs.
     like : Table, optional
-        A table whose alleles, depth, floor and logs these samples are to have.
+        A table whose alleles, depth and scale these samples are to have.
     missing : list, optional
         More spellings of a missing cell, such as -999.
     decimal : {".", ","}, optional
@@ -123,7 +127,7 @@ def read_table(
     aside = list(dict.fromkeys(_listed(aside) + groups))
     roles = aside if target is None else [target, *aside]
     contents = open_study(
-        path, dialect, roles, {*_in_full(predictors), target}, labels, join_on, genes_in_rows, sheet
+        path, dialect, roles, {*_in_full(predictors), target}, labels, join, genes_in_rows, sheet
     )
     if contents.could_be_turned and target is None and labels is None:
         contents.notes.append("Each row was read as a sample. If the rows are genes, add --genes-in-rows.")
@@ -136,7 +140,7 @@ def read_table(
         if target is not None:
             outcome, cut = choose_outcome(contents, target, _listed(classes), positive, target_cut)
         if like is not None:
-            contents.cells = aligned(contents.cells, contents.alleles, like.preparation.alleles)
+            code_like(contents, like.preparation, like.columns.tolist())
         chosen = _choose_variables(contents, predictors, drop, roles, filters, target)
         genes = keep_variables(contents, chosen, aside, groups)
         if target is not None:
@@ -153,26 +157,65 @@ def open_study(
     typed: list[str],
     spared: Collection[str | None],
     labels: str | PathLike[str] | None = None,
-    join_on: str | None = None,
+    join: str | None = None,
     genes_in_rows: bool = False,
     sheet: str | None = None,
 ) -> Sheet:
     """A file with its labels. The `typed` names are found in any case, and the `spared` ones are no ids."""
-    if join_on is not None and labels is None:
-        raise InputError("--join-on goes with --labels.")
-    with reading(path):
-        contents = open_sheet(path, dialect, sheet, genes_in_rows)
-        contents.find_codes = "" not in dialect.missing
-        _respell(contents, typed)
-        if not contents.sorted_out:
-            find_ids(contents, spared)
+    if join is not None and labels is None:
+        raise InputError("--join goes with --labels.")
+    labels = None if labels is None else Path(labels).expanduser()
+
+    def opened(turned: bool) -> Sheet:
+        with reading(path):
+            contents = open_sheet(path, dialect, sheet, turned, labels)
+            contents.find_codes = "" not in dialect.missing
+            _respell(contents, typed)
+            if not contents.sorted_out:
+                find_ids(contents, spared)
+        return contents
+
+    def labelled(contents: Sheet) -> Sheet:
+        if labels is not None:
+            with reading(labels):
+                _add_labels(contents, read_labels(labels, dialect, contents, join))
+                _respell(contents, typed)
+        return contents
+
+    contents = opened(genes_in_rows)
+    may_turn = not (genes_in_rows or contents.sorted_out or contents.variable_lines)
+    if may_turn and _names_rows(contents, spared):
+        contents, may_turn = opened(True), False
+        contents.notes.append("Each row was read as a variable, since the rows have the variables' names.")
+    try:
+        labelled(contents)
+    except InputError as error:
+        turned = None
+        if may_turn:
+            with suppress(InputError):
+                turned = labelled(opened(True))
+        if turned is None or 2 * turned.samples.notna().any(axis=1).sum() < max(4, len(turned.cells)):
+            raise error
+        contents = turned
+        contents.notes.insert(0, "Each row was read as a variable, since the labels name the columns.")
     if dates := list(filter(_DATE.fullmatch, contents.names)):
         contents.notes.append(f"Named like dates: {listing(dates, 3)}. Excel does that to MARCH1 and SEPT2.")
-    if labels is not None:
-        with reading(labels := Path(labels).expanduser()):
-            _add_labels(contents, read_labels(labels, dialect, contents, join_on))
-            _respell(contents, typed)
     return contents
+
+
+def _names_rows(sheet: Sheet, wanted: Collection[str | None]) -> bool:
+    """Whether the wanted variables are in the first column rather than in the header."""
+    if len(wanted) < 3 or not set(sheet.names).isdisjoint(wanted):
+        return False
+    first = sheet.cells.iloc[:, :1].to_numpy().ravel().tolist() if sheet.ids is None else sheet.ids
+    return len(set(map(cell_text, first)).intersection(wanted)) > 1
+
+
+def code_like(sheet: Sheet, fitted: Preparation, names: list[str]) -> None:
+    """Count the alleles that a fit's variables did, and add those of its genes that have no mutation here."""
+    sheet.cells = aligned(sheet.cells, sheet.alleles, fitted.alleles)
+    if sheet.mutations:
+        sheet.cells = with_unmutated(sheet.cells, fitted, names)
 
 
 def keep_variables(sheet: Sheet, chosen: list[str], aside: list[str], groups: list[str]) -> pd.DataFrame:
@@ -183,7 +226,7 @@ def keep_variables(sheet: Sheet, chosen: list[str], aside: list[str], groups: li
     wanted, numeric = set(chosen), numeric_part(sheet.cells).columns.tolist()
     returned = only(sheet.samples, wanted)
     sheet.set_aside([name for name in sheet.names if name not in wanted])
-    cells = pd.concat([returned, sheet.cells], axis=1) if len(returned.columns) else sheet.cells
+    cells = side_by_side(returned, sheet.cells)
     if cells.empty:
         raise InputError("No variable is left once ids, annotations and dropped columns are set aside.")
     sheet.cells = tidy_columns(sheet, cells)
@@ -191,7 +234,7 @@ def keep_variables(sheet: Sheet, chosen: list[str], aside: list[str], groups: li
         column = named_column(sheet, name)
         tidy = tidy_groups(sheet, column) if name in groups else tidy_columns(sheet, column.to_frame())[name]
         sheet.samples[name] = tidy
-    return pd.concat([only(sheet.cells, numeric), only(sheet.samples, set(numeric) - wanted)], axis=1)
+    return side_by_side(only(sheet.cells, numeric), only(sheet.samples, set(numeric) - wanted))
 
 
 def finished(
@@ -205,18 +248,18 @@ def finished(
     index = sheet.cells.index if sheet.ids is None else sheet.ids[sheet.cells.index]
     if (factors := steps.size_factors(genes)) is not None:
         sheet.notes.append(
-            f"Raw counts were normalised for sequencing depth, by size factors of {factors.min():.2f} to "
-            f"{factors.max():.2f} (median of ratios). A fit with --no-normalise keeps them as they are."
+            f"These are raw counts, with size factors of {factors.min():.2f} to {factors.max():.2f}. "
+            "A fit with --no-normalise keeps them as they are."
         )
-    if steps.log_offset is not None:
-        sheet.notes.append(f"Took log2(x{' + 1' if steps.log_offset else ''}) of the variables.")
-    table = Table(steps.apply(sheet.cells, factors).set_axis(index))
+    table = Table(steps.apply(sheet.cells, factors))
+    table.index = index
     table.samples = sheet.samples.set_axis(index)
     table.variables = with_symbols(sheet.variables.reindex(table.columns))
     table.outcome = None if outcome is None else outcome.set_axis(index)
     table.size_factors = None if factors is None else pd.Series(factors, index)
     table.notes, table.preparation = sheet.notes, steps
-    table.attrs = {ALLELES: json.dumps(steps.alleles)} if steps.alleles else {}
+    table.methods, table.attrs = sheet.methods + steps.methods(table.columns.tolist()), steps.attrs()
+    table.other_genes = steps.counts_of(only(genes, sheet.samples.columns.tolist())).columns.tolist()
     recipe = {"log_offset": steps.log_offset, "target_cut": cut}
     table.recipe = {name: value for name, value in recipe.items() if value is not None}
     return table

@@ -27,7 +27,7 @@ QUANTITY = re.compile(
     re.I,
 )
 # The rows in which HTSeq, DEXSeq, STAR and featureCounts total the reads that belong to no gene.
-_UNASSIGNED = re.compile(
+UNASSIGNED = re.compile(
     r"(X?__?|N_)?(no_?feature|ambiguous\w*|too_low_aqual|not_?aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping)|X?_(empty|lowaqual)|Unassigned_\w+",
     re.I,
@@ -59,7 +59,7 @@ def find_annotations(sheet: Sheet, decided: Collection[str], target: str | None)
     """Set aside what is no measurement, but for the columns that the user has `decided` on."""
     cells = sheet.cells
     unassigned = [
-        name for name in filter(_UNASSIGNED.fullmatch, cells.columns.tolist()) if name not in decided
+        name for name in filter(UNASSIGNED.fullmatch, cells.columns.tolist()) if name not in decided
     ]
     sheet.set_aside(unassigned, "totals of unassigned reads")
     if sheet.sorted_out:

@@ -1,12 +1,13 @@
-"""Decide from the numbers what a table needs: size factors for raw counts, and an offset for logs."""
+"""Decide from the numbers what a table needs: the steps for raw counts, and an offset for logs."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from bayesieve.data.depth import LEAST_GENES, MOST_ALLELES, are_counts, depth_reference, mostly_whole
+from bayesieve.data.depth import LEAST_GENES, MOST_ALLELES, are_counts, mostly_whole
 from bayesieve.data.errors import InputError
+from bayesieve.data.matrices import Matrix, column_range, dense, matrix_of
 from bayesieve.data.numbers import numeric_part
 from bayesieve.data.preparation import Preparation
 from bayesieve.data.readers.roles import QUANTITY
@@ -24,30 +25,37 @@ def choose_preparation(
     floor: float | None,
 ) -> Preparation:
     """`genes` has every column that could be one, chosen or not."""
-    values = numeric_part(sheet.cells).to_numpy() if log else np.empty(0)
-    if log and sheet.alleles:
-        raise InputError("Genotypes count alleles, and take no --log.")
-    if log and sheet.marked_logged and not mostly_whole(values):
-        raise InputError("The file says that its values are logged already. Leave out --log.")
-    steps = Preparation(floor=floor, alleles=sheet.alleles)
-    if normalise is not False and not sheet.alleles and (counted := _counted(sheet, genes, normalise)).any():
-        counts = genes.loc[:, counted]
-        others = [*sheet.cells.columns.difference(counts.columns), *aside]
-        steps = replace(steps, reference=depth_reference(counts), not_counts=others)
-    has_zeros = steps.reference or (np.maximum(values, -np.inf if floor is None else floor) == 0).any()
-    return replace(steps, log_offset=1.0 if has_zeros else 0.0) if log else steps
+    steps = Preparation(floor=floor, alleles=sheet.alleles, mutations=sheet.mutations)
+    if log:
+        values = matrix_of(numeric_part(sheet.cells))
+        if sheet.alleles:
+            raise InputError("Genotypes count alleles, and take no --log.")
+        if sheet.marked_logged and not mostly_whole(values):
+            raise InputError("The file says that its values are logged already. Leave out --log.")
+        lowest = np.maximum(column_range(values)[0], -np.inf if floor is None else floor)
+        steps = replace(steps, log_offset=float((lowest == 0).any()))
+    if sheet.mutations:
+        return replace(steps, not_counts=sheet.cells.columns.difference(genes.columns).tolist())
+    if normalise is False or sheet.alleles:
+        return steps
+    values = matrix_of(genes)
+    if not (counted := _counted(sheet, values, genes.columns.tolist(), normalise or sheet.counted)).any():
+        return steps
+    names = genes.columns[counted]
+    others = [*sheet.cells.columns.union(genes.columns).difference(names), *aside]
+    steps = replace(steps, not_counts=others, log_offset=1.0 if log else None)
+    return steps.learned_from(values if counted.all() else values[:, counted], names.tolist())
 
 
-def _counted(sheet: Sheet, genes: pd.DataFrame, forced: bool | None) -> np.ndarray:
+def _counted(sheet: Sheet, values: Matrix, names: list[str], forced: bool) -> np.ndarray:
     """Which columns hold raw counts."""
-    values, mixed = genes.to_numpy(), not (sheet.sorted_out or sheet.variable_lines)
-    other = np.fmin.reduce(values) < 0
-    least = LEAST_GENES_IN_COLUMNS if mixed else LEAST_GENES
-    if not (forced or (are_counts(values, least) and other.mean() <= 0.1)):
+    mixed, (lowest, tops) = not (sheet.sorted_out or sheet.variable_lines), column_range(values)
+    other, least = lowest < 0, LEAST_GENES_IN_COLUMNS if mixed else LEAST_GENES
+    if not (forced or (are_counts(values, tops, least) and other.mean() <= 0.1)):
         return np.zeros_like(other)
     if not sheet.sorted_out:
-        other |= np.array([QUANTITY.fullmatch(name) is not None for name in genes.columns.tolist()], bool)
+        other |= np.array([QUANTITY.fullmatch(name) is not None for name in names], bool)
     if mixed:  # A mutation or a clinical measurement may stand among the genes.
-        fractions, tops = (values % 1 > 0).any(axis=0), np.fmax.reduce(values)
+        fractions = (dense(values) % 1 > 0).any(axis=0)
         other |= ((tops > 0) & (tops <= MOST_ALLELES)) | (fractions & (fractions.mean() < 0.1))
     return ~other

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.data.errors import listing
+from bayesieve.data.matrices import frame_of, is_sparse, matrix_of, stored
+from bayesieve.data.numbers import numeric_part, only, side_by_side
 from bayesieve.data.outcome import MAX_DISCRETE, may_number_classes
 from bayesieve.data.preparation import Preparation
 from bayesieve.data.readers.spelling import read_number
@@ -29,10 +31,14 @@ class Table(pd.DataFrame):
         The target after the choice of classes and the cut, if one was asked for.
     notes : list of str
         Everything that was set aside, renamed, merged or left out.
+    methods : list of str
+        What was done to the numbers, as sentences for a paper.
     recipe : dict
         The settings that were taken from the data: ``log_offset`` and ``target_cut``.
     size_factors : Series or None
         What each sample's counts were divided by, if they were normalised for depth.
+    other_genes : list of str
+        The columns of ``samples`` that hold the raw counts of genes that weren't chosen.
     preparation
         What was done to the numbers. A fit keeps it, to do the same to new samples.
     """
@@ -42,7 +48,9 @@ class Table(pd.DataFrame):
         "variables",
         "outcome",
         "notes",
+        "methods",
         "recipe",
+        "other_genes",
         "size_factors",
         "preparation",
     ]
@@ -51,7 +59,9 @@ class Table(pd.DataFrame):
     variables: pd.DataFrame
     outcome: pd.Series | None
     notes: list[str]
+    methods: list[str]
     recipe: dict[str, float]
+    other_genes: list[str]
     size_factors: pd.Series | None
     preparation: Preparation
 
@@ -59,15 +69,16 @@ class Table(pd.DataFrame):
         """Say what was read: samples, variables, classes, missing cells and the notes."""
         names = list(self.columns)
         shown = listing(names) if len(names) <= 6 else f"{listing(names[:3])} ... {listing(names[-2:])}"
-        missing = int(self.isna().to_numpy().sum())
+        labelled = text_columns(self)
+        cells = stored(matrix_of(numeric_part(self)))
+        missing = np.count_nonzero(np.isnan(cells)) + int(only(self, labelled).isna().to_numpy().sum())
         gaps = f"missing cells: {missing:,} ({missing / self.size:.1%})" if missing else "no missing cells"
         lines = [f"{len(self):,} samples, {len(names):,} variables ({shown}), {gaps}."]
         if self.outcome is not None:
             lines.append(_described(self.outcome))
-        labelled = text_columns(self)
         if 0 < len(labelled) < len(names):
             lines.append(f"Among the variables are columns of labels: {listing(labelled)}.")
-        return "\n".join(lines + self.notes)
+        return "\n".join(lines + self.notes + self.methods)
 
 
 @dataclass
@@ -83,6 +94,9 @@ class Sheet:
     sorted_out: bool = True
     could_be_turned: bool = False
     marked_logged: bool = False
+    counted: bool = False  # whether the format holds raw counts
+    mutations: bool = False  # whether it lists events, so that a sample or gene that it lacks has none
+    methods: list[str] = field(default_factory=list)  # how the file's contents became numbers
     find_codes: bool = True  # whether a lone -999 is a gap
     plink_coded: set[str] = field(default_factory=set)  # casefolded names of columns from PLINK's files
     alleles: dict[str, str] = field(default_factory=dict)
@@ -95,13 +109,14 @@ class Sheet:
         return self.samples.columns.tolist() + self.cells.columns.tolist()
 
     def column(self, name: str) -> pd.Series:
-        return self.samples[name] if name in self.samples.columns else self.cells[name]
+        column = self.samples[name] if name in self.samples.columns else self.cells[name]
+        return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
 
     def set_aside(self, names: list[str], what: str | None = None) -> None:
         """Move those of these columns that are variables to the annotations, and note `what` they are."""
         if names := [name for name in dict.fromkeys(names) if name in self.cells.columns]:
             kept = self.samples.drop(columns=names, errors="ignore")
-            self.samples = pd.concat([kept, self.cells[names]], axis=1)
+            self.samples = side_by_side(kept, self.cells[names])
             self.cells = self.cells.drop(columns=names)
             self.notes += [f"Set aside as {what}: {listing(names, 12)}."] if what else []
 
@@ -115,7 +130,7 @@ class Sheet:
 
     def keep_rows(self, keep: Any) -> None:
         if not keep.all():
-            self.cells, self.samples = self.cells.loc[keep], self.samples.loc[keep]
+            self.cells, self.samples = (_rows(part, np.asarray(keep)) for part in (self.cells, self.samples))
 
     def place(self, row: int, name: str) -> str:
         """Where a cell stands, in words that let the user find it."""
@@ -124,8 +139,14 @@ class Sheet:
         return f"{sample}, column {name!r}" if line is None else f"row {line} ({sample}), column {name!r}"
 
 
+def _rows(frame: pd.DataFrame, keep: np.ndarray) -> pd.DataFrame:
+    if is_sparse(frame) and not text_columns(frame):  # pandas would take a column at a time
+        return frame_of(matrix_of(frame)[keep], frame.index[keep], frame.columns)
+    return frame.loc[keep]
+
+
 def text_columns(frame: pd.DataFrame) -> list[str]:
-    return frame.select_dtypes(exclude="number").columns.tolist()
+    return frame.columns[[dtype.kind not in "iuf" for dtype in frame.dtypes]].tolist()
 
 
 def _described(outcome: pd.Series) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.data.errors import InputError, listing
+from bayesieve.data.matrices import dense, matrix_of, stored
 from bayesieve.data.numbers import numeric_part, with_values
 from bayesieve.data.readers.spelling import (
     POSSIBLE_LEVELS,
@@ -20,6 +21,7 @@ from bayesieve.data.readers.spelling import (
 from bayesieve.data.readers.table import Sheet, text_columns
 
 MISSING_CODES = (-9999, -999, -666, -99, -9)
+_DURATION = re.compile(r"(.*[ _.])?(time|days|weeks|months|years|survival|follow.?up)([ _.].*)?", re.I)
 
 
 def tidy_columns(sheet: Sheet, frame: pd.DataFrame) -> pd.DataFrame:
@@ -27,15 +29,13 @@ def tidy_columns(sheet: Sheet, frame: pd.DataFrame) -> pd.DataFrame:
     if tidied := {name: _tidy(sheet, frame[name]) for name in text_columns(frame)}:
         frame = pd.concat([frame.drop(columns=list(tidied)), pd.DataFrame(tidied)], axis=1)[frame.columns]
     numeric = numeric_part(frame)
-    values = numeric.to_numpy()
-    if (infinite := np.isinf(values)).any():
-        row, column = np.argwhere(infinite)[0]
-        place = sheet.place(numeric.index[row], numeric.columns[column])
-        raise InputError(
-            f"The value in {place} is infinite. Correct it, or read it as missing: --missing inf."
-        )
-    if not (sheet.find_codes and values.size and np.fmin.reduce(values, axis=None) in MISSING_CODES):
+    cells = stored(values := matrix_of(numeric))
+    lowest, highest = (edge.reduce(cells, axis=None) if cells.size else 0 for edge in (np.fmin, np.fmax))
+    if np.isinf([lowest, highest]).any():
+        return tidy_columns(sheet, _without_infinity(sheet, frame, numeric, dense(values)))
+    if not (sheet.find_codes and lowest in MISSING_CODES):
         return frame
+    values = dense(values)
     low = np.unique(values[values < 0])
     lowest_real = low[~np.isin(low, MISSING_CODES)].min(initial=0)
     if codes := [int(code) for code in low if code in MISSING_CODES and code < 2 * lowest_real]:
@@ -47,6 +47,21 @@ def tidy_columns(sheet: Sheet, frame: pd.DataFrame) -> pd.DataFrame:
         )
         frame = with_values(frame, names, np.where(coded, np.float32("nan"), values)[:, coded.any(axis=0)])
     return frame
+
+
+def _without_infinity(
+    sheet: Sheet, frame: pd.DataFrame, numeric: pd.DataFrame, values: np.ndarray
+) -> pd.DataFrame:
+    """R writes -Inf for the latest of no dates. Any other infinity may be a measurement gone wrong."""
+    row, column = np.argwhere(np.isinf(values))[0]
+    name, value = numeric.columns[column], values[row, column]
+    if value > 0 or not _DURATION.fullmatch(name):
+        place = sheet.place(numeric.index[row], name)
+        raise InputError(
+            f"The value in {place} is infinite. Correct it, or read it as missing: --missing={value}."
+        )
+    sheet.notes.append(f"Read -Inf as missing in {name!r}, since no time is that.")
+    return frame.assign(**{name: frame[name].replace(value, np.nan)})
 
 
 def tidy_groups(sheet: Sheet, column: pd.Series) -> pd.Series:

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, issparse
 
 from bayesieve.data.errors import InputError
+from bayesieve.data.matrices import dense
 from bayesieve.diagnostics.answers.joint import estimates, flat_draws
 from bayesieve.diagnostics.fit import Fit
 
@@ -70,10 +71,13 @@ def credible_sets(
     if not (0 < coverage <= 1 and 0 <= min_correlation <= 1 and max_size >= 1):
         raise InputError("coverage and min_correlation must be between 0 and 1, and max_size at least 1.")
     fit, limits = Fit(trace, var_name), _Limits(coverage, min_correlation, max_size)
-    columns = _standardised(fit.family.inputs)
+    inputs, flat, labels = fit.family.inputs, flat_draws(fit).view(np.bool_), fit.names
+    if issparse(inputs):  # Only the columns of some draw are made dense.
+        used = np.flatnonzero(flat.any(axis=0) | (np.arange(len(labels)) == 0))
+        inputs, flat, labels = dense(inputs[:, used]), flat[:, used], [labels[each] for each in used]
+    columns, count = _standardised(inputs), len(labels)
     originals = _originals(columns)
-    flat, count = flat_draws(fit).view(np.bool_), len(fit.names)
-    on = np.array(np.unravel_index(np.flatnonzero(flat), (len(flat), count, len(fit.index) // count)))
+    on = np.array(np.unravel_index(np.flatnonzero(flat), (len(flat), count, flat.shape[1] // count)))
     rows, events = [], []
     for target, places in pd.Series(on[2]).groupby(on[2]).indices.items():
         draw, variable, _ = on[:, places]
@@ -81,7 +85,7 @@ def credible_sets(
         counts = np.bincount(variable, minlength=count)
         for distinct in _sets(merged, columns, limits):
             members = np.flatnonzero(np.isin(originals, distinct))
-            names = tuple(fit.names[each] for each in members[np.argsort(-counts[members], kind="stable")])
+            names = tuple(labels[each] for each in members[np.argsort(-counts[members], kind="stable")])
             least = np.abs(columns[distinct] @ columns[distinct].T).min() if len(distinct) > 1 else 1.0
             held = merged[:, distinct].sum(axis=1)
             rows.append((fit.names[target], names, len(names), min(float(least), 1.0), (held > 1).mean()))

@@ -250,9 +250,9 @@ class Supervised(Family):
     def take(self, rows: NDArray[np.int64]) -> Self:
         return dataclasses.replace(
             self,
-            X=self.X.take(rows),
+            X=self.X.take(rows).relearned(),
             outcome=self.outcome.take(rows).relearned(),
-            covariates=self.covariates.take(rows),
+            covariates=self.covariates.take(rows).relearned(),
         )
 
     @property
@@ -265,7 +265,8 @@ class Supervised(Family):
         return ~self.X.constant
 
     def admit(self, prior: Prior) -> Prior:
-        return prior.among(self.candidates, self.names)
+        forced = prior.start().astype(bool)
+        return prior.among(self.candidates & (forced | ~self.X.rare), self.names)
 
     def describe(self, outcome: str) -> Description:
         count, variables = len(self.X.rows), len(self.names)
@@ -284,7 +285,7 @@ class Supervised(Family):
         """Return the values of the variables and of the covariates, which by default are columns of ``X``."""
         values = self.X.match(X)
         if not self.covariates.names:
-            return values, np.empty((len(values), 0))
+            return values, np.empty((values.shape[0], 0))
         return values, self.covariates.match(X if covariates is None else covariates)
 
 

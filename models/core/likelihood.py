@@ -15,6 +15,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.sharedvar import TensorSharedVariable
 from pytensor.xtensor.basic import TensorFromXTensor
+from scipy.sparse import issparse
 
 from bayesieve.data.errors import DataWarning, InputError, listing
 from bayesieve.data.inputs import Columns, check_rows
@@ -254,7 +255,7 @@ def in_indicator_order(columns: Columns, indicators: TensorVariable, named: bool
 
 def warn_of_constant(family: Supervised) -> None:
     """Name the columns that can't be selected."""
-    if names := [family.names[column] for column in np.flatnonzero(~family.candidates)]:
+    if names := [family.names[column] for column in np.flatnonzero(~family.candidates & ~family.X.rare)]:
         message = f"Constant columns are no candidates, and get probability 0: {listing(names)}."
         warnings.warn(message, DataWarning, stacklevel=4)
 
@@ -274,7 +275,7 @@ def _table(name: str, family: Supervised, X: Any) -> TensorVariable | None:
         if tensor_value(X).shape != family.X.values.shape:
             raise InputError("When X is pm.Data, give covariates apart from it, and an outcome for each row.")
         return X
-    if family.X.values.size > MOST_SETTABLE_CELLS:
+    if issparse(family.X.values) or family.X.values.size > MOST_SETTABLE_CELLS:
         return None
     model, values = pm.modelcontext(None), family.X.values.astype(np.float64)
     table = _TableData(pt.dmatrix, values, strict=False, name=model.name_for(f"{name}_X"))

@@ -13,6 +13,7 @@ import pytensor
 import xarray as xr
 from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
+from scipy.sparse import csc_array
 
 from bayesieve.data.errors import InputError
 from bayesieve.models.core.family import Family
@@ -115,6 +116,9 @@ def _plain(value: np.generic) -> Any:
 def _encode(value: Any, name: str) -> Any:
     if isinstance(value, np.ndarray):
         return {"array": add_data(name, value).name}
+    if isinstance(value, csc_array):
+        arrays = {"data": value.data, "indices": value.indices, "indptr": value.indptr}
+        return {"sparse": [_encode(x, f"{name}_{key}") for key, x in arrays.items()], "shape": value.shape}
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value)]
         fields = {field: _encode(getattr(value, field), f"{name}_{field}") for field in names}
@@ -131,6 +135,8 @@ def _decode(value: Any, annotation: Any, constant_data: xr.Dataset) -> Any:
     match value:
         case {"array": name}:
             return constant_data[name].values
+        case {"sparse": parts, "shape": shape}:
+            return csc_array(tuple(_decode(part, None, constant_data) for part in parts), tuple(shape))
         case {"prior": kind, "parts": parts}:
             return _PRIORS[kind](**{key: _decode(part, None, constant_data) for key, part in parts.items()})
         case {"pairs": pairs}:

@@ -43,7 +43,9 @@ def regression_rows(
     more = {role: paired_column(part, X, y, role) for role, part in more.items() if part is not None}
     known = pd.concat([labels, *more.values()], axis=1, ignore_index=True).notna().all(axis=1).to_numpy()
     kept = labels.where(known) if not known.all() else labels
-    columns, _, fixed = check_rows(X, kept if isinstance(y, pd.Series) else outcome_values(kept), covariates)
+    columns, _, fixed = check_rows(
+        X, kept if isinstance(y, pd.Series) else outcome_values(kept), covariates, sparse=True
+    )
     parts = {role: part[known] for role, part in more.items()}
     outcome = y if isinstance(y, Outcome) else _outcome(family, labels[known], parts)
     if isinstance(offset, TensorVariable):

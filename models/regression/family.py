@@ -110,7 +110,7 @@ class RegressionFamily(Supervised):
 
     def admit(self, prior: Prior) -> Prior:
         assert isinstance(prior, SubsetPrior)
-        candidates = self.candidates
+        candidates = self.candidates & ~self.X.rare
         if len(prior.forced):
             candidates[prior.forced] = ~self.X.select(prior.forced).constant
         admitted, room = prior.among(candidates, self.names), self.capacity - len(prior.forced)

@@ -11,6 +11,7 @@ from bayesieve.data.depth import depth_reference, size_factors
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import check_table
 from bayesieve.data.readers.reader import read_table
+from bayesieve.samplers.pymc.blocks import likelihood_of
 
 MEANS = np.exp(np.random.default_rng(0).normal(4, 1.5, 300))
 DEPTHS = np.repeat([1.0, 2.0], 20)
@@ -31,7 +32,8 @@ def read(tmp_path):
 
 
 def group_ratios(table):
-    return table.iloc[20:].mean() / table.iloc[:20].mean()
+    normalised = table.preparation.undo(table)
+    return normalised.iloc[20:].mean() / normalised.iloc[:20].mean()
 
 
 @pytest.mark.parametrize("genes_in_rows", [False, True])
@@ -83,10 +85,10 @@ def test_other_whole_numbers_are_left_alone(read, low, high, columns):
 @settings(max_examples=20)
 @given(st.floats(0.01, 100))
 def test_a_size_factor_follows_its_sample_alone(scale):
-    counts = sequenced(DEPTHS[::8])
-    reference = depth_reference(counts)
+    counts, genes = sequenced(DEPTHS[::8]).to_numpy(), list(range(len(MEANS)))
+    reference = depth_reference(counts, genes)
     np.testing.assert_allclose(
-        size_factors(counts[:1] * scale, reference), scale * size_factors(counts, reference)[0]
+        size_factors(counts[:1] * scale, genes, reference), scale * size_factors(counts, genes, reference)[0]
     )
 
 
@@ -124,6 +126,68 @@ def test_a_saved_fit_normalises_new_counts(read, tmp_path):
     bs.save(trace, tmp_path / "fit.nc")
     predicted = bs.predict(bs.load(tmp_path / "fit.nc"), read(counts * 4, log=True))
     assert predicted.idxmax(axis=1).tolist() == y.tolist()
+
+
+def overdispersed(rows, dispersion=0.1, seed=0):
+    rng, means = np.random.default_rng(seed), np.geomspace(0.02, 20_000, 400)
+    rates = rng.uniform(0.5, 2, (rows, 1)) * means * rng.gamma(1 / dispersion, dispersion, (rows, len(means)))
+    return pd.DataFrame(rng.poisson(rates)).add_prefix("G").add_prefix("s", axis=0).rename_axis("sample")
+
+
+@pytest.mark.parametrize("dispersion", [0.02, 0.3])
+def test_weak_and_strong_genes_get_the_same_noise(read, dispersion):
+    table = read(overdispersed(60, dispersion), genes_in_rows=True)
+    assert table.preparation.dispersion == pytest.approx(dispersion, rel=0.25)
+    noise = table.std().to_numpy()[160:].reshape(6, -1).mean(axis=1)  # from 5 reads to 20,000
+    np.testing.assert_allclose(noise, np.sqrt(dispersion) / np.log(2), rtol=0.2)
+    assert "variance-stabilising" in table.summary() and "variance-stabilising" in " ".join(table.methods)
+
+
+def test_rare_genes_stay_in_the_table_but_are_no_candidates_unless_forced(read):
+    y = np.arange(30) % 2
+    counts = overdispersed(30).iloc[:, 340:].assign(few=y, lone=[900] + [0] * 29)
+    table = read(counts, genes_in_rows=True)
+    assert table.shape == counts.shape and table.preparation.rare == ["few", "lone"]
+    assert "(2 genes), were no candidates" in table.summary()
+    for forced, expected in ((None, 0), (["few"], 1)):
+        trace = bs.sample(bs.boolean_model(table, y, max_size=1, forced=forced), random_seed=0)
+        assert bs.inclusion(trace).loc["few", "probability"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"log": True}, {"predictors": "G2?,G39?"}])
+def test_a_fold_is_prepared_as_if_the_held_out_rows_were_in_another_file(read, options):
+    counts, y = overdispersed(24), np.arange(24) % 2
+    counts.iloc[18:, :200] *= 30
+    counts.iloc[3, 300] = np.nan
+    layout = {"genes_in_rows": True, "predictors": options.get("predictors", ())}
+    whole, alone = read(counts, **layout | options), read(counts[:18], **layout | options)
+    model = bs.boolean_model(whole, y, covariates="G399")
+    family = likelihood_of(model["y"]).family
+    fold, names = family.take(np.arange(18)), family.names
+    np.testing.assert_allclose(fold.X.values, alone[names], rtol=1e-6)
+    np.testing.assert_allclose(fold.covariates.values, alone[["G399"]], rtol=1e-6)
+    assert set(fold.X.preparation.rare) == set(alone.preparation.rare) > set(whole.preparation.rare)
+    held_out = fold.X.match(family.X.take(np.arange(18, 24)))
+    new = read(counts[18:], **layout, like=alone)
+    np.testing.assert_allclose(held_out, new[names], rtol=1e-6)
+
+
+def test_a_saved_fit_of_counts_can_be_cross_validated(read, tmp_path):
+    counts, y = overdispersed(30).iloc[:, 340:], np.arange(30) % 2
+    counts["G399"] *= 1 + 19 * y
+    trace = bs.sample(bs.boolean_model(read(counts, predictors="G39?"), y, max_size=1), random_seed=0)
+    bs.save(trace, tmp_path / "fit.nc")
+    found = bs.cross_validate(bs.load(tmp_path / "fit.nc"), folds=2, random_seed=0)
+    assert found.scores.loc["model", "accuracy"] > 0.9
+
+
+def test_slices_of_separately_stabilised_tables_are_refused_or_brought_to_one_scale(read):
+    old, new = read(overdispersed(20, 0.05).iloc[:, 200:]), overdispersed(20, 0.3, seed=1).iloc[:, 200:]
+    expected, genes = read(new, like=old), ["G390", "G391"]
+    np.testing.assert_allclose(check_table(old).match(read(new)[:]), expected, rtol=1e-6)
+    np.testing.assert_array_equal(check_table(old[genes]).match(expected[genes]), expected[genes])
+    with pytest.raises(InputError, match="like="):
+        check_table(old[genes]).match(read(new)[genes])
 
 
 def test_new_samples_take_the_log_offset_of_the_fit(read):

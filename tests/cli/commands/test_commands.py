@@ -58,7 +58,7 @@ def test_boolean_finds_the_genes_and_writes_every_result(fitted):
     assert model < baseline / 2
     assert sorted(bs.inclusion(bs.load(fitted / "trace.nc")).index) == sorted(AWKWARD)
     page = (fitted / "report.html").read_text(encoding="utf-8")
-    assert "--positive ill" in page and "Values were log2-transformed." in page
+    assert "--positive ill" in page and "Values were transformed to log2(x)." in page
 
 
 def test_predict_repeats_the_logs_and_cuts_keeps_ids_and_scores_itself(fitted, tmp_path, capsys):

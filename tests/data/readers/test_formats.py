@@ -329,12 +329,9 @@ def test_a_family_of_two_platforms_is_read_one_platform_at_a_time(write):
 @pytest.mark.parametrize(
     ("name", "text", "kind"),
     [
-        ("a.vcf.gz", "x", "VCF"),
-        ("a.txt", "##fileformat=VCFv4.2\n#CHROM|POS\n1|5\n", "VCF"),
-        ("data_mutations.txt", "Hugo_Symbol|Center|Variant_Classification|Barcode\nTP53|a|b|c\n", "MAF"),
         ("a.ped", "f s1 0 0 1 2 A G\nf s2 0 0 1 1 A A\n", ".ped"),
         ("a.txt", "CHR|SNP|(C)M|POS|COUNTED|ALT|f_s1\n1|rs1|0|5|A|G|2\n", ".traw"),
-        ("matrix.mtx", "%%MatrixMarket\n", "10x"),
+        ("matrix.txt", "%%MatrixMarket\n", "10x"),
     ],
 )
 def test_formats_that_are_not_read_are_refused_by_name(write, name, text, kind):
@@ -342,16 +339,11 @@ def test_formats_that_are_not_read_are_refused_by_name(write, name, text, kind):
         read_table(write(name, text))
 
 
-def test_a_10x_folder_is_refused_by_name(write):
-    with pytest.raises(InputError, match="10x folder"):
-        read_table(write("matrix.mtx.gz", "x").parent)
-
-
 def test_real_counts_keep_every_gene_and_are_normalised(shared_data):
     counts, about = (
         shared_data / "raw" / f"GSE96870_{x}" for x in ("counts_cerebellum.csv.gz", "coldata_cerebellum.csv")
     )
-    table = read_table(counts, genes_in_rows=True, labels=about, target="sex")
+    table = read_table(counts, labels=about, target="sex")
     assert table.shape == (22, 41786) and {"Bmi1", "Set"} < set(table)
     raw = pd.read_csv(counts, index_col=0)
     logs = np.log(raw[(raw > 0).all(axis=1)])

@@ -68,9 +68,9 @@ def test_numbered_samples_are_joined_on_their_id_and_the_summary_names_it(join, 
     ids=["unnamed", "two ids", "numbered id"],
 )
 def test_numbers_that_merely_fit_are_refused_until_the_column_is_named(join, sheet, message):
-    with pytest.raises(InputError, match=f"{message}.*--join-on"):
+    with pytest.raises(InputError, match=f"{message}.*--join"):
         join(sheet)
-    table = join(sheet, join_on="mouse" if isinstance(sheet, str) else "mouse_id")
+    table = join(sheet, join="mouse" if isinstance(sheet, str) else "mouse_id")
     assert table.outcome.tolist() == SHEET["y"].tolist()
 
 
@@ -117,3 +117,19 @@ def test_a_name_that_could_be_two_samples_is_not_joined(join):
 def test_labels_without_a_header_keep_their_first_sample(join):
     table = join("s2,b\ns1,a\ns3,a\ns4,b\n", ["s1", "s2", "s3", "s4"], target="column 2")
     assert table.outcome.tolist() == list("abab")
+
+
+def test_both_columns_can_be_named(tmp_path):
+    (tmp_path / "a.csv").write_text("sample,tag,x\ns1,12,0.5\ns2,11,1.5\ns3,11,2.5\n")
+    (tmp_path / "b.csv").write_text("sample,ear,y\ns1,11,u\ns2,12,v\n")
+    table = read_table(tmp_path / "a.csv", labels=tmp_path / "b.csv", join="tag=ear", target="y")
+    assert (list(table), table.outcome.tolist()) == (["x"], ["v", "u", "u"])
+
+
+@pytest.mark.parametrize("genes", [("TP53", "MYC"), (7157, 4609)])
+def test_labels_or_variables_that_name_the_other_axis_turn_the_table(tmp_path, genes):
+    (tmp_path / "a.csv").write_text("gene,s1,s2,s3\n{},1.5,2,3\n{},4,5,6\n".format(*genes))
+    (tmp_path / "b.csv").write_text("sample,y\ns3,u\ns2,v\ns1,v\n")
+    table = read_table(tmp_path / "a.csv", labels=tmp_path / "b.csv", target="y")
+    assert (list(table), table.outcome.tolist()) == (list(map(str, genes)), ["v", "v", "u"])
+    assert read_table(tmp_path / "a.csv", predictors=list(table)).equals(table)
