@@ -1,13 +1,18 @@
 """What counts teach beside their depth: which genes are too rare, and a scale of even noise."""
 
+from math import asinh, log, sqrt
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from bayesieve.data.depth import LEAST_READS
-from bayesieve.data.matrices import Matrix, column_means, column_sums, mapped, scaled_rows
+from bayesieve.data.matrices import Matrix, column_means, column_sums, mapped, scaled_rows, stored
 
 LEAST_SAMPLES = 3
+# A scale that bends within a weak gene's counting noise lowers its mean in shallow samples, which a model
+# takes for an effect. The shift cuts that to about 1 / (8 sqrt(SHIFT)) standard deviations at half the depth.
+SHIFT = 20
 # Without bounds, Poisson counts would all become 0. The usual value serves where there are no replicates.
 LOWEST_DISPERSION, USUAL_DISPERSION, HIGHEST_DISPERSION = 1e-3, 0.05, 10.0
 
@@ -25,7 +30,9 @@ def common_dispersion(counts: Matrix, size_factors: NDArray) -> float:
     mean, so genes that differ between groups don't move it.
     """
     normalised = scaled_rows(counts, 1 / size_factors)
-    means, squares = column_means(normalised), column_means(mapped(np.square, normalised))
+    means, cells = column_means(normalised), stored(normalised)
+    cells *= cells
+    squares = column_means(normalised)
     telling = (means * counts.shape[0] >= LEAST_READS) & (squares > means**2 * (1 + 1e-5))
     means, ratios = means[telling], squares[telling] / means[telling] - means[telling]
     _, doubling, genes = np.unique(np.log2(means).round(), return_inverse=True, return_counts=True)
@@ -41,10 +48,15 @@ def common_dispersion(counts: Matrix, size_factors: NDArray) -> float:
 
 
 def stabilised(counts: NDArray, dispersion: float) -> NDArray:
-    """DESeq2's variance-stabilising transformation, less its value at 0. A doubling of many reads adds 1."""
-    values = counts * dispersion
-    return np.multiply(np.arcsinh(np.sqrt(values, out=values), out=values), 2 / float(np.log(2)), out=values)
+    """V(x + `SHIFT`) - V(`SHIFT`), where V(x) = 2 asinh(sqrt(d x)) / ln 2 is DESeq2's parametric scale.
+
+    A doubling of many reads adds 1. The difference is taken inside the asinh, so that 0 stays 0 exactly.
+    """
+    start, rise = SHIFT * dispersion, counts * dispersion
+    end = start + rise
+    return 2 / log(2) * np.arcsinh(rise / (np.sqrt(end * (1 + start)) + np.sqrt(start * (1 + end))))
 
 
 def unstabilised(values: NDArray, dispersion: float) -> NDArray:
-    return np.sinh(values * (float(np.log(2)) / 2)) ** 2 / dispersion
+    angle = values * (log(2) / 2)
+    return np.sinh(angle) * np.sinh(angle + 2 * asinh(sqrt(SHIFT * dispersion))) / dispersion

@@ -18,7 +18,6 @@ from bayesieve.data.matrices import (
     dense,
     frame_of,
     is_sparse,
-    mapped,
     matrix_of,
     sparse_if_large,
     stored,
@@ -334,7 +333,8 @@ def _to_sparse_numbers(
         )
         numbers, categories = _to_numbers(plain, known)
         frame = with_values(frame, others, numbers)
-    values = mapped(lambda cells: compact(cells[:, None])[:, 0], csc_array(matrix_of(frame)))
+    values = csc_array(matrix_of(frame))
+    values.data = compact(values.data[:, None])[:, 0]
     if np.isinf(stored(values)).any():
         column = np.searchsorted(values.indptr, np.isinf(values.data).argmax(), "right") - 1
         _refuse_infinite(dense(values[:, [column]]), frame.iloc[:, [column]])

@@ -11,6 +11,7 @@ from scipy.sparse import csc_array, issparse
 type Matrix = Any  # an array, or a `csc_array`
 
 LEAST_SPARSE_CELLS = 10_000_000  # Smaller tables get the plain columns that surprise nobody.
+_RUN = 1 << 15  # Temporaries of this many cells stay in the cache.
 
 
 def is_sparse(frame: pd.DataFrame) -> bool:
@@ -55,16 +56,23 @@ def stored(values: Matrix) -> NDArray:
 
 def mapped(function: Callable[[NDArray], NDArray], values: Matrix) -> Matrix:
     """A function of each cell. A sparse matrix stays so if zero stays zero."""
-    if issparse(values) and not function(np.zeros(1)).any():
-        return csc_array((function(values.data), values.indices, values.indptr), values.shape)
+    if issparse(values) and not (zero := function(np.zeros(1, values.dtype))).any():
+        return _rewritten(values, zero.dtype, lambda part: function(values.data[part]))
     return function(dense(values))
 
 
 def scaled_rows(values: Matrix, by: NDArray) -> Matrix:
     by = by.astype(np.result_type(values.dtype, np.float32))
     if issparse(values):
-        return csc_array((values.data * by[values.indices], values.indices, values.indptr), values.shape)
+        return _rewritten(values, by.dtype, lambda part: values.data[part] * by.take(values.indices[part]))
     return values * by[:, None]
+
+
+def _rewritten(values: csc_array, dtype: np.dtype, cells: Callable[[slice], NDArray]) -> csc_array:
+    data = np.empty(values.nnz, dtype)
+    for start in range(0, values.nnz, _RUN):
+        data[start : start + _RUN] = cells(slice(start, start + _RUN))
+    return csc_array((data, values.indices, values.indptr), values.shape)
 
 
 def column_sums(values: Matrix) -> NDArray[np.float64]:

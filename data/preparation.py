@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from bayesieve.data.alleles import aligned
-from bayesieve.data.counts import LEAST_SAMPLES, common_dispersion, stabilised, too_rare, unstabilised
+from bayesieve.data.counts import LEAST_SAMPLES, SHIFT, common_dispersion, stabilised, too_rare, unstabilised
 from bayesieve.data.depth import (
     LARGEST_LOG,
     LEAST_GENES,
@@ -111,8 +111,9 @@ class Preparation:
             steps.append("Raw counts were normalised for sequencing depth by the median of ratios.")
         if self.dispersion:
             steps.append(
-                "They were put on a variance-stabilising scale, 2 asinh(sqrt(d x)) / ln 2 with the fitted "
-                f"dispersion d = {self.dispersion:.2g}, on which a doubling of a well-expressed gene adds 1."
+                "They were put on a variance-stabilising scale, on which a doubling of a well-expressed gene "
+                f"adds 1: 2 asinh(sqrt(d (x + {SHIFT}))) / ln 2, less its value at 0, with the fitted "
+                f"dispersion d = {self.dispersion:.2g}."
             )
         if self.floor is not None:
             steps.append(f"Values below {self.floor:g} were raised to it.")

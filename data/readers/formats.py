@@ -27,7 +27,7 @@ from bayesieve.data.readers.grid import (
 from bayesieve.data.readers.joins import join_labels, join_symbols
 from bayesieve.data.readers.layouts import keyed_labels, read_cls, read_gct, read_grid
 from bayesieve.data.readers.maf import is_maf, read_maf
-from bayesieve.data.readers.quantifiers import FEATURE_COUNTS, count_files, program_of, read_count_files
+from bayesieve.data.readers.quantifiers import count_files, has_feature_counts, program_of, read_count_files
 from bayesieve.data.readers.spelling import Dialect
 from bayesieve.data.readers.table import Sheet
 from bayesieve.data.readers.tenx import read_hdf5, read_matrix_market
@@ -97,7 +97,7 @@ def _open_grid(path: Path, grid: Grid, dialect: Dialect, genes_in_rows: bool) ->
     if lengths := [len(cell) + 1 for _, row in grid.head for cell in row]:
         rows = path.stat().st_size * len(grid.head) // sum(lengths)
         check_memory(rows, len(grid.header), 1 if sum(lengths) < 3 * len(lengths) else 8)
-    turned = genes_in_rows or grid.header[: len(FEATURE_COUNTS)] == FEATURE_COUNTS
+    turned = genes_in_rows or has_feature_counts(grid)
     return read_grid(grid, dialect, turned, clustered=_suffix(path) in (".pcl", ".cdt"))
 
 

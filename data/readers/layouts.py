@@ -198,7 +198,10 @@ def _gene_columns(header: list[str], cells: ParsedCells) -> list[int]:
     first = int(used.argmax())
     if wordy[used].mean() > 0.9:  # Genotypes as letters.
         return [first]
-    if not wordy[first] and (cells.numbers[:, first] % 1 > 0).any() and wordy.any():
+    titled = next((j for j, name in enumerate(header) if GENE_ID.fullmatch(name)), first)
+    if not wordy[first] and header[first] and titled > first + 1 and not ID_NAME.fullmatch(header[first]):
+        first = first if GENE_FACT.fullmatch(header[first]) else titled
+    elif not wordy[first] and (cells.numbers[:, first] % 1 > 0).any() and wordy.any():
         first = int(wordy.argmax())
     tested = next((j for j, name in enumerate(header) if name in ("logFC", "log2FoldChange")), len(header))
     named = [

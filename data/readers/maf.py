@@ -1,5 +1,6 @@
 """A list of somatic mutations (MAF) as samples by genes, with 1 where a protein is changed."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -26,11 +27,15 @@ _CODONS = ("start_codon_", "stop_codon_")
 
 
 def is_maf(header: list[str]) -> bool:
-    return len({name.casefold() for name in header}.intersection(COLUMNS)) >= 2
+    return len(set(_plain(header)).intersection(COLUMNS)) >= 2
+
+
+def _plain(header: list[str]) -> list[str]:
+    return [re.sub(r"[ .]", "_", name.casefold()) for name in header]
 
 
 def read_maf(grid: Grid) -> Sheet:
-    header = [name.casefold() for name in grid.header]
+    header = _plain(grid.header)
     for name in set(COLUMNS).difference(header):
         raise InputError(f"A MAF file needs the column {name.title()}.")
     places, listed, hits = [header.index(name) for name in COLUMNS], Counter[str](), []

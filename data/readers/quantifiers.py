@@ -15,7 +15,7 @@ from bayesieve.data.readers.roles import UNASSIGNED
 from bayesieve.data.readers.spelling import Dialect, read_number
 from bayesieve.data.readers.table import Sheet, distinct_names
 
-FEATURE_COUNTS = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
+FEATURE_COUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
 STRANDS = ["unstranded", "forward", "reverse"]
 STRANDED_SHARE = 0.8  # An unstranded library has half of its reads on each strand.
 # The columns that tell each program's files, and those of them that hold its counts.
@@ -27,6 +27,7 @@ PROGRAMS = {
 }
 # Where files have one of these names, the rest are that program's other output.
 OWN_NAMES = ("quant.sf*", "*ReadsPerGene*", "*star_gene_counts*", "abundance.tsv*", "*.genes.results*")
+_GENE_COLUMNS = ("name", "targetid", "geneid")
 _NO_COUNTS = re.compile(r"\..*|(readme|manifest).*|.*\.(summary|log|md|json|html|pdf|bam|bai|sh)", re.I)
 _ENDINGS = re.compile(
     r"([._-]?ReadsPerGene|[._-](counts?|htseq|featurecounts|quant|abundance|genes|results)"
@@ -45,18 +46,26 @@ class Counted(NamedTuple):
 
 def program_of(grid: Grid) -> tuple[str, list[int]] | None:
     """The program that wrote these counts of one sample, and the columns that hold them."""
-    header = grid.header
+    header = list(map(_letters, grid.header[:12]))
     for program, (others, counts) in PROGRAMS.items():
-        if all(name in header[:12] for name in others + counts):
-            return program, [header.index(name) for name in counts]
-    if header[:-1] == FEATURE_COUNTS:
+        if all(_letters(name) in header for name in others + counts):
+            return program, [header.index(_letters(name)) for name in counts]
+    if has_feature_counts(grid) and len(header) == len(FEATURE_COUNTS) + 1:
         return "featureCounts", [len(FEATURE_COUNTS)]
-    if header[0] == "N_unmapped" and len(header) == 1 + len(STRANDS):
+    if header[0] == "nunmapped" and len(header) == 1 + len(STRANDS):
         return "STAR", [1, 2, 3]
-    rows = [header, *(cells for _, cells in grid.head)]
-    if len(header) == 2 and not header[0].isdigit() and all(cells[1].strip().isdigit() for cells in rows):
+    rows = [grid.header, *(cells for _, cells in grid.head)]
+    if len(header) == 2 and header[0] and all(read_number(cells[1]) % 1 == 0 for cells in rows):
         return "HTSeq", [1]
     return None
+
+
+def has_feature_counts(grid: Grid) -> bool:
+    return list(map(_letters, grid.header[: len(FEATURE_COUNTS)])) == FEATURE_COUNTS
+
+
+def _letters(name: str) -> str:
+    return re.sub("[^a-z]", "", name.casefold())
 
 
 def count_files(folder: Path, labels: Path | None) -> list[Path]:
@@ -113,7 +122,10 @@ def _read_one(grid: Grid, dialect: Dialect) -> Counted:
     for row, column in np.argwhere(~(np.isfinite(counts) & (counts >= 0))):
         raise InputError(f"Row {cells.lines[row]} has {cells.text(columns[column])[row]!r} for a count.")
     symbols = cells.text(grid.header.index("gene_name")) if "gene_name" in grid.header else None
-    return Counted(program, pd.DataFrame(counts, distinct_names(cells.text(0), [])), symbols)
+    genes = distinct_names(
+        cells.text(next((j for j, x in enumerate(grid.header) if _letters(x) in _GENE_COLUMNS), 0)), []
+    )
+    return Counted(program, pd.DataFrame(counts, genes), symbols)
 
 
 def _like(file: Counted, first: Counted, name: str) -> Counted:

@@ -19,7 +19,7 @@ from bayesieve.data.readers.formats import add_annotation, open_sheet, read_labe
 from bayesieve.data.readers.grid import reading
 from bayesieve.data.readers.joins import with_symbols
 from bayesieve.data.readers.outcomes import choose_outcome
-from bayesieve.data.readers.roles import find_annotations, find_ids, note_odd_columns
+from bayesieve.data.readers.roles import UNASSIGNED, find_annotations, find_ids, note_odd_columns
 from bayesieve.data.readers.scales import choose_preparation
 from bayesieve.data.readers.spelling import Dialect, cell_text
 from bayesieve.data.readers.table import Sheet, Table
@@ -186,7 +186,7 @@ def open_study(
     may_turn = not (genes_in_rows or contents.sorted_out or contents.variable_lines)
     if may_turn and _names_rows(contents, spared):
         contents, may_turn = opened(True), False
-        contents.notes.append("Each row was read as a variable, since the rows have the variables' names.")
+        contents.notes.append("Each row was read as a variable, since the rows are named like variables.")
     try:
         labelled(contents)
     except InputError as error:
@@ -204,7 +204,9 @@ def open_study(
 
 
 def _names_rows(sheet: Sheet, wanted: Collection[str | None]) -> bool:
-    """Whether the wanted variables are in the first column rather than in the header."""
+    """Whether the first column, and not the header, has the wanted variables or HTSeq's last rows."""
+    if sheet.ids is not None and any(x.startswith("_") and UNASSIGNED.fullmatch(x) for x in sheet.ids[-2:]):
+        return True
     if len(wanted) < 3 or not set(sheet.names).isdisjoint(wanted):
         return False
     first = sheet.cells.iloc[:, :1].to_numpy().ravel().tolist() if sheet.ids is None else sheet.ids

@@ -47,7 +47,7 @@ def _listed(folder: Path, prefix: str, names: tuple[str, ...], count: int, encod
     if (path := next(filter(Path.exists, paths), None)) is None:
         raise InputError(f"A 10x matrix needs {paths[1].name} or {paths[0].name} beside it.")
     with reading(path):
-        rows = [row for row in text_rows(text_lines(path, encoding), "\t") if any(map(str.strip, row[1]))]
+        rows = [row for row in text_rows(text_lines(path, encoding)) if any(map(str.strip, row[1]))]
         if len(rows) != count:
             raise InputError(
                 f"It has {len(rows):,} rows, and needs {count:,}. Is it cut short, or has it a header?"
@@ -55,15 +55,16 @@ def _listed(folder: Path, prefix: str, names: tuple[str, ...], count: int, encod
         for line, cells in rows:
             if len(cells) != len(rows[0][1]):
                 raise InputError(f"Row {line} has {len(cells)} cells, but the first has {len(rows[0][1])}.")
-    return pd.DataFrame([[cell.strip() for cell in cells] for _, cells in rows])
+    return pd.DataFrame([[" ".join(cell.split()) for cell in cells] for _, cells in rows])
 
 
 def _sheet(counts: Matrix, features: pd.DataFrame, barcodes: list[str], kind: str | None) -> Sheet:
     """Antibodies, guides and peaks have depths of their own, so one kind of feature is read."""
     notes: list[str] = []
-    features = features.rename(columns={1: "symbol", 2: "kind"})
-    kinds = features["kind"].unique().tolist() if "kind" in features else [GENES]
-    if (kind := kind or (GENES if GENES in kinds else kinds[0])) not in kinds:
+    features = features.rename(columns={1: "symbol"})
+    features["kind"] = features.pop(2).str.title() if 2 in features else GENES
+    kinds = features["kind"].unique().tolist()
+    if (kind := (kind or (GENES if GENES in kinds else kinds[0])).title()) not in kinds:
         raise unknown_name(kind, kinds, "kind of feature")
     if others := [other for other in kinds if other != kind]:
         notes.append(f"Read the features of kind {kind!r}; --sheet chooses another ({listing(others)}).")

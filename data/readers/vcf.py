@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import closing
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,12 @@ from bayesieve.data.readers.grid import text_lines
 from bayesieve.data.readers.table import Sheet, distinct_names
 
 UNCALLED, NO_COPY = -1, -2  # htslib's codes for "." and for the second copy of a haploid call
-_ALLELE = re.compile(r"[A-Za-z*.\d-]+|<.+>|.*[\[\]].*")
+_ALLELE = r'[^\s,"]+'
+_SITE = re.compile(
+    rf"[^#\s]\S*\t\d+\t[^\t]+\t{_ALLELE}\t{_ALLELE}(,{_ALLELE})*(\t[^\t]+){{3}}\tGT[:\t]", re.ASCII
+)
+_CUT_CALL = re.compile(r"\t[\d.]+[/|][^\t\n]+\t[\d.]+\Z")  # 0/1, then a 0 that would pass for haploid
+_ASK = "Is the file cut short, or saved by a spreadsheet?"
 _FACTS = ["site", "chromosome", "position", "allele", "reference", "filter"]
 
 
@@ -34,37 +40,53 @@ def read_vcf(path: Path) -> Sheet:
     if not (samples := vcf.samples):
         raise InputError("This VCF file lists sites, but no sample's genotypes.")
     cells, facts, sites = bytearray(), [], 0
-    try:
-        for record in filter(lambda record: record.CHROM, vcf):  # An empty line has no chromosome.
-            place, reference = (record.CHROM, record.POS), record.REF
-            for allele, counts in _allele_counts(record):
-                cells += counts.data
-                site = record.ID or "{}:{}".format(*place)
-                facts.append((site, *place, allele, reference, record.FILTER or "PASS"))
-            if sites % 10_000 == 0:
-                check_memory(len(samples), len(facts), 1, held=True)
-            sites += 1
-    except InputError:
-        raise
-    except Exception as error:
-        cause = error if isinstance(error, ValueError) else "it needs a readable GT for every sample"
-        raise InputError(
-            f"{_place(path, sites)} can't be read: {cause}. Is the file cut short, or saved by a spreadsheet?"
-        ) from None
-    finally:
-        vcf.close()
+    with closing(vcf):
+        rows = None if path.suffix.lower() == ".bcf" else _checked_rows(path, len(samples))
+        try:
+            for record in islice(vcf, None if rows is None else len(rows)):
+                site = record.ID or f"{record.CHROM}:{record.POS}"
+                for allele, counts in _allele_counts(record):
+                    cells += counts.data
+                    facts.append(
+                        (site, record.CHROM, record.POS, allele, record.REF, record.FILTER or "PASS")
+                    )
+                if (sites := sites + 1) % 10_000 == 0:
+                    check_memory(len(samples), len(facts), 1, held=True)
+        except InputError:
+            raise
+        except Exception:
+            place = f"Site {sites + 1:,}" if rows is None else f"Row {rows[sites]}"
+            raise InputError(f"{place} has a genotype or other field that can't be read. {_ASK}") from None
     if not sites:
         raise InputError("There is a header but no data under it.")
-    if _ends_within_a_call(path):
-        raise InputError(f"{_place(path, sites - 1)} ends within a genotype. Is the file cut short?")
     counts = _with_gaps(np.frombuffer(cells, np.int8).reshape(-1, len(samples)))
     return _sheet(counts.T, samples, pd.DataFrame(facts, columns=_FACTS), sites)
 
 
+def _checked_rows(path: Path, samples: int) -> list[int]:
+    """The rows of the sites. htslib names none, and misreads a faulty layout or crashes on it."""
+    rows, blank, text = list[int](), 0, ""
+    for row, text in dropwhile(
+        lambda line: line[1].startswith(("##", "#CHROM")), text_lines(path, "latin-1")
+    ):
+        if text.isspace():
+            blank = blank or row
+        elif blank or not _SITE.match(text) or text.count("\t") != 8 + samples:
+            raise InputError(
+                f"Row {blank or row} isn't a site: CHROM, a whole POS, ID, REF, ALT, QUAL, FILTER, INFO, a "
+                f"FORMAT that starts with GT and {samples:,} genotypes. {_ASK}"
+            )
+        else:
+            rows.append(row)
+    if _CUT_CALL.search(text):
+        raise InputError(f"Row {rows[-1]} ends within a genotype. {_ASK}")
+    return rows
+
+
 def _allele_counts(record: Any) -> Iterator[tuple[str, np.ndarray]]:
     alternates, calls = record.ALT or ["."], record.genotype.array().T[:-1].copy()
-    if not all(map(_ALLELE.fullmatch, [record.REF, *alternates])) or calls.max() > len(record.ALT):
-        raise ValueError(f"its alleles {record.REF} and {','.join(alternates)} don't suit its genotypes")
+    if calls.max() > len(record.ALT):
+        raise ValueError("a call of an allele that isn't listed")
     # As in PLINK, a haploid call counts twice.
     calls, plain = calls if len(calls) > 1 else np.vstack([calls, calls]), calls.min() >= 0
     if not plain:
@@ -104,17 +126,3 @@ def _sheet(counts: np.ndarray, samples: list[str], facts: pd.DataFrame, sites: i
         "call that lacked an allele was missing."
     )
     return sheet
-
-
-def _place(path: Path, site: int) -> str:
-    if path.suffix.lower() == ".bcf":
-        return f"Site {site + 1:,}"
-    records = (line for line, text in text_lines(path, "latin-1") if text.strip() and text[0] != "#")
-    return f"Row {next(islice(records, site, None), 'after the last')}"
-
-
-def _ends_within_a_call(path: Path) -> bool:
-    """Whether the end is like 0/1, a tab and 0, which htslib would take for a haploid call."""
-    with path.open("rb") as stream:
-        stream.seek(max(0, path.stat().st_size - 1000))
-        return re.search(rb"\t[\d.]+[/|][^\t\n]+\t[\d.]+\Z", stream.read()) is not None

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import ttest_ind
 
 import bayesieve as bs
 from bayesieve.data.depth import depth_reference, size_factors
@@ -135,12 +136,18 @@ def overdispersed(rows, dispersion=0.1, seed=0):
 
 
 @pytest.mark.parametrize("dispersion", [0.02, 0.3])
-def test_weak_and_strong_genes_get_the_same_noise(read, dispersion):
+def test_middling_and_strong_genes_get_the_same_noise(read, dispersion):
     table = read(overdispersed(60, dispersion), genes_in_rows=True)
     assert table.preparation.dispersion == pytest.approx(dispersion, rel=0.25)
-    noise = table.std().to_numpy()[160:].reshape(6, -1).mean(axis=1)  # from 5 reads to 20,000
+    noise = table.std().to_numpy()[250:].reshape(6, -1).mean(axis=1)  # from 100 reads to 20,000
     np.testing.assert_allclose(noise, np.sqrt(dispersion) / np.log(2), rtol=0.2)
     assert "variance-stabilising" in table.summary() and "variance-stabilising" in " ".join(table.methods)
+
+
+def test_weak_genes_do_not_follow_the_depth(read):
+    table = read(sequenced(np.repeat([1, 4], 200), np.geomspace(0.2, 100, 200)), genes_in_rows=True)
+    statistics = ttest_ind(table[200:], table[:200]).statistic
+    assert abs(statistics.mean()) < 0.5 and abs(statistics).max() < 4.5
 
 
 def test_rare_genes_stay_in_the_table_but_are_no_candidates_unless_forced(read):

@@ -85,6 +85,15 @@ def test_one_table_of_feature_counts_has_its_genes_in_rows(tmp_path):
     assert read_table(tmp_path / "a.txt").to_dict("list") == {"g1": [3, 6], "g2": [0, 2]}
 
 
+@pytest.mark.parametrize(
+    "text", ["id,a,b\ng1,3,6\ng2,0,2\n__ambiguous,1,1\n__no_feature,9,9\n", "a,b,gene\n3,6,g1\n0,2,g2\n"]
+)
+def test_merged_counts_keep_every_sample(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    table = read_table(tmp_path / "a.csv", genes_in_rows="gene" in text)
+    assert table.to_dict("list") == {"g1": [3, 6], "g2": [0, 2]}
+
+
 def test_pasilla_keeps_its_first_row_and_loses_its_counters(shared_data):
     path = shared_data / "raw" / "pasilla_treated1fb.txt.gz"
     table, rows = read_table(path, normalise=False), pd.read_csv(path, sep="\t", header=None)[:-4]

@@ -57,11 +57,12 @@ def test_compression_a_suffix_and_line_ends_change_nothing(read, rows, name):
         '1 6 . A "G,T" . . . GT 0/0 0/1 0/2\n',
         "1 6 . A G . . . DS 0.1 1 2\n",
         "1 6 . A",
+        "1 6.0 . A G . . . GT 0/0 0/1 0/1\n",
+        "1 1.4E+04 . A G . . . GT 0/0 0/1 0/1\n",
+        "1 6 . A G . . . GT 0/0 0/1 0/1 1/1\n",
     ],
 )
 def test_a_cut_off_or_malformed_site_is_named_by_file_and_row(read, last, name):
-    if name.endswith("gz") and last.endswith(" 0"):
-        last += "/"  # A compressed file that is cut short fails its own check.
     with pytest.raises(InputError, match=f"{name}: Row 4 "):
         read(SITE + last, name)
 
