@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytensor.tensor as pt
+from scipy.stats import gamma as gamma_distribution
 from scipy.stats import nbinom
 
 from bayesieve.data.errors import InputError
@@ -69,6 +70,9 @@ class PoissonFamily(TableFamily):
         return self.shape + np.bincount(trained, self.observed, size), self.rate + np.bincount(
             trained, None, size
         )
+
+    def cell_means(self, totals, rows):
+        return gamma_distribution(self.shape + totals, scale=1 / (self.rate + rows))
 
     def predict(self, indicators, rows):
         cells = self.cells(indicators, rows)

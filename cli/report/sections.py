@@ -83,7 +83,8 @@ def truth_table(answers: Answers, found: Finding) -> Content:
         for cell in fullest
     ]
     classes = table["outcome"].unique()
-    return {"inputs": table.index.names, "classes": classes, "rows": rows, "count": len(by_class[0])}
+    shape = {"count": len(by_class[0]), "of_means": "mean" in table}
+    return {"inputs": table.index.names, "classes": classes, "rows": rows, **shape}
 
 
 def coefficients(answers: Answers, found: Finding) -> Content:

@@ -163,8 +163,8 @@ class Variables:
         if not said:
             return
         text = " ".join(
-            f"By the leading rule, {self.outcome} is usually {row['outcome']} when {rule}. The probability "
-            f"that this holds in every state seen is {chance(row['probability'])}"
+            f"By the leading rule, {self.outcome} {self.answers.about.ruled} {row['outcome']} when {rule}. "
+            f"The probability that this holds in every state seen is {chance(row['probability'])}"
             f"{', so take it as a summary' * (row['probability'] < LIKELY)}."
             for row, rule in said
         )

@@ -1,14 +1,13 @@
 """The probable rules of a fit, as formulas."""
 
-from functools import partial
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from bayesieve.data.errors import InputError, unknown_name
-from bayesieve.diagnostics.answers.truth_table import boolean_family
 from bayesieve.diagnostics.fit import Fit
+from bayesieve.models.tables.rules import probable_rules
 
 
 def rules(
@@ -27,7 +26,8 @@ def rules(
     is low for any formula, so rules are ranked by their ``share``: the posterior probability that the rule is
     the short formula for the states with enough rows to tell.
 
-    ``&``, ``|``, ``^`` and ``~`` are AND, OR, XOR and NOT; awkward names are in backticks.
+    ``&``, ``|``, ``^`` and ``~`` are AND, OR, XOR and NOT; awkward names are in backticks. Where cells have
+    means in place of rates, a rule holds where the mean is over the outcome's average.
 
     Parameters
     ----------
@@ -65,8 +65,11 @@ def rules(
     if not 0 < threshold < 1 or (most is not None and most < 1):
         raise InputError("threshold must be between 0 and 1, and most at least 1.")
     fit = Fit(trace, var_name)
-    explain = fit.family.rules if outcome is None else partial(boolean_family(fit).rules, outcome=outcome)
-    table = pd.DataFrame(explain(list(fit.states()), threshold))
+    states = list(fit.states())
+    found = (
+        fit.family.rules(states, threshold) if outcome is None else probable_rules(states, threshold, outcome)
+    )
+    table = pd.DataFrame(found)
     if by == "term":
         table = _by_term(table)
     elif "terms" in table:

@@ -1,6 +1,7 @@
 """The probabilistic truth table of one set of inputs, and the posterior of its cells' rates."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.formulas.minimise import all_states
 from bayesieve.models.tables.cell_posterior import describe
-from bayesieve.models.tables.rules import Tabulated, by_indicators, explained, tabulate
+from bayesieve.models.tables.rules import by_indicators, explained
+from bayesieve.models.tables.tabulated import Tabulated
 
 MOST_STATES = 2**16  # past this, unseen states aren't listed
 
@@ -44,7 +46,8 @@ def truth_table(
     DataFrame
         Indexed by the state. Of its ``rows``, ``hits`` have the class ``outcome``. ``rate`` is the posterior
         mean, and ``true`` the probability that the rate exceeds 1/2. Where ``seen`` is False the figures are
-        the prior's. A table of more than 65,536 states lists only those that were seen.
+        the prior's. A table of more than 65,536 states lists only those that were seen. For an outcome of
+        numbers there is ``mean`` in place of ``rate``, and the two classes are the sides of its average.
 
     Examples
     --------
@@ -55,15 +58,14 @@ def truth_table(
     """
     if not 0 < interval < 1:
         raise InputError(f"interval is a probability between 0 and 1, not {interval}.")
-    table, classes = chosen_table(trace, variables, var_name)
-    parts = []
-    for label in explained(classes, outcome):
+    table, parts = chosen_table(trace, variables, var_name), []
+    for label in explained(table.classes, outcome):
         posterior = table.posterior(label)
         columns = {
-            "outcome": classes[label],
+            "outcome": table.classes[label],
             "rows": posterior.rows,
             "hits": posterior.hits,
-            "rate": posterior.mean(),
+            posterior.quantity: posterior.mean(),
             "low": posterior.quantile((1 - interval) / 2),
             "high": posterior.quantile((1 + interval) / 2),
             "true": posterior.weights @ posterior.sides(0.5)[1],
@@ -89,45 +91,51 @@ def cell_rates(
     DataFrame
         A row for each draw and a column for each state.
     """
-    table, classes = chosen_table(trace, variables, var_name)
-    rates = table.posterior(explained(classes, outcome)[-1]).draw(draws, np.random.default_rng(random_seed))
+    table = chosen_table(trace, variables, var_name)
+    rates = table.posterior(explained(table.classes, outcome)[-1]).draw(
+        draws, np.random.default_rng(random_seed)
+    )
     return pd.DataFrame(rates, columns=state_index(table)).rename_axis("draw")
 
 
 def cuts(trace: xr.DataTree, *, var_name: str | None = None) -> pd.DataFrame:
-    """List where a Boolean function's continuous variables and covariates were cut.
+    """List where a fit's continuous variables and covariates were cut.
 
     Returns
     -------
     DataFrame
         A row for each threshold, indexed by variable: ``cut``, and the training rows ``below`` or at it and
-        ``above`` it.
+        ``above`` it. A network that pools several cuts gives the central one.
     """
-    family, rows = boolean_family(Fit(trace, var_name)), []
-    for columns, levels in (family.covariates, family.covariate_levels), (family.X, family.levels):
+    family, rows = Fit(trace, var_name).family, []
+    if not (tables := family.describe("").cuts):
+        raise InputError(f"{family.title} takes its variables as they are, and cuts none.")
+    for _, columns, levels, _, _ in tables:
         for column in np.flatnonzero(levels.continuous).tolist():
             values, (name, _, thresholds) = columns.values[:, column], describe(columns, levels, column)
             rows += [(name, cut, np.sum(values <= cut), np.sum(values > cut)) for cut in np.array(thresholds)]
     return pd.DataFrame(rows, columns=["variable", "cut", "below", "above"]).set_index("variable")
 
 
-def chosen_table(trace: xr.DataTree, variables: Any, var_name: str | None) -> tuple[Tabulated, list]:
-    """The table of these variables or of the most probable set, with its unseen states, and the classes."""
+def chosen_table(trace: xr.DataTree, variables: Any, var_name: str | None) -> Tabulated:
+    """The table of these variables or of the most probable set, with its unseen states."""
     fit = Fit(trace, var_name)
-    family, groups = boolean_family(fit), by_indicators(list(fit.states()))
+    family, groups = fit.family, by_indicators(list(fit.states()))
+    table = family.tabulated(groups[0])
     if variables is None:
-        return _with_unseen(tabulate(groups[0])), family.predicted
+        return _with_unseen(table)
     names = [variables] if np.ndim(variables) == 0 and not isinstance(variables, set) else list(variables)
-    members = family.X.positions(
-        [name for name in dict.fromkeys(names) if name not in family.covariates.names]
-    )
+    fixed = [
+        each.name for each in table.inputs[: len(table.inputs) - np.count_nonzero(groups[0][0].indicators)]
+    ]
+    members = family.units.inputs.positions([name for name in dict.fromkeys(names) if name not in fixed])
     indicators = np.isin(np.arange(len(family.names)), members).astype(np.int8)
     visited = [group for group in groups if np.array_equal(group[0].indicators, indicators)]
-    table = tabulate([state._replace(indicators=indicators) for state in (visited or groups)[0]])
-    fixed = len(family.covariates.names)
-    order = [*range(fixed), *(fixed + np.argsort(np.argsort(members)))]
-    table = table._replace(inputs=[table.inputs[at] for at in order], states=table.states[:, order])
-    return _with_unseen(table), family.predicted
+    table = family.tabulated([state._replace(indicators=indicators) for state in (visited or groups)[0]])
+    order = [*range(len(fixed)), *(len(fixed) + np.argsort(np.argsort(members)))]
+    return _with_unseen(
+        replace(table, inputs=[table.inputs[at] for at in order], states=table.states[:, order])
+    )
 
 
 def state_index(table: Tabulated) -> pd.Index:
@@ -143,17 +151,10 @@ def state_index(table: Tabulated) -> pd.Index:
     return pd.MultiIndex.from_arrays(labels, names=[each.name for each in table.inputs])
 
 
-def boolean_family(fit: Fit) -> Any:
-    """The fit's family, which must have truth tables."""
-    if not hasattr(fit.family, "tabulated"):
-        raise InputError(f"This answer is for a NoisyBoolean likelihood, not for {fit.family.title}.")
-    return fit.family
-
-
 def _with_unseen(table: Tabulated) -> Tabulated:
     if not table.inputs or math.prod(table.levels) > MOST_STATES:
         return table
     states = all_states(table.levels)
-    counts = np.zeros((len(states), table.counts.shape[1]), np.int64)
-    counts[np.ravel_multi_index(tuple(table.states.T), table.levels)] = table.counts
-    return table._replace(states=states, counts=counts)
+    cells = np.full(len(states), -1)
+    cells[np.ravel_multi_index(tuple(table.states.T), table.levels)] = np.arange(len(table.states))
+    return replace(table.take(cells), states=states)

@@ -45,5 +45,6 @@ class Description:
     blind_spot: str = ""  # a sentence on the effects that this model can't see
     coefficients: str = ""  # a sentence on what one means
     rising: str = ""  # what a positive coefficient points to, such as "a higher dose"
+    ruled: str = "is usually"  # between the outcome's name and the ``outcome`` of one of its rules
     cuts: tuple[CutColumns, ...] = ()
     cautions: tuple[tuple[str, str], ...] = ()  # a title and a text for each reason to doubt these data

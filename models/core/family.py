@@ -99,6 +99,13 @@ class Family(ABC):
         """The data, as those who hold some of it out see it."""
 
     @property
+    def only_outcome(self) -> Outcome:
+        """The outcome, for the answers that need a family to have just one."""
+        if not isinstance(outcome := self.units.outcome, Outcome):
+            raise InputError(f"This answer needs one outcome, and a {self.title} has one for each node.")
+        return outcome
+
+    @property
     def inputs(self) -> NDArray:
         """``[unit, variable]``: the candidates as the likelihood sees them, with NaN for a missing cell."""
         return self.units.inputs.values
@@ -183,6 +190,10 @@ class Family(ABC):
         explains. It may have more, and ``terms``, from each term's text to its probability, hits and rows.
         """
         raise InputError(f"{self.title} has no rules.")
+
+    def tabulated(self, states: Sequence[Any]) -> Any:
+        """The `Tabulated` cells of some `State`s that have equal indicators."""
+        raise InputError(f"{self.title} has no truth table of one outcome.")
 
     @abstractmethod
     def predict(self, indicators: NDArray, rows: Any) -> NDArray[np.float64]:

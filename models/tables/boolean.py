@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable
 from scipy.special import softmax
 
 from bayesieve.data.errors import InputError
-from bayesieve.kernels.counts.packed import MISSING, Response, pack_response
+from bayesieve.kernels.counts.packed import Response, pack_response
 from bayesieve.kernels.counts.table_score import TableWork, new_table, table_score, table_score_at
 from bayesieve.kernels.runtime.scorer import Scorer
 from bayesieve.kernels.screens.screen import highest_order, prepare, screen
@@ -24,9 +24,8 @@ from bayesieve.models.core.likelihood import add_likelihood, supervised_data, wa
 from bayesieve.models.core.symbolic import accepts, only_tensors
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset_prior import SubsetPrior
-from bayesieve.models.tables.cell_posterior import describe, gaps_as_last_level
-from bayesieve.models.tables.rules import Tabulated, probable_rules
 from bayesieve.models.tables.table import TableFamily
+from bayesieve.models.tables.tabulated import MIXED_DRAWS, RateTable
 
 DEFAULT_ALPHAS = (0.03, 0.1, 0.3, 0.9)  # the small ones let clean rules of many inputs through
 # Those fit many even rates so badly that large sets of noise beat the empty one by luck. This one fits them.
@@ -149,7 +148,11 @@ class BooleanFamily(TableFamily):
         if self.packed.has_gaps.any():
             methods.append("Samples that lacked a selected variable were scored without the selected ones.")
         return replace(
-            super().describe(outcome), model="Boolean rule", methods=tuple(methods), references=(MUKHERJEE,)
+            super().describe(outcome),
+            model="Boolean rule",
+            ruled="is usually",
+            methods=tuple(methods),
+            references=(MUKHERJEE,),
         )
 
     def table(self) -> TableWork:
@@ -204,29 +207,15 @@ class BooleanFamily(TableFamily):
         table_score(table, np.flatnonzero(indicators))
         return np.ravel(self.alpha), softmax(table.scores)
 
-    def truth_table(self, indicators: NDArray) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-        """The states seen, ``[cell, covariates then inputs]``, and their counts, ``[cell, class]``."""
-        cells = self.cells(indicators)
-        seen, first = np.unique(cells, return_index=True)
-        states = np.hstack([self.covariate_codes, self.packed.codes[np.flatnonzero(indicators)].T])
-        return states[first[seen >= 0]], self._counts(cells)[seen[seen >= 0]]
-
-    def tabulated(self, indicators: NDArray) -> Tabulated:
-        """`truth_table` with its inputs in the user's terms, and `alpha_posterior`."""
-        assert self.levels is not None
-        assert self.covariate_levels is not None
-        gaps = (self.covariate_codes == MISSING).any(axis=0)
-        inputs = [describe(self.covariates, self.covariate_levels, *each) for each in enumerate(gaps)]
-        inputs += [
-            describe(self.X, self.levels, variable) for variable in np.flatnonzero(indicators).tolist()
-        ]
-        states, counts = self.truth_table(indicators)
-        return Tabulated(
-            inputs, gaps_as_last_level(states, inputs), counts, *self.alpha_posterior(indicators)
-        )
-
-    def rules(self, states: Sequence[Any], threshold: float, outcome: Any = None) -> list[dict[str, Any]]:
-        return probable_rules(states, threshold, outcome)
+    def tabulated(self, states: Sequence[Any]) -> RateTable:
+        """If alpha is random, the draws differ in it."""
+        inputs, seen, cells = self.seen_cells(states[0].indicators)
+        alphas, weights = states[0].family.alpha_posterior(states[0].indicators)
+        if len(states) > 1:
+            shares = (np.arange(MIXED_DRAWS) + 0.5) / MIXED_DRAWS
+            alphas = np.quantile([state.family.alpha for state in states], shares)
+            weights = np.full(MIXED_DRAWS, 1 / MIXED_DRAWS)
+        return RateTable(inputs, seen, self._counts(cells), self.predicted, alphas, weights)
 
     def predict(self, indicators: NDArray, rows: Any) -> NDArray[np.float64]:
         """Equation 14. A row with a missing input, or an unseen level, is predicted by its covariates."""

@@ -1,4 +1,4 @@
-"""The probable rules of a noisy Boolean function.
+"""The probable rules of a truth table.
 
 A draw's rule is true where the cell's rate exceeds a threshold (equation 1 in Mukherjee et al. 2009). For a
 small table we list the probable truth tables of the cells with enough rows, and write each as a formula. A
@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import unknown_name
-from bayesieve.formulas.formula import Formula, Input, evaluate, terms, write
+from bayesieve.formulas.formula import Formula, evaluate, terms, write
 from bayesieve.formulas.minimise import simplest
-from bayesieve.models.tables.cell_posterior import CellPosterior
+from bayesieve.models.tables.tabulated import Tabulated
 
 MOST_CELLS_TO_LIST = 16
 THIN_ROWS, THIN_ODDS = (
@@ -27,25 +27,6 @@ LEAST_PROBABILITY = 1e-3  # of a truth table that is listed beside its inputs' m
 BUDGET_IN_CELLS = 30_000  # that are simplified, over all sets of inputs; each takes some 50 microseconds
 FEWEST_SETS = 50
 _SURE = 1e3  # log odds that no saving in length outweighs
-
-
-class Tabulated(NamedTuple):
-    """The cells of one set of inputs that hold rows."""
-
-    inputs: list[Input]  # the covariates first
-    states: NDArray[np.uint8]  # [cell, input]
-    counts: NDArray[np.int64]  # [cell, class]
-    alphas: NDArray[np.float64]
-    weights: NDArray[np.float64]
-
-    @property
-    def levels(self) -> list[int]:
-        return [len(each.labels) for each in self.inputs]
-
-    def posterior(self, label: int) -> CellPosterior:
-        """That of one class's rates."""
-        rows, classes = self.counts.sum(axis=1), self.counts.shape[1]
-        return CellPosterior(self.counts[:, label], rows, classes, self.alphas, self.weights)
 
 
 class _Summary(NamedTuple):
@@ -66,15 +47,6 @@ def explained(classes: Sequence, outcome: Any = None) -> Sequence[int]:
     return [classes.index(outcome)]
 
 
-def tabulate(states: Sequence[Any]) -> Tabulated:
-    """The table of draws that have equal indicators. If alpha is random, they differ in it."""
-    table = states[0].family.tabulated(states[0].indicators)
-    if len(states) == 1:
-        return table
-    alphas = np.quantile([state.family.alpha for state in states], (np.arange(16) + 0.5) / 16)
-    return table._replace(alphas=alphas, weights=np.full(len(alphas), 1 / len(alphas)))
-
-
 def by_indicators(states: Sequence[Any]) -> list[list[Any]]:
     """Group draws with equal indicators, the most probable group first."""
     groups = defaultdict(list)
@@ -85,10 +57,10 @@ def by_indicators(states: Sequence[Any]) -> list[list[Any]]:
 
 def probable_rules(states: Sequence[Any], threshold: float, outcome: Any = None) -> list[dict[str, Any]]:
     """See `Family.rules` and `explained`."""
-    classes, found = states[0].family.predicted, {}
+    classes, found = states[0].family.tabulated(states[:1]).classes, {}
     labels = explained(classes, outcome)
     for share, group in _affordable(by_indicators(states), len(labels)):
-        table = tabulate(group)
+        table = group[0].family.tabulated(group)
         for label in labels:
             for summary in _summaries(table, label, threshold, LEAST_PROBABILITY / share):
                 text = write(summary.formula, table.inputs)

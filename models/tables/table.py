@@ -1,6 +1,7 @@
 """What all families over a truth table share: discrete inputs, and each row's cell."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -14,9 +15,13 @@ from pytensor.tensor import TensorVariable
 from bayesieve.data.discretize import Levels, fit_levels
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
+from bayesieve.formulas.formula import Input
 from bayesieve.kernels.counts.packed import MISSING, Packed, pack
 from bayesieve.models.core.description import CutColumns, Description
 from bayesieve.models.core.family import Supervised
+from bayesieve.models.tables.cell_posterior import describe, gaps_as_last_level
+from bayesieve.models.tables.rules import probable_rules
+from bayesieve.models.tables.tabulated import MIXED_DRAWS, MeanTable, Tabulated
 
 LARGEST_DEFAULT_SIZE = 12
 HOW_CUT = {
@@ -63,7 +68,7 @@ class TableFamily(Supervised):
             CutColumns("covariates", self.covariates, self.covariate_levels, HOW_CUT["default"]),
             CutColumns("variables", self.X, self.levels, HOW_CUT.get(str(self.cut), "at given thresholds")),
         )
-        return dataclasses.replace(super().describe(outcome), cuts=cuts)
+        return dataclasses.replace(super().describe(outcome), cuts=cuts, ruled="averages")
 
     @cached_property
     def packed(self) -> Packed:
@@ -112,6 +117,33 @@ class TableFamily(Supervised):
         if rows is not None:
             inputs, covariates = np.vstack([inputs, rows[0][:, members]]), np.vstack([covariates, rows[1]])
         return np.where((inputs == MISSING).any(axis=1), -1, number_states(np.hstack([covariates, inputs])))
+
+    def seen_cells(self, indicators: NDArray) -> tuple[list[Input], NDArray[np.uint8], NDArray[np.int64]]:
+        """The inputs in the user's terms, the states that hold rows, and each row's place there or -1."""
+        assert self.levels is not None
+        assert self.covariate_levels is not None
+        members, gaps = np.flatnonzero(indicators), (self.covariate_codes == MISSING).any(axis=0)
+        inputs = [describe(self.covariates, self.covariate_levels, *each) for each in enumerate(gaps)]
+        inputs += [describe(self.X, self.levels, variable) for variable in members.tolist()]
+        seen, first, places = np.unique(self.cells(indicators), return_index=True, return_inverse=True)
+        states = np.hstack([self.covariate_codes, self.packed.codes[members].T])[first[seen >= 0]]
+        return inputs, gaps_as_last_level(states, inputs), places - (seen[0] < 0)
+
+    def cell_means(self, totals: NDArray, rows: NDArray) -> Any:
+        """The posterior of the means of cells with these sums of the outcome, as a SciPy distribution."""
+        raise InputError(f"{self.title} has no `cell_means`, which rules and truth tables need.")
+
+    def tabulated(self, states: Sequence[Any]) -> Tabulated:
+        inputs, seen, cells = self.seen_cells(states[0].indicators)
+        average, values = float(self.observed.mean()), self.observed[cells >= 0]
+        counts, totals = np.zeros((len(seen), 2), np.int64), np.bincount(cells[cells >= 0], values)
+        np.add.at(counts, (cells[cells >= 0], (values > average).astype(int)), 1)
+        means = [state.family.cell_means for state in states[:: -(-len(states) // MIXED_DRAWS)]]
+        sides = [f"{side} {average:.3g}" for side in ("under", "over")]
+        return MeanTable(inputs, seen, counts, sides, totals, average, means)
+
+    def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
+        return probable_rules(states, threshold)
 
     def symbolic_cells(self, indicators: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         """For `logp`: a number below n for each row's cell, and whether the row is complete."""
