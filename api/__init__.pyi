@@ -25,6 +25,7 @@ from .diagnostics.answers.network import to_networkx as to_networkx
 from .diagnostics.answers.network_scores import score_network as score_network
 from .diagnostics.answers.pointwise import log_likelihood as log_likelihood
 from .diagnostics.answers.predict import predict as predict
+from .diagnostics.answers.predictive_check import predictive_check as predictive_check
 from .diagnostics.answers.rules import rules as rules
 from .diagnostics.answers.truth_table import cell_rates as cell_rates
 from .diagnostics.answers.truth_table import cuts as cuts
@@ -33,6 +34,9 @@ from .diagnostics.convergence.check import ConvergenceWarning as ConvergenceWarn
 from .diagnostics.convergence.check import check as check
 from .diagnostics.convergence.monitored import monitored as monitored
 from .diagnostics.plots.cells import plot_cell_rates as plot_cell_rates
+from .diagnostics.plots.data import plot_calibration as plot_calibration
+from .diagnostics.plots.data import plot_data as plot_data
+from .diagnostics.plots.data import plot_effects as plot_effects
 from .diagnostics.plots.indicators import plot_chains as plot_chains
 from .diagnostics.plots.indicators import plot_inclusion as plot_inclusion
 from .diagnostics.plots.indicators import plot_sensitivity as plot_sensitivity
@@ -58,6 +62,7 @@ from .samplers.pymc.steps import MixtureProposalStep as MixtureProposalStep
 from .samplers.pymc.steps import QRGibbsStep as QRGibbsStep
 from .workflows.estimators import BooleanClassifier as BooleanClassifier
 from .workflows.estimators import ProbitClassifier as ProbitClassifier
+from .workflows.estimators import SparseRegressor as SparseRegressor
 from .workflows.evidence.bayes_factor import bayes_factor as bayes_factor
 from .workflows.fitting.greedy import greedy_search as greedy_search
 from .workflows.fitting.infer_network import infer_network as infer_network

@@ -15,13 +15,17 @@ import typer
 from bayesieve.cli.options import (
     FLAG,
     MODEL,
+    OUTCOME,
     RUN,
     Course,
     Cut,
     Job,
     Model,
+    Order,
     PriorOptions,
+    RowOptions,
     Run,
+    Scale,
     Source,
     TablePath,
     TargetOptions,
@@ -105,7 +109,8 @@ def probit(
     variables: Variables,
     prior: PriorOptions,
     *,
-    c: Annotated[float | None, option(MODEL, "Scale of the g-prior (default: the sample size).", "X")] = None,
+    order: Order = None,
+    c: Scale = None,
     preselect: Annotated[
         int | None, option(MODEL, "Keep only the genes that best separate the classes alone.", "N", min=1)
     ] = None,
@@ -121,7 +126,38 @@ def probit(
     """
     settings = {"c": c, "preselect": preselect}
     model = Model("probit", "probit_model", "zhou2004")
-    _explain(Job(model, table, source, variables, target, prior, settings, validation, run))
+    _explain(Job(model, table, source, variables, target, prior, settings, validation, run, order))
+
+
+@app.command()
+@with_groups
+def regression(
+    table: TablePath,
+    target: TargetOptions,
+    source: Source,
+    variables: Variables,
+    prior: PriorOptions,
+    *,
+    family: Annotated[
+        str | None,
+        option(OUTCOME, "normal, student, ordinal, count or survival (default: read from the data).", "NAME"),
+    ] = None,
+    order: Order = None,
+    rows: RowOptions,
+    c: Scale = None,
+    run: Run,
+    validation: Validation,
+) -> None:
+    """Select the variables behind a measurement, a grade, a count or a survival time.
+
+    Examples:
+      bayesieve regression expression.csv --target yield --out results
+      bayesieve regression tumours.csv --target grade --order low,middle,high
+      bayesieve regression cohort.csv --target months --event status --event-is Dead
+    """
+    settings = {"family": family, "c": c}
+    model = Model("regression", "regression_model", of_classes=False)
+    _explain(Job(model, table, source, variables, target, prior, settings, validation, run, order, rows))
 
 
 @app.command()
@@ -154,7 +190,7 @@ def network(
 @app.command()
 @with_groups
 def predict(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The results of boolean or probit.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The results of a fit with a --target.")],
     table: TablePath,
     source: Source,
     floor: Annotated[
@@ -163,18 +199,23 @@ def predict(
     allow_absent: Annotated[
         bool, option(RUN, "Take variables that the table lacks as missing.", FLAG, "--allow-absent")
     ] = False,
+    times: Annotated[
+        list[str] | None, option(RUN, "For survival: give the chance of no event by each: 1,5.", "LIST")
+    ] = None,
+    interval: Annotated[float, option(RUN, "The probability between low and high.", "X")] = 0.9,
     out: Annotated[Path | None, option(RUN, "Write the CSV here, not to stdout.", "FILE")] = None,
     overwrite: Annotated[bool, option(RUN, "Replace that file.", FLAG, "--overwrite")] = False,
 ) -> None:
-    """Predict the classes of new samples, and score them if their labels are there.
+    """Predict the outcome of new samples, and score the predictions if it is there.
 
     Examples:
       bayesieve predict results new.csv --out predictions.csv
       bayesieve predict results table.csv --where set=test
+      bayesieve predict survival new.csv --times 1,5
     """
     from bayesieve.cli.commands.predict import predict_file
 
-    predict_file(folder, table, source, floor, allow_absent, out, overwrite)
+    predict_file(folder, table, source, floor, allow_absent, out, overwrite, times=times, interval=interval)
 
 
 @app.command()

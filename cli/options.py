@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,11 +31,9 @@ def with_groups(command: Command) -> Command:
         grouped = {name: kind(*map(values.pop, fields)) for name, (kind, fields) in groups.items()}
         command(**values, **grouped)
 
-    fields = [
-        field for name in own for field in (groups[name][1].values() if name in groups else [own[name]])
-    ]
-    flat.__signature__ = inspect.Signature([field.replace(kind=field.KEYWORD_ONLY) for field in fields])  # type: ignore[attr-defined]
-    flat.__annotations__ = {field.name: field.annotation for field in fields}
+    shown = [each for name in own for each in (groups[name][1].values() if name in groups else [own[name]])]
+    flat.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in shown])  # type: ignore[attr-defined]
+    flat.__annotations__ = {each.name: each.annotation for each in shown}
     return flat
 
 
@@ -59,6 +57,8 @@ Cut = Annotated[
         "RULE",
     ),
 ]
+Order = Annotated[list[str] | None, option(OUTCOME, "The classes, from the lowest to the highest.", "LIST")]
+Scale = Annotated[float | None, option(MODEL, "Scale of the g-prior (default: learned).", "X")]
 Paper = Annotated[bool, option(MODEL, "Use the model as published, not our defaults.", FLAG, "--paper")]
 
 
@@ -119,9 +119,31 @@ class TargetOptions:
 
 
 @dataclass
+class RowOptions:
+    """The columns that go with the target, by the builder's keyword for each."""
+
+    event: Annotated[
+        str | None, option(OUTCOME, "For survival: 1 for the event, 0 if censored.", "COLUMN")
+    ] = None
+    event_is: Annotated[
+        list[str] | None, option(OUTCOME, "The labels of --event that mean the event: Dead.", "LIST")
+    ] = None
+    entry: Annotated[
+        str | None, option(OUTCOME, "For survival: when each sample came under observation.", "COLUMN")
+    ] = None
+    offset: Annotated[
+        str | None, option(OUTCOME, "Added to the predictor as it is, such as a log exposure.", "COLUMN")
+    ] = None
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return {role: name for role, name in given(self).items() if role != "event_is"}
+
+
+@dataclass
 class PriorOptions:
     expected_size: Annotated[
-        float | None, option(MODEL, "How many variables you expect (boolean 2, probit 4).", "N")
+        float | None, option(MODEL, "How many variables you expect (boolean 2, else 4).", "N")
     ] = None
     max_size: Annotated[int | None, option(MODEL, "The most variables at once.", "N", min=1)] = None
     force: Annotated[list[str] | None, option(MODEL, "Variables that are always selected.", "PATTERN")] = None
@@ -190,6 +212,8 @@ class Job:
     settings: dict[str, Any]  # Those of this model alone.
     validation: Validation
     run: Run
+    order: list[str] | None = None
+    rows: RowOptions = field(default_factory=RowOptions)
 
 
 @dataclass

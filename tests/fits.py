@@ -1,9 +1,14 @@
 """One small fit of each model, made once for all the tests of what reads a trace."""
 
+import importlib
+import sys
 from functools import cache
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 import bayesieve as bs
 
@@ -23,6 +28,27 @@ def measurements(rows=30, count=4, seed=0):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.normal(size=(rows, count)), columns=[f"g{j}" for j in range(count)])
     return X, pd.Series(np.where(X.g0 + rng.normal(size=rows) > 0, "tumour", "normal"))
+
+
+def outcome(family, rows=45, seed=0):
+    """Measurements, an outcome of this family that ``g0`` raises, and its further columns."""
+    X, rng = measurements(rows, seed=seed)[0], np.random.default_rng(seed + 1)
+    if family == "survival":
+        lived, followed = rng.exponential(np.exp(-1.5 * X.g0)), rng.exponential(3, rows)
+        return X, np.minimum(lived, followed), {"event": lived < followed}
+    if family == "count":
+        return X, rng.poisson(np.exp(1 + X.g0)), {}
+    hidden = rng.normal(1.5 * X.g0)
+    return X, 1 + np.digitize(hidden, [-1, 1]) if family == "ordinal" else hidden, {}
+
+
+def poisson_model(X, y):
+    """With the likelihood that the manual writes."""
+    with patch.object(sys, "path", [str(Path(__file__).parents[1] / "docs"), *sys.path]):
+        likelihood = importlib.import_module("poisson").PoissonCells
+    with pm.Model() as model:
+        likelihood("y", X, bs.Subset("gamma", max_size=4, shape=X.shape[1]), y)
+    return model
 
 
 def time_series(rows=30, seed=0):

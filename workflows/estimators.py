@@ -1,4 +1,4 @@
-"""The two supervised models as scikit-learn classifiers, which also select features."""
+"""The supervised models as scikit-learn estimators, which also select features."""
 
 from abc import abstractmethod
 from typing import Any, Self
@@ -7,26 +7,27 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.matrices import frame_of, sparse_if_large
-from bayesieve.data.numbers import plain_labels
+from bayesieve.data.numbers import plain_labels, sorted_codes
 from bayesieve.diagnostics.answers.credible import credible_sets
 from bayesieve.diagnostics.answers.inclusion import probabilities
 from bayesieve.diagnostics.answers.predict import predict
 from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.builders import boolean_model, probit_model
+from bayesieve.models.builders import boolean_model, probit_model, regression_model
+from bayesieve.models.outcomes.ordered import is_ordered
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, available_cores, sample
 
 
-class _Sieve(ClassifierMixin, SelectorMixin, BaseEstimator):
-    """What the classifiers share. Any parameter that isn't declared here goes to the model's builder."""
+class _Sieve(SelectorMixin, BaseEstimator):
+    """What the estimators share. Any parameter that isn't declared here goes to the model's builder."""
 
     threshold: float
     precision: float
@@ -37,38 +38,30 @@ class _Sieve(ClassifierMixin, SelectorMixin, BaseEstimator):
     @abstractmethod
     def _model(self, X: Any, y: Any, **settings: Any) -> pm.Model: ...
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Find the posterior over subsets of the columns. Rows are paired by position."""
+    def _fit(self, X: Any, y: Any, **columns: Any) -> Self:
         self._check_threshold()
-        X, y = self._table(X, reset=True), self._labels(y)
+        X = self._table(X, reset=True)
         settings = {k: v for k, v in self.get_params(deep=False).items() if k not in _Sieve.__annotations__}
         self.trace_ = sample(
-            self._model(X, y, **settings),
+            self._model(X, y, **settings, **columns),
             precision=self.precision,
             max_seconds=self.max_seconds,
             random_seed=self._seed(),
             cores=self._cores(),
         )
-        fit, labels = Fit(self.trace_), np.asarray(y)
-        known = labels[~pd.isna(labels)]
-        self.classes_ = np.array(fit.family.predicted, dtype=_label_dtype(known))
+        fit = Fit(self.trace_)
+        self._outcome = fit.family.only_outcome
         self._names = plain_labels(X.columns) if isinstance(X, pd.DataFrame) else list(range(X.shape[1]))
         found = dict(zip(fit.names, probabilities(fit)["probability"], strict=True))
         self.feature_importances_ = np.array([found.get(name, 1.0) for name in self._names])
         return self
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Each row's probability of each of ``classes_``, averaged over the posterior."""
+    def _predictions(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self)
         X = self._table(X, reset=False)
         if not isinstance(X, pd.DataFrame):
             X = frame_of(sparse_if_large(X), None, self._names)
         return np.array(predict(self.trace_, X))
-
-    def predict(self, X: Any) -> NDArray:
-        """Each row's most probable class."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
 
     def transform(self, X: Any) -> Any:
         """Keep the selected columns. Those of a DataFrame are matched by name, as in `predict`."""
@@ -100,13 +93,13 @@ class _Sieve(ClassifierMixin, SelectorMixin, BaseEstimator):
             ensure_min_samples=1 + reset,
         )
 
-    def _labels(self, y: Any) -> Any:
+    def _column(self, y: Any) -> Any:
+        """Without an index, since rows are paired by position. Ordered labels keep their order."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        labels = y.to_numpy() if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
-        if labels.dtype.kind == "f":
-            check_classification_targets(labels[~pd.isna(labels)])
-        return labels
+        if is_ordered(y):
+            return pd.Categorical(y)
+        return y.to_numpy() if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
 
     def _seed(self) -> int | np.random.Generator | None:
         if isinstance(self.random_state, np.random.RandomState):
@@ -130,6 +123,30 @@ class _Sieve(ClassifierMixin, SelectorMixin, BaseEstimator):
         return tags
 
 
+class _Classifier(ClassifierMixin, _Sieve):
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the posterior over subsets of the columns. Rows are paired by position."""
+        labels = self._column(y)
+        known = np.asarray(labels[~pd.isna(labels)])
+        if known.dtype.kind == "f":
+            check_classification_targets(known)
+        self._fit(X, labels)
+        # scikit-learn's scores take the columns of probabilities to be sorted, even for ordered classes.
+        classes = np.array(self._outcome.labels, dtype=_label_dtype(known))
+        self._sorted = pd.Index(self._outcome.labels).get_indexer(pd.Index(sorted_codes(classes)[1]))
+        self.classes_ = classes[self._sorted]
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Each row's probability of each of ``classes_``, averaged over the posterior."""
+        return self._predictions(X)[:, self._sorted]
+
+    def predict(self, X: Any) -> NDArray:
+        """Each row's most probable class."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
 def _label_dtype(labels: NDArray) -> np.dtype:
     """That of the labels, unless only their gaps made them objects."""
     inferred = (
@@ -138,7 +155,7 @@ def _label_dtype(labels: NDArray) -> np.dtype:
     return inferred if inferred.kind in "biuf" else labels.dtype
 
 
-class BooleanClassifier(_Sieve):
+class BooleanClassifier(_Classifier):
     """Classify by a noisy Boolean function of a few columns, averaged over which ones.
 
     ``X`` may hold numbers, text and NaN. Continuous columns are cut where the training rows say.
@@ -207,10 +224,11 @@ class BooleanClassifier(_Sieve):
         return boolean_model(X, y, **settings)
 
 
-class ProbitClassifier(_Sieve):
+class ProbitClassifier(_Classifier):
     """Classify by a multinomial probit of a few columns, averaged over which ones.
 
-    Columns need no scaling, and NaN is filled with the training rows' mean.
+    Columns need no scaling, and NaN is filled with the training rows' mean. An ordered Categorical is fitted
+    as ordered; ``classes_`` is sorted all the same, as scikit-learn's scores expect.
 
     Parameters
     ----------
@@ -256,3 +274,87 @@ class ProbitClassifier(_Sieve):
 
     def _model(self, X: Any, y: Any, **settings: Any) -> pm.Model:
         return probit_model(X, y, **settings)
+
+
+class SparseRegressor(RegressorMixin, _Sieve):
+    """Predict a measurement, a grade, a count or a survival time from a few columns, averaged over which.
+
+    Columns need no scaling, and NaN is filled with the training rows' mean.
+
+    Parameters
+    ----------
+    family, expected_size, max_size, weights, forced, c
+        See `regression_model`. Name the family for cross-validation, so that every fold has the same one.
+    covariates, threshold, precision, max_seconds, n_jobs, random_state
+        See `BooleanClassifier`.
+
+    Attributes
+    ----------
+    family_
+        The family that was fitted.
+    trace_, feature_importances_, n_features_in_, feature_names_in_
+        See `BooleanClassifier`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(60, 8))
+    >>> regressor = bs.SparseRegressor(random_state=1).fit(X, rng.normal(2 * X[:, 2] - 2 * X[:, 5]))
+    >>> regressor.get_support(indices=True).tolist()
+    [2, 5]
+    """
+
+    def __init__(
+        self,
+        *,
+        family: str | None = None,
+        expected_size: float = 4.0,
+        max_size: int | None = None,
+        weights: Any = None,
+        forced: Any = None,
+        c: float | None = None,
+        covariates: Any = None,
+        threshold: float = 0.5,
+        precision: float = DEFAULT_PRECISION,
+        max_seconds: float = DEFAULT_MAX_SECONDS,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.family, self.c, self.covariates = family, c, covariates
+        self.expected_size, self.max_size = expected_size, max_size
+        self.weights, self.forced = weights, forced
+        self.threshold, self.precision, self.max_seconds = threshold, precision, max_seconds
+        self.n_jobs, self.random_state = n_jobs, random_state
+
+    def _model(self, X: Any, y: Any, **settings: Any) -> pm.Model:
+        return regression_model(X, y, **settings)
+
+    def fit(self, X: Any, y: Any, event: Any = None, entry: Any = None) -> Self:
+        """Find the posterior over subsets of the columns. Rows are paired by position.
+
+        For survival, ``y`` is scikit-survival's structured array of events and times; or it holds the times,
+        and ``event`` is 1 for an event and 0 where a time is censored.
+        """
+        self.family_ = self._fit(X, **self._columns(y, event, entry))._outcome.kind
+        return self
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """Each row's mean, or for survival its risk. Grades that are text count as 0, 1, 2 and so on."""
+        predictions = self._predictions(X)
+        return self._outcome.point(predictions)
+
+    def score(self, X: Any, y: Any, event: Any = None, entry: Any = None) -> float:
+        """R squared, or for survival Harrell's concordance. The outcome is given as in `fit`."""
+        points, columns = self.predict(X), self._columns(y, event, entry)
+        check_consistent_length(points, *columns.values())
+        return self._outcome.skill(points, **columns)
+
+    def _columns(self, y: Any, event: Any, entry: Any) -> dict[str, Any]:
+        if isinstance(y, np.ndarray) and (fields := y.dtype.names):
+            if len(fields) != 2 or y.dtype[0].kind != "b" or event is not None:
+                raise InputError("A structured y holds the events, as booleans, and then the times: no more.")
+            y, event = y[fields[1]], y[fields[0]]
+        more = {"event": event, "entry": entry}
+        return {"y": self._column(y)} | {
+            key: self._column(each) for key, each in more.items() if each is not None
+        }

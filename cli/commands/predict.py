@@ -1,7 +1,8 @@
 """Predictions for a new table from a saved folder, read and scaled as the training table was."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesieve.cli.commands.outcome import label_codes, row_values
 from bayesieve.cli.folder import as_csv, write_csv
+from bayesieve.cli.inputs import split_lists
 from bayesieve.cli.options import Source
 from bayesieve.cli.terminal import show, tell, working
 from bayesieve.data.errors import InputError, listing, unknown_name
@@ -18,7 +21,7 @@ from bayesieve.data.preparation import Preparation
 from bayesieve.data.readers.choices import keep_where
 from bayesieve.data.readers.grid import reading
 from bayesieve.data.readers.reader import code_like, dialect_of, finished, keep_variables, open_study
-from bayesieve.data.readers.spelling import TRUTH, cell_text, is_gap, read_number
+from bayesieve.data.readers.spelling import is_gap, read_number
 from bayesieve.data.readers.table import Table
 from bayesieve.data.readers.tidy import MISSING_CODES
 
@@ -28,7 +31,7 @@ class Recipe:
     """How the training table became the model's input. It is kept in run.json."""
 
     target: str
-    outcomes: list[str]  # The fit's classes, in its order.
+    outcomes: list[str]  # The fit's classes, in its order; none if it has numbers.
     variables: list[str]
     covariates: list[str]
     categories: dict[str, list]
@@ -37,6 +40,8 @@ class Recipe:
     classes: list[str] | None = None
     target_cut: float | None = None
     missing: list[str] | None = None
+    columns: dict[str, str] = field(default_factory=dict)  # See `RowOptions`.
+    events: dict[str, int] = field(default_factory=dict)  # See `event_codes`.
 
     def save(self, folder: Path, command: str) -> None:
         record = {"version": version("bayesieve"), "command": command, "recipe": asdict(self)}
@@ -53,7 +58,7 @@ class Recipe:
             logs = {name: fields.pop(name) for name in ("floor", "log_offset") if name in fields}
             return cls(preparation=Preparation(**fields.pop("preparation", logs)), **fields)
         except (FileNotFoundError, ValueError, KeyError, TypeError):
-            raise InputError(f"{folder} doesn't hold the results of `boolean` or `probit`.") from None
+            raise InputError(f"{folder} doesn't hold the results of a fit with a --target.") from None
 
 
 def predict_file(
@@ -64,6 +69,9 @@ def predict_file(
     allow_absent: bool,
     out: Path | None,
     overwrite: bool,
+    *,
+    times: list[str] | None,
+    interval: float,
 ) -> None:
     recipe = Recipe.load(folder)
     if floor is not None:
@@ -72,38 +80,41 @@ def predict_file(
         raise InputError(f"{out} exists. Give --out another file name, or add --overwrite.")
     table, absent = _read(path, source, recipe, allow_absent)
     tell(f"Read {path.name}: {table.summary()}")
-    X = _as_in_training(table, recipe)
+    X, values = _as_in_training(table, recipe), _row_values(table, recipe)
     with working("Predicting", disposable=True):
         from bayesieve.diagnostics.answers.predict import predict
+        from bayesieve.diagnostics.fit import Fit
         from bayesieve.workflows.storage import load
 
         trace = load(folder / "trace.nc")
-        predictions = predict(trace, X)
+        ask = partial(predict, trace, X, offset=values.get("offset"))
+        outcome = Fit(trace).family.only_outcome
+        parts = [outcome.for_file(ask(interval=interval))]
+        if times:
+            parts.append(ask(times=split_lists(times)).rename(columns="survival({:g})".format))
     if absent:
         tell(_absence(trace, absent))
-    chances = predictions.to_numpy()
-    classes, observed = np.array(recipe.outcomes), _observed(table, recipe)
+    observed = _observed(table, recipe, outcome.labels)
+    if observed.notna().any():
+        parts += [observed.rename("observed"), values.filter(["event"])]
     numbered = pd.api.types.is_integer_dtype(table.index)
-    columns = {"row": table.index + 1} if numbered else {"sample": table.index}
-    columns["predicted"] = classes[chances.argmax(axis=1)]
-    columns |= {f"P({label})": chance for label, chance in zip(classes, chances.T, strict=True)}
-    if (observed >= 0).any():
-        columns["observed"] = np.append(classes, "")[observed]
+    names = pd.DataFrame({"row": table.index + 1} if numbered else {"sample": table.index})
+    written = pd.concat([names, *parts], axis=1)
     if out is None:
-        print(as_csv(pd.DataFrame(columns)), end="")
+        print(as_csv(written), end="")
     else:
-        write_csv(out, pd.DataFrame(columns))
+        write_csv(out, written)
         tell(f"Wrote {out}")
-    if (observed >= 0).any():
-        known = observed >= 0
-        (tell if out is None else show)(_scores(trace, X[known], predictions.columns[observed[known]]))
+    if observed.notna().any():
+        (tell if out is None else show)(_scores(trace, X, observed, values, recipe))
 
 
 def _read(path: Path, source: Source, recipe: Recipe, allow_absent: bool) -> tuple[Table, list[str]]:
     """The fit's variables, prepared as they were for it, and the columns that the file lacks."""
     path, missing = path.expanduser(), [*(recipe.missing or []), *(source.missing or [])]
     dialect = dialect_of(source.encoding or "utf-8-sig", source.decimal, missing)
-    typed, spared = [recipe.target, *recipe.covariates], {*recipe.variables, recipe.target}
+    aside = [*recipe.covariates, *recipe.columns.values(), *([] if recipe.outcomes else [recipe.target])]
+    typed, spared = [recipe.target, *aside], {*recipe.variables, *recipe.columns.values(), recipe.target}
     sheet = open_study(
         path, dialect, typed, spared, source.labels, source.join, source.genes_in_rows, source.sheet
     )
@@ -118,8 +129,8 @@ def _read(path: Path, source: Source, recipe: Recipe, allow_absent: bool) -> tup
         absent = [name for name in recipe.variables + recipe.covariates if name not in present]
         if absent and not allow_absent:
             raise absent_columns(absent, "add --allow-absent")
-        covariates = [name for name in recipe.covariates if name in present]
-        genes = keep_variables(sheet, recipe.variables, covariates, list(recipe.categories))
+        aside = [name for name in aside if name in present]
+        genes = keep_variables(sheet, recipe.variables, aside, list(recipe.categories))
         return finished(sheet, recipe.preparation, genes), absent
 
 
@@ -133,51 +144,57 @@ def _absence(trace: Any, absent: list[str]) -> str:
     )
 
 
-def _scores(trace: Any, X: pd.DataFrame, observed: pd.Index) -> str:
+def _row_values(table: Table, recipe: Recipe) -> pd.DataFrame:
+    values = row_values(table.samples, recipe.columns, recipe.events).reset_index(drop=True)
+    if (name := recipe.columns.get("offset")) and ("offset" not in values or values["offset"].isna().any()):
+        raise InputError(f"The fit has the offset {name!r}, so each new sample needs a value in that column.")
+    return values
+
+
+def _scores(trace: Any, X: pd.DataFrame, observed: pd.Series, values: pd.DataFrame, recipe: Recipe) -> str:
     from bayesieve.diagnostics.answers.scores import score_predictions
 
-    scores = score_predictions(trace, X, observed.to_numpy())
-    return f"Scores on {len(observed):,} labelled samples\n{scores.to_string(float_format='{:.3f}'.format)}"
+    if absent := [name for role, name in recipe.columns.items() if role not in values]:
+        return f"There are no scores, since the table lacks {listing(absent)}."
+    try:
+        scores = score_predictions(trace, X, observed, **dict[str, Any](values.items()))
+    except InputError as error:
+        return f"There are no scores. {error}"
+    count = (observed.notna() & values.notna().all(axis=1)).sum()
+    return f"Scores on {count:,} labelled samples\n{scores.to_string(float_format='{:.3f}'.format)}"
 
 
 def _as_in_training(table: Table, recipe: Recipe) -> pd.DataFrame:
     parts = (table.reindex(columns=recipe.variables), table.samples.reindex(columns=recipe.covariates))
     X = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
     for name, labels in recipe.categories.items():
-        codes = _codes(X[name], labels)
+        codes = label_codes(X[name], labels)
         if unseen := X[name][codes < 0].dropna().unique().tolist():
             tell(f"{name!r} holds {listing(unseen)}, not seen in training and so treated as missing.")
         X[name] = pd.Categorical.from_codes(codes, labels)
     return X
 
 
-def _codes(column: pd.Series, labels: list[str]) -> np.ndarray:
-    """Each cell's place among the labels, whatever its case and however yes and no are spelled; else -1."""
-    exact = {str(label): place for place, label in enumerate(labels)}
-    loose = {_folded(label): place for label, place in exact.items()}
-    loose = loose if len(loose) == len(exact) else {}
-    return np.array([exact.get(text, loose.get(_folded(text), -1)) for text in map(cell_text, column)], int)
+def _observed(table: Table, recipe: Recipe, labels: list) -> pd.Series:
+    """Each sample's outcome as the fit had it, or NaN."""
+    column = table.samples.reindex(columns=[recipe.target])[recipe.target].reset_index(drop=True)
+    if not labels or column.isna().all():
+        return column
+    return pd.Series(labels, dtype=object).reindex(_classes(column, recipe)).reset_index(drop=True)
 
 
-def _folded(label: str) -> str:
-    return str(TRUTH.get(label.casefold(), label.casefold()))
-
-
-def _observed(table: Table, recipe: Recipe) -> np.ndarray:
+def _classes(column: pd.Series, recipe: Recipe) -> np.ndarray:
     """Each sample's class, or -1 if it has none of the fit's."""
-    if recipe.target not in table.samples:
-        return np.full(len(table), -1)
-    column = table.samples[recipe.target]
     gaps = column.isna() | column.map(is_gap) | column.isin(MISSING_CODES)
-    known = ~gaps.to_numpy() | (_codes(column, recipe.classes or [*recipe.outcomes, "-"]) >= 0)
+    known = ~gaps.to_numpy() | (label_codes(column, recipe.classes or [*recipe.outcomes, "-"]) >= 0)
     if recipe.target_cut is not None:
         values = np.array([read_number(str(cell)) for cell in column])
         codes = np.where(np.isnan(values) | ~known, -1, values > recipe.target_cut)
     elif recipe.positive is not None and recipe.outcomes[0].startswith("(not "):
-        counted = known if recipe.classes is None else _codes(column, recipe.classes) >= 0
-        codes = np.where(counted, _codes(column, recipe.positive) >= 0, -1)
+        counted = known if recipe.classes is None else label_codes(column, recipe.classes) >= 0
+        codes = np.where(counted, label_codes(column, recipe.positive) >= 0, -1)
     else:
-        codes = _codes(column, recipe.outcomes)
+        codes = label_codes(column, recipe.outcomes)
     if others := column[known & (codes < 0)].unique().tolist():
         tell(
             f"{(known & (codes < 0)).sum():,} samples aren't scored: the fit has no class {listing(others)}."

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from bayesieve.cli.commands.outcome import event_codes, in_order, row_values
 from bayesieve.cli.commands.predict import Recipe
 from bayesieve.cli.folder import choose_folder
 from bayesieve.cli.inputs import (
@@ -29,34 +32,57 @@ class Study:
 
     table: Table
     X: Columns
-    y: Any
+    y: pd.Series
     settings: dict[str, Any]
     recipe: Recipe
     out: Path
+    groups: Any  # each sample's, for the folds; or None
 
 
 def prepare(job: Job) -> Study:
     """Everything that can be checked before the slow imports."""
     out = choose_folder(job.run.out, job.path, job.model.command, job.run.overwrite)
     covariates, group = split_lists(job.prior.covariates), job.validation.group
+    beside = job.rows.columns
     if job.target.target in covariates:
         raise InputError(f"{job.target.target!r} is the target, so it can't be a covariate.")
+    for role, name in beside.items():
+        if name == job.target.target or (role == "event" and name in covariates):
+            raise InputError(f"{name!r} is the --{role}, so it can't be the target or a covariate too.")
+    if job.rows.event_is and not job.rows.event:
+        raise InputError("--event-is goes with --event.")
+    if job.order and (job.prior.paper or job.target.positive or job.target.target_cut):
+        raise InputError("--order can't go with --paper, --positive or --target-cut.")
     if job.validation.folds == 1 or (group and not job.validation.folds):
         raise InputError("Cross-validation needs --folds of 2 or more.")
-    aside = list(dict.fromkeys([*covariates, *([group] if group else [])]))
+    aside = list(dict.fromkeys([*covariates, *beside.values(), *([group] if group else [])]))
     groups = [name for name in aside if name == group or names_a_grouping(name)]
     reading = given(job.source) | given(job.variables) | given(job.target)
     table = read_aloud(job.path, **reading, aside=aside, groups=groups)
-    X, y, fixed = check_rows(
+    assert table.outcome is not None
+    events = event_codes(table.samples[job.rows.event], job.rows.event_is) if job.rows.event else {}
+    values = row_values(table.samples, beside, events)
+    if not (known := values.notna().all(axis=1).to_numpy()).all():
+        lacking = " or ".join(repr(beside[role]) for role in values.columns[values.isna().any()])
+        if not known.any():
+            raise InputError(f"Every sample lacks {lacking}.")
+        note_aloud(table, f"{(~known).sum():,} of {len(known):,} samples lack {lacking} and are left out.")
+    X, _, fixed = check_rows(
         table, table.outcome, table.samples[covariates] if covariates else None, sparse=True
     )
-    classes = check_classes(y).classes if job.model.of_classes else []
+    if not known.all():
+        X, fixed = X.take(known), fixed.take(known)
+    y = in_order(table.outcome[known], job.order) if job.order else table.outcome[known]
+    if job.model.of_classes:
+        check_classes(y)
     note_constants(table, X)
     for name in fixed.names:
         kind = f"{len(fixed.categories[name])} labels" if name in fixed.categories else "a number"
         note_aloud(table, f"The covariate {name!r} is read as {kind}.")
     settings = _settings(job, table) | ({"covariates": fixed} if covariates else {})
-    return Study(table, X, y, settings, _recipe(job, table, X, fixed, classes), out)
+    settings |= dict(values[known].items())
+    folded = table.samples[group].to_numpy()[known] if group else None
+    return Study(table, X, y, settings, _recipe(job, table, X, fixed, events), out, folded)
 
 
 def _settings(job: Job, table: Table) -> dict[str, Any]:
@@ -71,10 +97,10 @@ def _settings(job: Job, table: Table) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def _recipe(job: Job, table: Table, X: Columns, fixed: Columns, classes: list) -> Recipe:
+def _recipe(job: Job, table: Table, X: Columns, fixed: Columns, events: dict[str, int]) -> Recipe:
     return Recipe(
         target=job.target.target,
-        outcomes=[str(label) for label in classes],
+        outcomes=[],  # The fit decides these.
         variables=X.names,
         covariates=fixed.names,
         categories=X.categories | fixed.categories,
@@ -83,4 +109,6 @@ def _recipe(job: Job, table: Table, X: Columns, fixed: Columns, classes: list) -
         preparation=table.preparation,
         missing=job.source.missing,
         target_cut=table.recipe.get("target_cut"),
+        columns=job.rows.columns,
+        events=events,
     )

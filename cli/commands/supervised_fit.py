@@ -1,6 +1,7 @@
 """The supervised commands, from the fit on. They differ only in the builder and its options."""
 
 import inspect
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,6 @@ from bayesieve.cli.report.page import Origin
 from bayesieve.cli.terminal import tell, working
 from bayesieve.data.errors import InputError
 from bayesieve.data.readers.spelling import TRUTH
-from bayesieve.data.readers.table import Table
 from bayesieve.models import builders, papers
 from bayesieve.workflows.fitting.sample import sample
 from bayesieve.workflows.validation.cross_validation import cross_validate
@@ -25,10 +25,14 @@ def explain(job: Job, study: Study) -> bool:
     with working("Fitting", disposable=True):
         model = _build(job, study)
         trace = sample(model, **job.run.budget)
-    answers = Answers(trace, job.target.target, symbols(table), _cross_validate(job, trace, table), model)
-    _offer_the_other_class(job, answers, study.recipe.outcomes)
+    answers = Answers(trace, job.target.target, symbols(table), _cross_validate(job, trace, study), model)
+    outcome = answers.fit.family.only_outcome
+    recipe = replace(study.recipe, outcomes=[str(label) for label in outcome.labels])
+    if job.settings.get("family", "") is None:
+        table.notes.append(f"The family {outcome.kind!r} was chosen from the data. --family sets another.")
+    _offer_the_other_class(job, answers, recipe.outcomes)
     origin = Origin.of(job.path, table)
-    return publish(answers, origin, study.out, job.run, partial(study.recipe.save, command=origin.command))
+    return publish(answers, origin, study.out, job.run, partial(recipe.save, command=origin.command))
 
 
 def _build(job: Job, study: Study) -> Any:
@@ -49,9 +53,9 @@ def _offer_the_other_class(job: Job, answers: Answers, classes: list[str]) -> No
         tell(f"Rules say when a sample is {classes[1]!r}. For the other class: --positive {classes[0]!r}")
 
 
-def _cross_validate(job: Job, trace: Any, table: Table) -> Any:
+def _cross_validate(job: Job, trace: Any, study: Study) -> Any:
     """Held-out scores, or None. A table too small to split still gets its fit."""
-    folds, group, run = job.validation.folds, job.validation.group, job.run
+    folds, run = job.validation.folds, job.run
     if not folds:
         return None
     try:
@@ -59,12 +63,12 @@ def _cross_validate(job: Job, trace: Any, table: Table) -> Any:
             return cross_validate(
                 trace,
                 folds=folds,
-                groups=table.samples[group].to_numpy() if group else None,
+                groups=study.groups,
                 max_seconds=run.max_seconds,
                 random_seed=run.seed,
                 n_jobs=run.jobs,
                 scheduler=run.scheduler,
             )
     except InputError as error:
-        note_aloud(table, f"There is no cross-validation. {error}")
+        note_aloud(study.table, f"There is no cross-validation. {error}")
         return None

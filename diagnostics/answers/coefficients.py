@@ -13,7 +13,6 @@ from bayesieve.data.memory import require_memory
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.core.family import Effect
 from bayesieve.models.core.indicators import positions
-from bayesieve.models.outcomes.outcome import Outcome
 
 ROLES = {"coefficient": "variable", "covariate": "covariate", "intercept": "intercept"}
 
@@ -53,7 +52,7 @@ def effects(
     fit = Fit(trace, var_name)
     chosen = _probable(fit, min_probability) if variables is None else positions(variables, fit.names)
     found = {name: each for name, each in _effects(fit, chosen).items() if each.values.size}
-    if (ratio := _outcome(fit).ratio_name()) and "coefficient" in found:
+    if (ratio := fit.family.only_outcome.ratio_name()) and "coefficient" in found:
         found[ratio] = found["coefficient"]._replace(values=np.exp(found["coefficient"].values))
     coords: dict = {dim: fit.posterior[dim].values for dim in ("chain", "draw")}
     coords |= {
@@ -62,7 +61,9 @@ def effects(
         for dim, labels in each.axes.items()
     }
     draws = {name: (("chain", "draw", *each.axes), each.values) for name, each in found.items()}
-    return xr.DataTree.from_dict({"posterior": xr.Dataset(draws, coords, {"family": _outcome(fit).kind})})
+    return xr.DataTree.from_dict(
+        {"posterior": xr.Dataset(draws, coords, {"family": fit.family.only_outcome.kind})}
+    )
 
 
 def coefficients(
@@ -112,7 +113,7 @@ def coefficients(
         raise InputError("interval and min_probability must be between 0 and 1.")
     fit, tails = Fit(trace, var_name), [0.5 - interval / 2, 0.5 + interval / 2]
     chosen = _probable(fit, min_probability)
-    found, labels = _effects(fit, chosen, random_seed), _outcome(fit).reported()[0]
+    found, labels = _effects(fit, chosen, random_seed), fit.family.only_outcome.reported()[0]
     rows = [
         (
             name,
@@ -129,7 +130,7 @@ def coefficients(
     ]
     columns = ["variable", "role", "class", "probability", "mean", "sd", "low", "high", "averaged"]
     table = pd.DataFrame(rows, columns=columns).set_index("variable")
-    if ratio := _outcome(fit).ratio_name():
+    if ratio := fit.family.only_outcome.ratio_name():
         table[[ratio, f"{ratio}_low", f"{ratio}_high"]] = np.exp(table[["mean", "low", "high"]].astype(float))
     return table if labels else table.drop(columns="class")
 
@@ -144,10 +145,6 @@ def _probable(fit: Fit, least: float) -> NDArray[np.int64]:
 def _effects(fit: Fit, variables: NDArray[np.int64], seed: Any = 0) -> dict[str, Effect]:
     require_memory(24 * len(variables) * fit.indicators[..., 0].size, "These coefficients", "Ask for fewer.")
     return fit.family.effects(fit.indicators, fit.all_fields(), variables, np.random.default_rng(seed))
-
-
-def _outcome(fit: Fit) -> Outcome:
-    return fit.family.units.outcome  # type: ignore[return-value]
 
 
 def _terms(found: dict[str, Effect], is_in: NDArray[np.bool_]) -> Iterator[tuple[Any, str, float, NDArray]]:

@@ -11,7 +11,6 @@ from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import _paired
 from bayesieve.diagnostics.answers.predict import forecast, new_rows, offset_fields
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.outcomes.scores import Forecast, Scorable
 
 ROWS = ["model", "baseline", "error", "gain", "gain_error"]
@@ -46,8 +45,7 @@ def score_predictions(
     ``more`` holds any other columns of the outcome, such as ``event``.
     """
     fit = Fit(trace, var_name)
-    if not isinstance(trained := fit.family.units.outcome, Outcome):
-        raise InputError(f"A {fit.family.title} has no one outcome to score new rows by.")
+    trained = fit.family.only_outcome
     index = X.index if isinstance(X, pd.DataFrame) else None
     parts = {"y": y, **more}
     table = pd.DataFrame({key: np.ravel(_paired(part, index, len(X), key)) for key, part in parts.items()})

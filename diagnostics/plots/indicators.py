@@ -1,9 +1,8 @@
 """Plots of a fit. They show the few indicators that matter, so they read alike for 10 and for 10,000."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -16,11 +15,17 @@ from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.answers.inclusion import frequencies, probabilities
 from bayesieve.diagnostics.answers.joint import check_count, top_models
 from bayesieve.diagnostics.fit import Fit
-
-BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#555555"
-CHAIN_COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
-LONGEST_NAME = 28
-ROW_INCHES = 0.24
+from bayesieve.diagnostics.plots.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    ROW_INCHES,
+    colour_of,
+    finished,
+    name_rows,
+    new_figure,
+    shown_names,
+)
 
 
 def plot_inclusion(
@@ -47,18 +52,18 @@ def plot_inclusion(
     check_count(count)
     table = probabilities(Fit(trace, var_name)).sort_values("probability", ascending=False, kind="stable")
     shown, rest = table[:count], table[count:]
-    ax = ax or _figure(6.5, 1.3 + ROW_INCHES * len(shown)).subplots()
+    ax = ax or new_figure(6.5, 1.3 + ROW_INCHES * len(shown)).subplots()
     rows = np.arange(len(shown))
     ax.barh(rows, shown["probability"], 0.7, color=BLUE, label="posterior")
     ax.errorbar(shown["probability"], rows, xerr=2 * shown["mcse"], fmt="none", ecolor="black", linewidth=1)
     if shown["prior"].notna().any():
         ax.plot(shown["prior"], rows, "D", color=ORANGE, mec="white", ms=6, clip_on=False, label="prior")
-    _name_rows(ax, shown.index, labels)
+    name_rows(ax, shown.index, labels)
     highest = np.ceil(1000 * rest["probability"].max()) / 1000
     note = f"\nThe other {len(rest):,} are each at most {highest:g}" if len(rest) else ""
     ax.set(xlim=(0, 1), xlabel=f"Probability of being in the model{note}")
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
-    return _finished(ax)
+    return finished(ax)
 
 
 def plot_trace(
@@ -76,22 +81,22 @@ def plot_trace(
     series = {"Log posterior": fit.statistic("lp"), "Size": flat.sum(axis=2, dtype=np.int32)}
     lines = {name: values for name, values in series.items() if values is not None}
     heights = [1.2] * len(lines) + [max(ROW_INCHES * len(top), 0.5)]
-    axes = _figure(8, sum(heights) + 0.8).subplots(len(heights), sharex=True, height_ratios=heights)
+    axes = new_figure(8, sum(heights) + 0.8).subplots(len(heights), sharex=True, height_ratios=heights)
     for ax, (name, values) in zip(axes, lines.items(), strict=False):
         for chain in range(chains):
-            ax.plot(chain * draws + np.arange(draws), values[chain], color=_colour(chain), linewidth=0.5)
+            ax.plot(chain * draws + np.arange(draws), values[chain], color=colour_of(chain), linewidth=0.5)
         ax.set_ylabel(name)
     axes[-2].yaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
-    colours = np.repeat([to_rgb(_colour(chain)) for chain in range(chains)], draws, axis=0)
+    colours = np.repeat([to_rgb(colour_of(chain)) for chain in range(chains)], draws, axis=0)
     image = np.where(flat[:, :, top].reshape(-1, len(top)).T[..., None], colours, 1.0)
     # Several lines of pixels for each row, so that smoothing along the draws doesn't blur the rows.
     striped = np.repeat(image, 8, axis=0)
     striped[7::8] = 1.0
     axes[-1].imshow(striped, aspect="auto", extent=(0, chains * draws, len(top) - 0.5, -0.5))
-    _name_rows(axes[-1], fit.index[top], labels)
+    name_rows(axes[-1], fit.index[top], labels)
     axes[-1].set_xticks((np.arange(chains) + 0.5) * draws, [f"chain {chain}" for chain in range(chains)])
     axes[-1].set_xlabel(f"{draws:,} draws of each chain; coloured where in the model")
-    return _finished(*axes)
+    return finished(*axes)
 
 
 def plot_chains(
@@ -106,20 +111,20 @@ def plot_chains(
     if len(by_chain) < 2:
         raise InputError("This trace has one chain, so there is none to compare it with.")
     others = (by_chain.sum(axis=0) - by_chain) / (len(by_chain) - 1)
-    ax = ax or _figure(4.8, 5).subplots()
+    ax = ax or new_figure(4.8, 5).subplots()
     ax.axline((0, 0), (1, 1), color=GREY, linewidth=0.8)
     for chain, points in enumerate(np.stack([others, by_chain], axis=2)):
         distinct = np.unique(points.round(3), axis=0).T
-        ax.plot(*distinct, "o", ms=4, alpha=0.7, mew=0, color=_colour(chain), label=f"chain {chain}")
+        ax.plot(*distinct, "o", ms=4, alpha=0.7, mew=0, color=colour_of(chain), label=f"chain {chain}")
     gaps = np.ptp(by_chain, axis=0)
-    (widest,) = _texts(fit.index[[gaps.argmax()]], labels)
+    (widest,) = shown_names(fit.index[[gaps.argmax()]], labels)
     ax.set_title(f"Widest gap between chains: {gaps.max():.2f}\n({widest})", fontsize=10, parse_math=False)
     limits = (-0.03, 1.03)
     ax.set(
         xlim=limits, ylim=limits, xlabel="Probability in the other chains", ylabel="Probability in one chain"
     )
     ax.legend(loc="upper left", frameon=False)
-    return _finished(ax)
+    return finished(ax)
 
 
 def plot_top_models(
@@ -135,7 +140,7 @@ def plot_top_models(
         shared = set.intersection(*map(set, table["variables"]))
         members = sorted(members, key=shared.__contains__)[:most_rows]
     heights = [1.5, max(ROW_INCHES * len(members), 0.3)]
-    bars, grid = _figure(3.5 + 0.35 * len(table), sum(heights) + 0.9).subplots(
+    bars, grid = new_figure(3.5 + 0.35 * len(table), sum(heights) + 0.9).subplots(
         2, sharex=True, height_ratios=heights
     )
     ranks = np.arange(1, len(table) + 1)
@@ -145,11 +150,11 @@ def plot_top_models(
     for rank, model in zip(ranks, map(set, table["variables"]), strict=True):
         colours = [BLUE if member in model else "#e6e6e6" for member in members]
         grid.scatter([rank] * len(members), range(len(members)), 60, colours)
-    _name_rows(grid, members, labels)
+    name_rows(grid, members, labels)
     grid.set(
         xticks=ranks, xlabel="Model, by rank" + (f" ({hidden:,} more members not shown)" if hidden else "")
     )
-    return _finished(bars, grid)
+    return finished(bars, grid)
 
 
 def plot_sensitivity(result: Any, count: int = 15, *, labels: Mapping | None = None) -> Figure:
@@ -162,10 +167,10 @@ def plot_sensitivity(result: Any, count: int = 15, *, labels: Mapping | None = N
         raise InputError("plot_sensitivity takes the result of bs.sensitivity.")
     shown, correlation = result.probability[:count], result.correlation
     settings, heights = shown.shape[1], [ROW_INCHES * len(shown), ROW_INCHES * shown.shape[1]]
-    figure = _figure(4.5 + 0.45 * settings, sum(heights) + 1.3)
+    figure = new_figure(4.5 + 0.45 * settings, sum(heights) + 1.3)
     upper, lower = figure.subplots(2, sharex=True, height_ratios=heights)
     _heat_map(upper, shown.to_numpy(), "Blues", "Probability")
-    _name_rows(upper, shown.index, labels)
+    name_rows(upper, shown.index, labels)
     _heat_map(lower, correlation.to_numpy(), "Greys", "Correlation over all variables")
     named = [f"{label}  ({number})" for number, label in enumerate(shown.columns, 1)]
     lower.set_yticks(range(settings), named, parse_math=False, fontsize=8)
@@ -180,36 +185,3 @@ def _heat_map(ax: Axes, values: np.ndarray, colours: str, title: str) -> None:
         colour = "white" if value > 0.7 else "black"
         ax.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize=8, color=colour)
     ax.set_title(title, fontsize=10)
-
-
-def _figure(width: float, height: float) -> Figure:
-    return plt.figure(figsize=(width, height), layout="constrained")
-
-
-def _finished(*axes: Axes) -> Figure:
-    for ax in axes:
-        ax.spines[["top", "right"]].set_visible(False)
-    return axes[0].get_figure(root=True)  # type: ignore[return-value]
-
-
-def _colour(chain: int) -> str:
-    return CHAIN_COLOURS[chain % len(CHAIN_COLOURS)]
-
-
-def _name_rows(ax: Axes, names: Sequence | pd.Index, labels: Mapping | None) -> None:
-    ax.set_yticks(range(len(names)), _texts(names, labels), parse_math=False)
-    ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
-
-
-def _texts(names: Sequence | pd.Index, labels: Mapping | None) -> list[str]:
-    """Names as shown. One that has a label keeps its own name beside it, since labels may repeat."""
-
-    def text(name: Any) -> str:
-        if isinstance(name, tuple):
-            return " → ".join(map(text, name))
-        label = None if labels is None else labels.get(name)
-        whole = str(name) if pd.isna(label) or label in ("", name) else f"{label} ({name})"
-        half = LONGEST_NAME // 2
-        return whole if len(whole) <= LONGEST_NAME else f"{whole[:half]}…{whole[1 - half :]}"
-
-    return [text(name) for name in names]

@@ -13,7 +13,7 @@ from matplotlib.patches import FancyArrowPatch
 
 from bayesieve.diagnostics.answers.inclusion import edges
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.diagnostics.plots.indicators import BLUE, GREY, ORANGE, _figure, _texts
+from bayesieve.diagnostics.plots.style import BLUE, GREY, ORANGE, new_figure, shown_names
 
 MOST_EDGES = 60
 MOST_IDLE_NODES = 20  # a larger network shows only the nodes of the edges drawn
@@ -56,8 +56,8 @@ def plot_network(
     graph.add_nodes_from(names if len(names) <= MOST_IDLE_NODES else ())
     graph.add_edges_from(zip(shown["source"], shown["target"], strict=True))
     side = float(np.clip(1.35 * np.sqrt(len(graph)), 3.5, 11))
-    ax, places, boxes = ax or _figure(1.25 * side, side).subplots(), _layout(graph), {}
-    for (node, place), text in zip(places.items(), _texts(list(places), labels), strict=True):
+    ax, places, boxes = ax or new_figure(1.25 * side, side).subplots(), _layout(graph), {}
+    for (node, place), text in zip(places.items(), shown_names(list(places), labels), strict=True):
         box = {"boxstyle": "round,pad=0.35", "fc": "white", "ec": GREY, "lw": 2.2 if node in looped else 0.7}
         boxes[node] = ax.text(
             place[0], place[1], text, ha="center", va="center", size=9, bbox=box, parse_math=False

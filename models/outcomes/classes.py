@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from bayesieve.kernels.rows import GUIDE
 from bayesieve.kernels.runtime.compiled import kernel
 from bayesieve.kernels.vectors.algebra import add_up
 from bayesieve.models.core.description import ZHOU
+from bayesieve.models.outcomes import misfit, views
 from bayesieve.models.outcomes.outcome import Outcome, Words
 from bayesieve.models.outcomes.scores import ClassTargets, Forecast, Score
 
@@ -116,6 +118,38 @@ class Labelled(Outcome):
     @property
     def predicted(self) -> list:
         return self.classes
+
+    @property
+    def labels(self) -> list:
+        return self.classes
+
+    def for_file(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        table = predictions.set_axis([f"P({label})" for label in self.classes], axis=1)
+        table.insert(0, "predicted", np.array(self.classes, str)[predictions.to_numpy().argmax(axis=1)])
+        return table
+
+    def point(self, predictions: NDArray) -> NDArray[np.float64]:
+        """The mean of the labels, or of their positions if they aren't numbers."""
+        return predictions @ (self.classes if self._are_numbers else np.arange(len(self.classes)))
+
+    def skill(self, points: NDArray, y: Any, **more: Any) -> float:
+        return super().skill(points, y if self._are_numbers else self.like(y).codes)
+
+    @property
+    def _are_numbers(self) -> bool:
+        return all(isinstance(label, Real) for label in self.classes)
+
+    def misfit(self, predictions: NDArray) -> dict[str, float]:
+        return misfit.of_classes(self.codes, predictions)
+
+    def against(self, variable: views.Measured, name: str) -> views.View:
+        classes = views.Measured(name, self.codes, [str(label) for label in self.classes])
+        return views.shares(variable, classes) if variable.levels else views.strips(classes, variable)
+
+    def calibration(self, predictions: NDArray, name: str, curves: views.Curves | None = None) -> views.View:
+        if len(self.classes) == 2:
+            return views.reliability(predictions[:, 1], self.codes == 1, str(self.classes[1]))
+        return views.reliability(predictions, self.codes[:, None] == np.arange(len(self.classes)), "a class")
 
     def forecast(self, predictor: NDArray, parameters: NDArray) -> Forecast:
         predictions = self.predict(predictor, parameters)

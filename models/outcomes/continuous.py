@@ -52,7 +52,12 @@ class Normal(Outcome):
     """y ~ N(predictor, sigma). The intercept, the covariates and log sigma are flat a priori."""
 
     kind: ClassVar[str] = "normal"
-    words: ClassVar[Words] = Words("Linear regression", "The errors were taken to be normal.", _MEANING)
+    words: ClassVar[Words] = Words(
+        "Linear regression",
+        "The errors were taken to be normal.",
+        _MEANING,
+        remedy="Try the family student, or another scale for the outcome, such as its log.",
+    )
     learned: ClassVar[tuple[str, ...]] = ("middle", "spread")
     scaled: ClassVar[bool] = True
     gaussian: ClassVar[bool] = True
@@ -108,6 +113,7 @@ class Student(Normal):
         "Robust linear regression",
         "The errors were taken to follow a Student-t distribution, whose degrees of freedom were learned.",
         _MEANING,
+        remedy="Try another scale for the outcome, such as its log.",
     )
     gaussian: ClassVar[bool] = False
 

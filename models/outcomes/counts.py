@@ -91,6 +91,7 @@ class Counts(Outcome):
         "The counts had a log link and a learned dispersion: negative binomial where they vary more than a "
         "Poisson, and a rounded Poisson on a finer scale where they vary less.",
         "A coefficient is the change in the log of the expected {y} for one more unit of the variable.",
+        remedy="If the values are measurements and not counts, try the family normal or student.",
     )
     dtype: ClassVar[str] = "int64"
     learned: ClassVar[tuple[str, ...]] = ("typical", "noise")
@@ -174,6 +175,9 @@ class Counts(Outcome):
 
     def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, dict]]:
         return {"dispersion": (np.maximum(np.exp(parameters[..., 0]), 1 / FINEST), {})}
+
+    def misfit(self, predictions: NDArray) -> dict[str, float]:
+        return super().misfit(predictions) | {"too many zeros": float(np.mean(self.counts == 0))}
 
     def ratio_name(self) -> str:
         return "rate_ratio"

@@ -63,6 +63,7 @@ class Ordered(Labelled):
         "The ordered classes were intervals of a normal variable, which is a cumulative probit.",
         "A coefficient is the shift towards the higher classes, on the probit scale, for one more unit of "
         "the variable.",
+        remedy="The probit for classes without an order may suit them better.",
     )
     absorbs_intercept: ClassVar[bool] = True
 

@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 from bayesieve.data.errors import InputError
 from bayesieve.kernels.rows import EXACT, Rows, new_rows
 from bayesieve.kernels.runtime.scorer import Scorer
+from bayesieve.models.outcomes import misfit, views
 from bayesieve.models.outcomes.scores import Forecast, Scorable, Score
 
 STRATA = 5  # quantiles of a number, over which folds are balanced
@@ -27,6 +28,7 @@ class Words(NamedTuple):
     likelihood: str  # a sentence for the methods
     coefficients: str  # a sentence that says what one means
     references: tuple[str, ...] = ()
+    remedy: str = ""  # a sentence on what to try if the predictive check fails
 
 
 class Compiled(NamedTuple):
@@ -237,6 +239,50 @@ class Outcome(Scorable):
     def ratio_name(self) -> str | None:
         """What the exponential of a coefficient is called, if it has a name."""
         return None
+
+    @property
+    def labels(self) -> list:
+        """The values that a row may take, if they are classes."""
+        return []
+
+    def for_file(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """The result of `bs.predict`, with the columns that a file of predictions has."""
+        return predictions
+
+    def point(self, predictions: NDArray) -> NDArray[np.float64]:
+        """One number for each row, as a regressor predicts."""
+        return predictions[:, 0]
+
+    def skill(self, points: NDArray, y: Any, **more: Any) -> float:
+        """How well those suit the user's values, where 1 is best: R squared."""
+        values = finite_numbers(y, "outcome")
+        left, total = np.mean((values - points) ** 2), values.var()
+        return float(1 - left / total if total else left == 0)
+
+    # Checks and plots
+
+    def replicate(self, values: NDArray, rng: np.random.Generator) -> Self:
+        """Values from `simulate`, as they would have been observed."""
+        return dataclasses.replace(self, **{dataclasses.fields(self)[0].name: values})
+
+    def misfit(self, predictions: NDArray) -> dict[str, float]:
+        """The ways in which one draw's predictions miss these values, by name. Larger is worse."""
+        return misfit.of_numbers(self.values, predictions[:, 0])
+
+    def against(self, variable: views.Measured, name: str) -> views.View:
+        """These values, which are called ``name``, beside those of a variable."""
+        return (views.strips if variable.levels else views.scatter)(
+            variable, views.Measured(name, self.values)
+        )
+
+    def calibration(self, predictions: NDArray, name: str, curves: views.Curves | None = None) -> views.View:
+        """These values beside their predictions."""
+        view = views.scatter(
+            views.Measured(f"Predicted {name}", predictions[:, 0]),
+            views.Measured(f"Observed {name}", self.values),
+        )
+        caption = f"{view.caption} If the predictions are right on average, those follow the line."
+        return view._replace(diagonal=True, caption=caption)
 
     # Scoring
 

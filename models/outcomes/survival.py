@@ -16,6 +16,7 @@ from bayesieve.kernels.concordance import concordant_pairs
 from bayesieve.kernels.runtime.compiled import kernel
 from bayesieve.kernels.vectors.algebra import add_multiple, add_up, clear, set_exponential
 from bayesieve.kernels.vectors.aligned import aligned_zeros
+from bayesieve.models.outcomes import misfit, views
 from bayesieve.models.outcomes.outcome import Outcome, Words, finite_numbers, refuse_rows
 from bayesieve.models.outcomes.scores import Forecast, Score
 
@@ -56,6 +57,7 @@ class Survival(Outcome):
         "Survival regression",
         "Hazards were proportional, over a baseline that was constant between quantiles of the event times.",
         "A coefficient is the log hazard ratio for one more unit of the variable.",
+        remedy="Read a hazard ratio as an average over time, and compare it with the curves.",
     )
     learned: ClassVar[tuple[str, ...]] = ("knots", "rate")
     columns: ClassVar[tuple[str, ...]] = ("event", "entry")
@@ -175,6 +177,30 @@ class Survival(Outcome):
 
     def ratio_name(self) -> str:
         return "hazard_ratio"
+
+    def skill(self, points: NDArray, y: Any, **more: Any) -> float:
+        """The concordance."""
+        return self.like(y, **more).scores(Forecast(points[:, None], points))["concordance"].value
+
+    def replicate(self, values: NDArray, rng: np.random.Generator) -> Self:
+        ends = misfit.censoring_times(self.entry, self.time, self.event, rng)
+        return replace(self, time=np.minimum(values, ends), event=(values <= ends).astype(float))
+
+    def misfit(self, predictions: NDArray) -> dict[str, float]:
+        return misfit.of_times(self.entry, self.time, self.event, predictions[:, 0])
+
+    def against(self, variable: views.Measured, name: str) -> views.View:
+        groups, cut = variable, f"{np.median(variable.values):.3g}"
+        if not variable.levels:
+            groups = views.quantile_groups(variable.values, [f"\N{LESS-THAN OR EQUAL TO} {cut}", f"> {cut}"])
+        view = views.survival_curves(self.entry, self.time, self.event, groups, name)
+        caption = view.caption + " A continuous variable is split at its median." * (not variable.levels)
+        return view._replace(title=variable.name, caption=caption)
+
+    def calibration(self, predictions: NDArray, name: str, curves: views.Curves | None = None) -> views.View:
+        groups = views.quantile_groups(predictions[:, 0], ["low risk", "middle risk", "high risk"])
+        view = views.survival_curves(self.entry, self.time, self.event, groups, name, curves)
+        return view._replace(caption=f"Samples are split into thirds by their predicted risk. {view.caption}")
 
     @property
     def strata(self) -> NDArray[np.int64]:

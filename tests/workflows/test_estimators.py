@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.metrics import log_loss, r2_score
 from sklearn.model_selection import GridSearchCV, cross_val_score, permutation_test_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -36,14 +37,16 @@ def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)
 
 
-@parametrize_with_checks([bs.ProbitClassifier(precision=0.2)], legacy=False)
-def test_scikit_learns_interface_checks_pass_with_the_probit(estimator, check):
+@parametrize_with_checks(
+    [bs.ProbitClassifier(precision=0.2), bs.SparseRegressor(precision=0.2)], legacy=False
+)
+def test_scikit_learns_interface_checks_pass_with_the_regressions(estimator, check):
     check(estimator)
 
 
 @pytest.mark.slow
-@parametrize_with_checks([bs.ProbitClassifier()])
-def test_scikit_learns_checks_all_pass_with_the_probit(estimator, check):
+@parametrize_with_checks([bs.ProbitClassifier(), bs.SparseRegressor(precision=0.1)])
+def test_scikit_learns_checks_all_pass_with_the_regressions(estimator, check):
     check(estimator)
 
 
@@ -150,3 +153,47 @@ def test_rows_without_a_label_are_left_out_aloud(dtype, table):
 def test_a_threshold_that_is_no_probability_is_refused(table):
     with pytest.raises(bs.InputError, match="threshold"):
         bs.BooleanClassifier(threshold=50).fit(*table)
+
+
+@pytest.fixture(scope="module")
+def graded():
+    """The grades' order is not that of the alphabet."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 4))
+    hidden = rng.normal(3 * X[:, 1])
+    return X, hidden, pd.Series(pd.cut(hidden, [-np.inf, -1.5, 1.5, np.inf], labels=["low", "mid", "high"]))
+
+
+def test_ordered_labels_are_fitted_as_ordered_and_come_out_sorted(graded):
+    X, _, grades = graded
+    classifier = bs.ProbitClassifier(random_state=0, precision=0.1).fit(X, grades)
+    in_order = bs.predict(classifier.trace_, X)
+    assert list(in_order) == ["low", "mid", "high"]
+    assert classifier.classes_.tolist() == ["high", "low", "mid"]
+    np.testing.assert_array_equal(classifier.predict_proba(X), in_order[classifier.classes_])
+    assert log_loss(grades, classifier.predict_proba(X)) < 0.6 < classifier.score(X, grades)
+
+
+@pytest.mark.parametrize("family", ["normal", "count", "ordinal"])
+def test_the_regressor_reads_the_family_and_scores_by_r_squared(graded, family):
+    X, hidden, grades = graded
+    counts = np.random.default_rng(0).poisson(np.exp(1 + X[:, 1]))
+    y = {"normal": hidden, "count": counts, "ordinal": grades}[family]
+    regressor = bs.SparseRegressor(random_state=0, precision=0.1).fit(X, y)
+    assert (regressor.family_, regressor.get_support(indices=True).tolist()) == (family, [1])
+    expected = r2_score(grades.cat.codes if y is grades else y, regressor.predict(X))
+    assert regressor.score(X, y) == pytest.approx(expected) and expected > 0.6
+
+
+def test_survival_is_given_in_either_way_and_scored_by_concordance(graded):
+    X, rng = graded[0], np.random.default_rng(1)
+    time, event = rng.exponential(np.exp(-2 * X[:, 1])), rng.random(len(X)) < 0.8
+    structured = np.array(list(zip(event, time, strict=True)), [("died", bool), ("days", float)])
+    regressor = bs.SparseRegressor(random_state=0, precision=0.1)
+    risk = regressor.fit(X, structured).predict(X)
+    np.testing.assert_allclose(clone(regressor).fit(X, time, event=event).predict(X), risk)
+    comparable = event[:, None] & (time[:, None] < time)
+    assert regressor.score(X, structured) == pytest.approx((risk[:, None] > risk)[comparable].mean())
+    assert cross_val_score(regressor, X, structured, cv=2, error_score="raise").min() > 0.7
+    with pytest.raises(bs.InputError, match="event"):
+        regressor.score(X, time)

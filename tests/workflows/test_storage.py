@@ -27,15 +27,6 @@ def content(tmp_path_factory):
     return path.read_bytes()
 
 
-@pytest.mark.parametrize("kind", fits.KINDS)
-def test_a_loaded_fit_has_the_same_content_and_answers(kind, tmp_path):
-    trace, X = fits.fit(kind), fits.inputs(kind)[0][:5]
-    loaded = reloaded(trace, tmp_path)
-    assert all(trace[group].identical(loaded[group]) for group in trace.children)
-    pd.testing.assert_frame_equal(bs.predict(loaded, X), bs.predict(trace, X))
-    pd.testing.assert_frame_equal(bs.top_models(loaded), bs.top_models(trace))
-
-
 @pytest.mark.parametrize("kind", ["boolean", "probit", "series"])
 def test_a_file_of_format_1_still_gives_the_predictions_that_it_gave(kind):
     """Each holds 16 draws of `fits.fit`, and as an attribute its predictions for the first three rows."""

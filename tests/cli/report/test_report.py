@@ -1,5 +1,4 @@
 import base64
-import importlib
 import json
 import os
 import re
@@ -8,7 +7,6 @@ import subprocess
 from html import unescape
 from html.parser import HTMLParser
 from itertools import pairwise
-from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -307,24 +305,14 @@ def test_a_fit_without_a_bayes_factor_says_why_and_never_that_nothing_matters(tm
     assert re.search("show nothing.*Bayes factor 0", Page(path).parts["finding"])
 
 
-@pytest.mark.parametrize("kind", fits.KINDS)
-def test_one_call_reports_on_any_built_in_model(kind, tmp_path):
-    bs.write_report(fits.fit(kind), tmp_path / "report.html")
-    parts = Page(tmp_path / "report.html").parts
-    assert {"finding", "trust", "inclusion", "credible-sets", "convergence", "methods"} <= set(parts)
-    assert not re.search(r"\b(nan|None\b(?! was)|\.csv)", " ".join(list(parts.values())[1:]))
-
-
-def test_one_call_reports_on_a_likelihood_that_the_report_never_heard_of(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "docs")
+def test_one_call_reports_on_a_likelihood_that_the_report_never_heard_of(tmp_path):
     X = bits(80, list("abcd"))
-    with pm.Model() as model:
-        counts = np.random.default_rng(0).poisson(2 + 6 * X.a)
-        importlib.import_module("poisson").PoissonCells("y", X, bs.Subset("gamma", shape=4), counts)
-    bs.write_report(fit(model), tmp_path / "report.html", target="reads")
+    counts = np.random.default_rng(0).poisson(2 + 6 * X.a)
+    bs.write_report(fit(fits.poisson_model(X, counts)), tmp_path / "report.html", target="reads")
     parts = Page(tmp_path / "report.html").parts
     assert "a predicts “reads”." in parts["finding"]
-    assert "PoissonCells" in parts["methods"]
+    assert f"“reads” averages over {counts.mean():.3g} when a." in parts["finding"]
+    assert "PoissonCells" in parts["methods"] and "%" not in parts["truth-table"].partition("95%")[2]
 
 
 def test_a_link_without_time_has_no_direction():

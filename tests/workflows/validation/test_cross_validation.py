@@ -54,14 +54,6 @@ def test_preselection_among_noise_is_redone_in_each_fold():
     assert scores.loc["model", "log_loss"] > scores.loc["baseline", "log_loss"]
 
 
-@pytest.mark.parametrize("kind", fits.KINDS)
-def test_every_model_beats_its_baseline_on_real_signal(kind):
-    result = bs.cross_validate(fits.fit(kind), folds=3, precision=0.1, random_seed=0)
-    assert result.converged
-    assert result.scores.loc["model", "accuracy"] > result.scores.loc["baseline", "accuracy"]
-    assert "3-fold cross-validation" in str(result)
-
-
 def test_groups_are_paired_by_index_and_stay_together():
     X, _ = fits.table()
     patients = pd.Series(np.arange(40) // 4, X.index)

@@ -1,0 +1,117 @@
+"""`regression` and `predict` on each kind of outcome."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesieve as bs
+from bayesieve.cli.app import run_command
+
+GENES = ["g0", "g1", "g2"]
+
+
+def cohort(rows, seed):
+    """g1 drives every outcome."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(rows, 3)), columns=GENES)
+    exposure, lived = rng.normal(size=rows), rng.exponential(np.exp(-1.5 * table.g1))
+    followed = rng.exponential(3, rows)
+    return table.assign(
+        sample=[f"s{row}" for row in range(rows)],
+        weight=rng.normal(2 * table.g1),
+        grade=np.array(["low", "mid", "high"])[np.digitize(rng.normal(2 * table.g1), [-1, 1])],
+        visits=rng.poisson(np.exp(1 + table.g1 + exposure)),
+        exposure=exposure,
+        years=np.minimum(lived, followed),
+        status=np.where(lived < followed, "Dead", "Alive"),
+        ward=np.arange(rows) // 4,
+    )
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    def ran(command, table, options=""):
+        """The exit code, and what was printed."""
+        table.to_csv(path := tmp_path / "table.csv", index=False)
+        fitting = f"{path} --predictors g? --precision 0.1 --folds 0 --out {tmp_path / 'fit'}"
+        start = f"{tmp_path / 'fit'} {path}" if command == "predict" else fitting
+        return run_command(f"{command} {start} {options}".split()), capsys.readouterr()
+
+    return ran
+
+
+def predicted(printed):
+    return pd.read_csv(io.StringIO(printed.out))
+
+
+def test_a_measurement_gets_intervals_and_scores(run, tmp_path):
+    assert run("regression", cohort(80, 0), "--target weight")[0] == 0
+    assert "The family &#39;normal&#39; was chosen" in (tmp_path / "fit" / "report.html").read_text()
+    new = cohort(200, 1)
+    _, printed = run("predict", new.assign(weight=new.weight.mask(new.index < 2)), "--interval 0.5")
+    found = predicted(printed)
+    assert list(found) == ["sample", "mean", "low", "high", "observed"]
+    assert new.weight.between(found.low, found.high).mean() == pytest.approx(0.5, abs=0.15)
+    assert "Scores on 198 labelled" in printed.err and "rmse" in printed.err
+    assert list(predicted(run("predict", new[GENES].head(1))[1])) == ["row", "mean", "low", "high"]
+
+
+@pytest.mark.parametrize("command", ["regression", "probit"])
+def test_grades_keep_the_order_that_was_typed(run, command):
+    assert run(command, cohort(80, 0), "--target grade --order LOW,mid,high")[0] == 0
+    new = cohort(60, 1)
+    found = predicted(run("predict", new)[1])
+    assert list(found) == ["sample", "predicted", "P(low)", "P(mid)", "P(high)", "observed"]
+    assert found.observed.equals(new.grade) and (found.predicted == new.grade).mean() > 0.6
+    assert found["P(high)"].corr(new.g1) > 0.7
+
+
+def test_an_offset_is_read_for_the_fit_and_for_new_samples(run, tmp_path):
+    assert run("regression", cohort(80, 0), "--target visits --offset exposure")[0] == 0
+    ratio = pd.read_csv(tmp_path / "fit" / "coefficients.csv", index_col=0).loc["g1", "rate_ratio"]
+    assert ratio == pytest.approx(np.e, rel=0.15)
+    new = cohort(20, 1)
+    once, twice = (predicted(run("predict", new.assign(exposure=np.log(k)))[1])["mean"] for k in (1, 2))
+    np.testing.assert_allclose(twice, 2 * once, rtol=1e-4)
+    code, printed = run("predict", new.drop(columns="exposure"))
+    assert code == 2 and "offset 'exposure'" in printed.err
+
+
+def test_survival_takes_labelled_events_with_gaps_and_predicts_at_times(run, tmp_path):
+    table, new = cohort(100, 0), cohort(40, 1)
+    table.loc[:2, "status"] = None
+    options = "--target years --event status --event-is dead --group ward --folds 2"
+    code, printed = run("regression", table, options)
+    assert code == 0 and "3 of 100 samples lack 'status'" in printed.err and "concordance" in printed.out
+    assert pd.read_csv(tmp_path / "fit" / "coefficients.csv", index_col=0).loc["g1", "hazard_ratio_low"] > 2
+    _, printed = run("predict", new, "--times 0.5,2")
+    found, expected = (
+        predicted(printed),
+        bs.predict(bs.load(tmp_path / "fit" / "trace.nc"), new, times=[0.5, 2]),
+    )
+    np.testing.assert_allclose(found[["survival(0.5)", "survival(2)"]], expected, atol=1e-5)
+    assert found.event.tolist() == (new.status == "Dead").tolist() and "concordance" in printed.err
+    assert "no scores, since the table lacks 'status'" in run("predict", new.drop(columns="status"))[1].err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--target grade", "--order"),
+        ("--target grade --order low,high", "--order lacks 'mid'"),
+        ("--target grade --order low,mid,high,low", "twice"),
+        ("--target years --event status", "--event-is"),
+        ("--target years --event status --event-is gone", "'gone'"),
+        ("--target years --event years", "is the --event"),
+        ("--target weight --family count", "row 's0'"),
+        ("--target weight --family poison", "family"),
+        ("--target weight --offset grade", "'grade'"),
+        ("--target weight --paper", "no published model"),
+    ],
+)
+def test_a_mistake_is_named(run, tmp_path, options, message):
+    code, printed = run("regression", cohort(30, 0), options)
+    assert code == 2 and message in printed.err.splitlines()[-1]
+    assert not (tmp_path / "fit").exists()
