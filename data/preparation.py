@@ -111,7 +111,7 @@ class Preparation:
             steps.append("Raw counts were normalised for sequencing depth by the median of ratios.")
         if self.dispersion:
             steps.append(
-                "They were put on a variance-stabilising scale, on which a doubling of a well-expressed gene "
+                "Counts were put on a variance-stabilising scale, on which a doubling of a strong gene "
                 f"adds 1: 2 asinh(sqrt(d (x + {SHIFT}))) / ln 2, less its value at 0, with the fitted "
                 f"dispersion d = {self.dispersion:.2g}."
             )

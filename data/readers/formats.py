@@ -19,7 +19,6 @@ from bayesieve.data.readers.grid import (
     Line,
     Row,
     find_table,
-    reading,
     text_lines,
     text_rows,
     workbook_rows,
@@ -108,8 +107,7 @@ def _open_folder(folder: Path, dialect: Dialect, sheet: str | None, labels: Path
             f"It holds several matrices ({listing([x.name for x in matrices])}). Name one of them."
         )
     if matrices:
-        with reading(matrices[0]):
-            return read_matrix_market(matrices[0], dialect.encoding, sheet)
+        return read_matrix_market(matrices[0], dialect.encoding, sheet)
     return read_count_files(count_files(folder, labels), partial(_text_grid, dialect=dialect), dialect, sheet)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.data.errors import listing
-from bayesieve.data.matrices import frame_of, is_sparse, matrix_of, stored
+from bayesieve.data.matrices import frame_of, is_sparse, mapped, matrix_of, stored
 from bayesieve.data.numbers import numeric_part, only, side_by_side
 from bayesieve.data.outcome import MAX_DISCRETE, may_number_classes
 from bayesieve.data.preparation import Preparation
@@ -124,8 +124,8 @@ class Sheet:
         """With these spellings of a missing cell as NaN, for formats that aren't parsed as text."""
         if not missing:
             return self
-        gaps = [*missing, *(number for number in map(read_number, missing) if not np.isnan(number))]
-        cells, samples = (part.mask(part.isin(gaps)) for part in (self.cells, self.samples))
+        numbers = [number for number in map(read_number, missing) if not np.isnan(number)]
+        cells, samples = (_masked(part, list(missing), numbers) for part in (self.cells, self.samples))
         return replace(self, cells=cells, samples=samples)
 
     def keep_rows(self, keep: Any) -> None:
@@ -137,6 +137,13 @@ class Sheet:
         line = self.variable_lines.get(name) if self.sample_lines is None else self.sample_lines[row]
         sample = f"data row {row + 1}" if self.ids is None else f"sample {self.ids[row]!r}"
         return f"{sample}, column {name!r}" if line is None else f"row {line} ({sample}), column {name!r}"
+
+
+def _masked(frame: pd.DataFrame, words: list[str], numbers: list[float]) -> pd.DataFrame:
+    if is_sparse(frame):
+        values = mapped(lambda cells: np.where(np.isin(cells, numbers), np.nan, cells), matrix_of(frame))
+        return frame_of(values, frame.index, frame.columns)
+    return frame.mask(frame.isin(words + numbers))
 
 
 def _rows(frame: pd.DataFrame, keep: np.ndarray) -> pd.DataFrame:

@@ -19,7 +19,8 @@ GENES = "Gene Expression"
 def read_matrix_market(path: Path, encoding: str, kind: str | None) -> Sheet:
     """With the features and barcodes beside it, under the same prefix, as GEO adds one."""
     prefix = path.name[: path.name.lower().rindex(".mtx")].removesuffix("matrix")
-    counts = scipy.io.mmread(path)
+    with reading(path):
+        counts = scipy.io.mmread(path, spmatrix=False)
     features, barcodes = (
         _listed(path.parent, prefix, names, count, encoding)
         for names, count in zip((("features", "genes"), ("barcodes",)), counts.shape, strict=True)

@@ -43,7 +43,7 @@ def test_cells_are_rows_and_one_kind_of_feature_is_read(folder, name):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"log": True}, {"predictors": "g3?"}, {"where": "g38>5", "aside": "g37"}, {"missing": -1}]
+    "options", [{}, {"log": True}, {"predictors": "g3?"}, {"where": "g38>5", "aside": "g37"}]
 )
 def test_a_large_matrix_stays_sparse_and_gets_the_same_numbers(folder, monkeypatch, options):
     options = options | {"labels": folder / "about.csv", "target": "class"}
@@ -66,6 +66,14 @@ def test_a_cut_off_or_malformed_file_is_named(folder, name, change, message):
     (folder / name).write_text(change((folder / name).read_text()))
     with pytest.raises(InputError, match=message):
         read_table(folder)
+
+
+def test_sparse_anndata_stays_sparse_with_a_code_for_missing(tmp_path, monkeypatch):
+    monkeypatch.setattr(matrices, "LEAST_SPARSE_CELLS", 0)
+    pytest.importorskip("anndata").AnnData(scipy.sparse.csr_array(COUNTS)).write_h5ad(tmp_path / "a.h5ad")
+    table = read_table(tmp_path / "a.h5ad", missing=[7, "unknown"], normalise=False)
+    assert is_sparse(table)
+    np.testing.assert_array_equal(dense(matrix_of(table)), np.where(COUNTS == 7, np.nan, COUNTS))
 
 
 def test_the_example_of_10x_agrees_with_its_entries(shared_data):
