@@ -5,11 +5,13 @@ from math import asinh, log, sqrt
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
+from scipy.special import fdtrc
 
 from bayesieve.data.depth import LEAST_READS
 from bayesieve.data.matrices import Matrix, column_means, column_sums, mapped, scaled_rows, stored
 
 LEAST_SAMPLES = 3
+SIGNIFICANT = 0.01
 # A scale that bends within a weak gene's counting noise lowers its mean in shallow samples, which a model
 # takes for an effect. The shift cuts that to about 1 / (8 sqrt(SHIFT)) standard deviations at half the depth.
 SHIFT = 20
@@ -21,6 +23,34 @@ def too_rare(counts: Matrix) -> NDArray[np.bool_]:
     """Which genes have few reads in all, or reads in few samples. Neither depends on an outcome."""
     samples, seen = counts.shape[0], column_sums(mapped(lambda cells: cells > 0, counts))
     return (seen < min(LEAST_SAMPLES, samples // 2)) | (column_means(counts) * samples < LEAST_READS - 1e-3)
+
+
+def differ_in_depth(size_factors: NDArray, groups: NDArray) -> bool:
+    return bool(
+        _p_of_equal_means(np.log(size_factors)[:, None], groups, np.ones(len(groups)))[0] < SIGNIFICANT
+    )
+
+
+def weak_and_level(normalised: Matrix, size_factors: NDArray, groups: NDArray) -> NDArray[np.bool_]:
+    """Which genes have few reads in the shallowest group, and no clear difference of means between groups.
+
+    Such a gene is zero more often where the depth is low. Its mean is the one summary that is blind to that.
+    """
+    shallowest = min(size_factors[groups == group].mean() for group in np.unique(groups))
+    weak = column_means(normalised) * shallowest < LEAST_READS
+    chances = _p_of_equal_means(mapped(np.nan_to_num, normalised), groups, size_factors)
+    return weak & ~(chances * weak.sum() < SIGNIFICANT)
+
+
+def _p_of_equal_means(values: Matrix, groups: NDArray, weights: NDArray) -> NDArray[np.float64]:
+    """For each column, by a weighted analysis of variance."""
+    members = (np.unique(groups)[:, None] == groups) * weights
+    sums, between, within = members @ values, len(members) - 1, len(groups) - len(members)
+    of_groups = (sums**2 / members.sum(axis=1)[:, None]).sum(axis=0)
+    explained = of_groups - sums.sum(axis=0) ** 2 / weights.sum()
+    left = np.maximum(weights @ mapped(np.square, values) - of_groups, 0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return fdtrc(between, within, explained * within / (left * between))
 
 
 def common_dispersion(counts: Matrix, size_factors: NDArray) -> float:

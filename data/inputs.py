@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csc_array, issparse
 
+from bayesieve.data.counts import differ_in_depth, weak_and_level
 from bayesieve.data.covariates import numbered_labels
 from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
 from bayesieve.data.matrices import (
@@ -66,6 +67,14 @@ class Columns:
         """Whether each column is a gene with too few reads to inform."""
         rare = set(self.preparation.rare if self.preparation else ())
         return np.array([name in rare for name in self.names], dtype=bool)
+
+    def mimic_depth(self, groups: np.ndarray) -> np.ndarray:
+        """Whether a cut or a log of each column would tell these groups of rows apart by depth alone."""
+        if not (self.library and self.preparation and differ_in_depth(self.library.size_factors, groups)):
+            return np.zeros(len(self.names), bool)
+        genes = self.preparation.counts_of(self.to_frame())
+        level = weak_and_level(matrix_of(self.preparation.undo(genes)), self.library.size_factors, groups)
+        return pd.Index(self.names).isin(genes.columns[level]) & ~self.rare
 
     @property
     def categorical(self) -> np.ndarray:

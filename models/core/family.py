@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
+from bayesieve.data.depth import LEAST_READS
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.kernels.runtime.scorer import Scorer
@@ -239,6 +240,8 @@ class Family(ABC):
 class Supervised(Family):
     """A family in which some columns of ``X``, and all covariates, explain one outcome. A unit is a row."""
 
+    is_linear: ClassVar[bool] = False  # it cuts no column
+
     X: Columns
     outcome: Outcome
     covariates: Columns
@@ -275,9 +278,34 @@ class Supervised(Family):
         """Which columns may be selected."""
         return ~self.X.constant
 
+    @cached_property
+    def mimic_depth(self) -> NDArray[np.bool_]:
+        """The weak genes that could stand in for a sequencing depth that follows the outcome."""
+        logged = self.X.preparation is not None and self.X.preparation.log_offset is not None
+        if self.X.library is None or (self.is_linear and not logged):
+            return np.zeros(len(self.names), bool)
+        return self.X.mimic_depth(self.outcome.strata)
+
+    @cached_property
+    def filtered(self) -> NDArray[np.bool_]:
+        """The genes that are selected only if they are forced."""
+        return self.X.rare | self.mimic_depth
+
+    @property
+    def screens_by_outcome(self) -> bool:
+        return bool(self.mimic_depth.any())
+
+    @property
+    def depth_caution(self) -> str:
+        count = self.mimic_depth.sum()
+        return bool(count) * (
+            f"Sequencing depth differed with the outcome, so {count:,} genes with under {LEAST_READS} reads "
+            "a sample and no clear difference in their means were no candidates."
+        )
+
     def admit(self, prior: Prior) -> Prior:
         forced = prior.start().astype(bool)
-        return prior.among(self.candidates & (forced | ~self.X.rare), self.names)
+        return prior.among(self.candidates & (forced | ~self.filtered), self.names)
 
     def describe(self, outcome: str) -> Description:
         count, variables = len(self.X.rows), len(self.names)
@@ -286,8 +314,8 @@ class Supervised(Family):
             count,
             data=(
                 f"We modelled {outcome} in {count:,} samples ({self.outcome.describe()}), with "
-                f"{variables:,} variable{'s' * (variables != 1)}."
-            ),
+                f"{variables:,} variable{'s' * (variables != 1)}. {self.depth_caution}"
+            ).strip(),
             methods=(f"The likelihood was {self.title}.",),
             covariates=tuple(self.covariates.names),
         )

@@ -258,6 +258,12 @@ def warn_of_constant(family: Supervised) -> None:
     if names := [family.names[column] for column in np.flatnonzero(~family.candidates & ~family.X.rare)]:
         message = f"Constant columns are no candidates, and get probability 0: {listing(names)}."
         warnings.warn(message, DataWarning, stacklevel=4)
+    warn_of_depth(family)
+
+
+def warn_of_depth(family: Supervised) -> None:
+    if family.depth_caution:
+        warnings.warn(family.depth_caution, DataWarning, stacklevel=5)
 
 
 def _bare(variable: Variable | None) -> Variable | None:

@@ -13,7 +13,7 @@ from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
 from bayesieve.data.inputs import Columns, check_rows, paired_column
 from bayesieve.data.outcome import MAX_DISCRETE, outcome_values
 from bayesieve.models.core.distribution import distribution_of
-from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order
+from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order, warn_of_depth
 from bayesieve.models.core.symbolic import only_tensors, tensor_value
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.outcomes.continuous import Normal
@@ -107,6 +107,7 @@ def add_regression(
     if family.screens_by_outcome and (prior := fixed_prior(gamma)) is not None:
         family.unfiltered = np.flatnonzero(prior.start()).tolist()
     _warn_of_unusable(family)
+    warn_of_depth(family)
     return add_likelihood(name, family, gamma, **given, **random)
 
 
@@ -154,7 +155,7 @@ def _slots(indicators: TensorVariable, defaults: dict[str, Any]) -> int:
 
 
 def _warn_of_unusable(family: RegressionFamily) -> None:
-    unusable = family.X.select(family.design.predictors.lengths == 0)
+    unusable = family.X.select((family.design.predictors.lengths == 0) & ~family.X.rare)
     kinds = {"Constant columns": unusable.constant, "Columns that the covariates span": ~unusable.constant}
     for kind, columns in kinds.items():
         if names := unusable.select(columns).names:

@@ -39,6 +39,7 @@ class RegressionFamily(Supervised):
     kind: ClassVar[str] = "regression"
     title: ClassVar[str] = "Regression"
     moves: ClassVar[str] = "regression"
+    is_linear: ClassVar[bool] = True
     latent: ClassVar[tuple[str, ...]] = ("parameters",)
     row_fields: ClassVar[tuple[str, ...]] = ("offset",)
     ranges: ClassVar[dict[str, tuple[float, float]]] = {"c": (0.0, np.inf)}
@@ -110,7 +111,7 @@ class RegressionFamily(Supervised):
 
     def admit(self, prior: Prior) -> Prior:
         assert isinstance(prior, SubsetPrior)
-        candidates = self.candidates & ~self.X.rare
+        candidates = self.candidates & ~self.filtered
         if len(prior.forced):
             candidates[prior.forced] = ~self.X.select(prior.forced).constant
         admitted, room = prior.among(candidates, self.names), self.capacity - len(prior.forced)

@@ -150,6 +150,30 @@ def test_weak_genes_do_not_follow_the_depth(read):
     assert abs(statistics.mean()) < 0.5 and abs(statistics).max() < 4.5
 
 
+@pytest.mark.parametrize("fold", [1, 4])
+def test_a_cut_of_a_weak_gene_is_a_finding_only_if_the_gene_changes(read, fold):
+    y = np.arange(300) % 2
+    counts = sequenced(1 + 2 * y, np.geomspace(0.2, 100, 100))
+    counts["G20"] = np.random.default_rng(0).poisson((1 + 2 * y) * np.where(y, fold, 1) * 0.7)
+    with pytest.warns(bs.DataWarning, match="depth differed"):
+        model = bs.boolean_model(read(counts, genes_in_rows=True), y, max_size=1)
+    found = bs.inclusion(bs.sample(model, random_seed=0))["probability"]
+    assert found.index[found > 0.5].tolist() == ["G20"] * (fold > 1)
+
+
+def test_weak_genes_are_filtered_only_where_cuts_or_logs_meet_a_depth_that_follows_the_outcome(read):
+    y = np.arange(40) // 20
+    counts = sequenced(DEPTHS, np.geomspace(1, 500, 100))
+
+    def filtered(build, outcome, **options):
+        family = likelihood_of(build(read(counts, genes_in_rows=True, **options), outcome)["y"]).family
+        assert ("depth differed" in family.describe("y").data) == family.filtered.any()
+        return family.filtered.any()
+
+    assert filtered(bs.probit_model, y, log=True)
+    assert not filtered(bs.probit_model, y) and not filtered(bs.boolean_model, np.arange(40) % 2)
+
+
 def test_rare_genes_stay_in_the_table_but_are_no_candidates_unless_forced(read):
     y = np.arange(30) % 2
     counts = overdispersed(30).iloc[:, 340:].assign(few=y, lone=[900] + [0] * 29)
