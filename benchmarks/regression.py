@@ -28,7 +28,7 @@ table <- function(name) {
 }
 X <- table("X"); Y <- table("Y")
 for (k in seq_len(ncol(Y))) {
-  seconds <- sum(system.time(fit <- susie(X, Y[, k]))[1:2])
+  seconds <- sum(system.time(fit <- suppressMessages(susie(X, Y[, k])))[1:2])
   sets <- vapply(fit$sets$cs, function(set) paste0("[", toString(set - 1), "]"), "")
   cat("[", seconds, ", [", toString(sets), "]]\\n")
 }
@@ -123,7 +123,7 @@ def hard(options):
     rows = []
     for name, X, y in hard_tables(np.random.default_rng(options.seed)):
         started = time.process_time()
-        trace = bs.sample(bs.probit_model(X, y), random_seed=options.seed, cores=1)
+        trace = bs.sample(bs.probit_model(X, y), random_seed=options.seed, cores=1, max_seconds=60)
         rows.append(
             {
                 "table": name,
