@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 
 from bayesieve.data.errors import InputError, listing
 from bayesieve.data.inputs import Columns
+from bayesieve.data.memory import require_memory
 from bayesieve.kernels.columns import SINGULAR, Predictors, residualise
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 
@@ -57,6 +58,7 @@ class Design:
         """The columns as kernels take them. It is as large as the table, so answers do without it."""
         values: Any = self.X.values
         count = len(self.X.names)
+        require_memory(8.0 * values.size, "The table's columns", "Use fewer of them, or a sparse matrix.")
         basis, dense = (
             aligned_zeros(self.fixed, self.rows),
             aligned_zeros(count * (not issparse(values)), self.rows),

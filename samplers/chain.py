@@ -40,6 +40,10 @@ class Draws(NamedTuple):
     def parts(self) -> list[NDArray]:
         return [self.indicators, self.log_posterior, *self.latent.values()]
 
+    def followed_by(self, later: "Draws") -> "Draws":
+        indicators, log_posterior, *latent = map(np.concatenate, zip(self.parts, later.parts, strict=True))
+        return Draws(indicators, log_posterior, dict(zip(self.latent, latent, strict=True)))
+
 
 def latent_key(field: str, place: int) -> str:
     """The key in `Draws.latent` of a latent variable of the family at this place in a `Target`."""
@@ -57,7 +61,8 @@ class Exact(NamedTuple):
 class Chain(ABC):
     """One Markov chain. It takes all randomness from its generator, and its kernels release the GIL."""
 
-    spare_effort = 1  # the multiple of a usual run that is cheap enough to spend on a finer precision
+    # The multiple of a usual run that is worth its cost. Above 1 it goes on a finer precision.
+    spare_effort = 1.0
 
     @abstractmethod
     def tune(self, count: int, progress: float) -> Draws:
@@ -69,7 +74,7 @@ class Chain(ABC):
 
     @abstractmethod
     def draw(self, count: int, thin: int = 1) -> Draws:
-        """Make ``count`` draws without adapting, with ``thin`` times the usual number of moves in each."""
+        """Make ``count`` draws, with ``thin`` times the usual number of moves in each."""
 
     @abstractmethod
     def retarget(self, target: Target, indicators: NDArray[np.int8]) -> None:

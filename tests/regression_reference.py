@@ -115,7 +115,7 @@ def log_joint(case, members, points, c=None, offset=0.0):
         if np.ndim(offset)
         else eta
     )
-    total = row_terms(case, eta, own).sum(axis=1) + stats.norm.logpdf(log_c, np.log(ROWS), 2)
+    total = row_terms(case, eta, own).sum(axis=1) + stats.norm.logpdf(log_c, np.log(ROWS), 1.5)
     total += sum(stats.norm.logpdf(own[:, k], *each) for k, each in enumerate(prior) if each[1])
     between = np.eye(equations) + ("classes" in case.kind)
     if case.kind not in ("normal", "student"):

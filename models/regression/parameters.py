@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from bayesieve.models.regression.family import RegressionFamily
 
 # A learned c is log-normal around the number of rows, at which one standard deviation of a variable moves the
-# predictor by about one of the noise. This spread puts 95% between a seventh of that and seven times it.
-LOG_C_SPREAD = 2.0
+# predictor by about one of the noise. This spread puts 95% between a quarter of that and four times it.
+LOG_C_SPREAD = 1.5
 LOG_C_REACH = 20.0  # it is cut off this far out, so that an outcome without noise leaves it finite
 
 

@@ -1,5 +1,6 @@
 """A chain over the subset and each likelihood's coefficients: its start, and what it learns while tuning."""
 
+import math
 from collections.abc import Sequence
 from typing import cast
 
@@ -12,8 +13,9 @@ from bayesieve.models.regression.family import RegressionFamily
 from bayesieve.models.regression.parameters import Parameters
 from bayesieve.samplers.acceptance import log_belief, refresh
 from bayesieve.samplers.chain import Chain, Draws, Target, latent_key
-from bayesieve.samplers.regression.candidates import new_candidates
+from bayesieve.samplers.regression.candidates import Candidates, new_candidates
 from bayesieve.samplers.regression.cycle import run
+from bayesieve.samplers.regression.jumps import Visits, new_jumps
 from bayesieve.samplers.regression.pilot import Pilot
 from bayesieve.samplers.regression.quadratic import new_solved
 from bayesieve.samplers.regression.screen import new_screen
@@ -21,8 +23,12 @@ from bayesieve.samplers.regression.state import new_part, set_given, settle
 from bayesieve.samplers.regression.tuning import Shape, adapt, new_schedule, plan
 from bayesieve.samplers.regression.walk import Likelihood, Selection
 
-ADAPTATIONS = 10
-MEMORY = 0.8  # the share of the merit, and of the draws' counts, that outlasts an adaptation
+ADAPTATIONS = 5
+# After tuning, the lists and jumps are renewed each time that the run has doubled, since a mode may be found
+# late. Adapting ever more rarely leaves the averages right (Chimisov, Latuszynski and Roberts 2018).
+FIRST_RENEWAL = 400
+MEMORY = 0.7  # the share of the merit that outlasts an adaptation
+MOST_BLIND = 40  # the variables that vary most are also flipped blindly, in case the screen misjudges them
 PILOT_SHARE = 0.1  # of the merit, kept for variables that the pilot liked, which may lead another mode
 FIRST_SLOTS, LAST_SLOTS = 2, 10  # for each variable; early lists look widely, later ones favour merit
 LEAST_LOOSENESS = 0.1  # of a variable that has always been in, so that a rival still gets its turn
@@ -45,25 +51,41 @@ class RegressionChain(Chain):
             np.zeros(1, np.int64),
             prior,
             target.beliefs,
+            new_jumps([], []),
         )
-        self.merit, self.counts, self.counted = np.zeros(count), np.zeros(count), 0.0
+        self.merit, self.visits, self.cycles, self.next_lists = (
+            np.zeros(count),
+            Visits(count),
+            0,
+            FIRST_RENEWAL,
+        )
         self.compiled = [family.outcome.compiled() for family in self.families]
         self._allocate(largest)
         self._select(start)
         self._arrange()
 
     def tune(self, count: int, progress: float) -> Draws:
-        draws = self.draw(count)
-        self.counts += draws.indicators.sum(axis=0, dtype=np.int32)
-        self.counted += count
+        draws = self._run(count, 1)
+        self.visits.add(draws.indicators)
         if (due := int(progress * ADAPTATIONS)) > self.adaptations:
-            self.adaptations, self.merit = due, MEMORY * self.merit + self.candidates.merit[:-1]
+            self.adaptations = due
             adapt(self.schedule)
             self._arrange()
-            self.counts, self.counted = MEMORY * self.counts, MEMORY * self.counted
         return draws
 
     def draw(self, count: int, thin: int = 1) -> Draws:
+        if self.adaptations < ADAPTATIONS:
+            return self._run(count, thin)
+        draws = self._run(min(count, math.ceil((self.next_lists - self.cycles) / thin)), thin)
+        self.visits.add(draws.indicators)
+        self.cycles += thin * len(draws.indicators)
+        if self.cycles >= self.next_lists:
+            self.next_lists = 2 * self.cycles
+            self._renew_lists()
+        left = count - len(draws.indicators)
+        return draws.followed_by(self.draw(left, thin)) if left else draws
+
+    def _run(self, count: int, thin: int) -> Draws:
         stored = tuple(np.zeros((count, Parameters.length(family))) for family in self.families)
         out = np.zeros((count, len(self.merit)), np.int8), np.empty(count), stored
         run(self.likelihoods, self.selection, self.candidates, self.schedule, thin, out, self.rng)
@@ -105,7 +127,7 @@ class RegressionChain(Chain):
         if not walks:
             return
         self.schedule.excursions["checked"] = False
-        self.draw(1, UNCHECKED_CYCLES)
+        self._run(1, UNCHECKED_CYCLES)
         self.schedule.excursions["checked"] = True
         self.schedule.excursions["proposed"] = self.schedule.excursions["accepted"] = 0
         self._select(self.selection.selected.copy())
@@ -115,6 +137,7 @@ class RegressionChain(Chain):
         for family, compiled, start in zip(self.families, self.compiled, self.pilot.starts, strict=True):
             part = new_part(family, compiled, largest)
             part.typical[:], part.rows.parameters[:] = start.typical, start.parameters
+            part.now["log_c"] = start.log_c if family.learns_c else part.now["log_c"]
             solved = new_solved(part, self._list_length())
             likelihoods.append(Likelihood(part, new_screen(part), start.quadratic, solved))
         self.likelihoods, spreads = tuple(likelihoods), [start.spread.copy() for start in self.pilot.starts]
@@ -139,21 +162,33 @@ class RegressionChain(Chain):
         return Shape(0, len(self.merit), equations, 0).list_length
 
     def _arrange(self) -> None:
-        """Set the lists of candidates by merit, and the moves of a cycle by their cost and their success."""
-        prior = self.selection.prior
-        self.listed = np.isfinite(prior.log_weight)
-        shares = self.counts / (self.counted + 1)
-        size = shares.sum() if self.counted else len(prior.forced) + max(len(self.pilot.members), 1)
+        """Set the moves of a cycle by their cost and their success."""
+        self.listed, shares = np.isfinite(self.selection.prior.log_weight), self.visits.shares()
+        size: float = len(self.selection.prior.forced) + max(len(self.pilot.members), 1)
+        self._renew_lists()
+        loose = float((shares * self.candidates.looseness) @ self.listed) if self.visits.draws else size
+        size = shares.sum() if self.visits.draws else size
         shapes = [
             Shape(each.design.rows, int(self.listed.sum()), each.outcome.equations, each.design.fixed + size)
             for each in self.families
         ]
-        looseness = np.maximum(1 - shares**2, LEAST_LOOSENESS)
-        loose = float((shares * looseness) @ self.listed) if self.counted else size
         self.spare_effort = plan(self.schedule, [each.part for each in self.likelihoods], shapes, loose)
+
+    def _renew_lists(self) -> None:
+        """Offer variables by their merit so far, and jump between the modes that were seen."""
+        if self.visits.draws:
+            self.merit = MEMORY * self.merit + self.candidates.merit[:-1]
+        shares = self.visits.shares()
+        looseness = np.maximum(1 - shares**2, LEAST_LOOSENESS)
         merit = self.merit + PILOT_SHARE * max(self.merit.sum(), 1) * self.pilot.merit
         slots = FIRST_SLOTS + (LAST_SLOTS - FIRST_SLOTS) * (self.adaptations / ADAPTATIONS) ** 3
-        self.candidates = new_candidates(self.listed, merit, looseness, self._list_length(), slots)
+        self.candidates: Candidates = new_candidates(
+            self.listed, merit, looseness, self._list_length(), slots
+        )
+        varying = np.argsort(-shares * (1 - shares), stable=True)
+        singles = varying[self.listed[varying], None][:MOST_BLIND]
+        jumps = new_jumps([*self.selection.beliefs.groups, *singles], self.visits.modes())
+        self.selection = self.selection._replace(jumps=jumps)
 
 
 def parts_of(target: Target) -> tuple[Sequence[RegressionFamily], SubsetPrior]:

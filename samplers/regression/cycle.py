@@ -11,7 +11,7 @@ from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel
 from bayesieve.samplers.regression.basis import follow
 from bayesieve.samplers.regression.candidates import Candidates
 from bayesieve.samplers.regression.excursion import excursion
-from bayesieve.samplers.regression.laplace import fit
+from bayesieve.samplers.regression.laplace import fine, fit
 from bayesieve.samplers.regression.part import POINT, Part, log_likelihood, log_variances
 from bayesieve.samplers.regression.walk import Likelihood, Selection, log_subset_prior, members_of
 from bayesieve.samplers.regression.within import (
@@ -26,6 +26,7 @@ from bayesieve.samplers.regression.within import (
 WITHIN = np.dtype([("step", "f8"), ("count", "i8"), ("proposed", "f8"), ("accepted", "f8")])
 HAMILTONIAN, PARAMETERS, STRETCH = range(3)
 QUARTER_TURN = math.pi / 2  # which takes a Gaussian to an independent draw
+MORE_TURNS = 2.0  # at most, where classes separate: the fit is then narrower than the posterior
 SMALL_STEP_SHARE = 0.1  # of the trajectories, whose steps are shorter, for walls that the fit doesn't see
 
 
@@ -47,11 +48,12 @@ def _tally(kind: Any, is_accepted: bool) -> None:
 
 @inner_kernel
 def _move_within(part: Part, kinds: NDArray, spread: NDArray, rng: np.random.Generator) -> None:
-    if kinds[HAMILTONIAN].count and fit(part) > -np.inf:
+    if kinds[HAMILTONIAN].count and fit(part, fine(part)) > -np.inf:
         step = kinds[HAMILTONIAN].step * (
             0.3 if rng.random() < SMALL_STEP_SHARE else 0.8 + 0.4 * rng.random()
         )
-        leaps = min(max(round(QUARTER_TURN / step), 1), kinds[HAMILTONIAN].count)
+        turn = QUARTER_TURN * (1 + MORE_TURNS * rng.random() * part.now[0].separable)
+        leaps = min(max(round(turn / step), 1), kinds[HAMILTONIAN].count)
         _tally(kinds[HAMILTONIAN], hamiltonian(part, step, leaps, rng))
     else:
         part.now[0].log_likelihood = log_likelihood(part, part.fitted, as_int(EXACT))

@@ -5,13 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesieve.kernels.columns import column
 from bayesieve.kernels.runtime.compiled import inner_kernel
+from bayesieve.kernels.vectors.algebra import dot
 from bayesieve.samplers.acceptance import accept
 from bayesieve.samplers.regression.basis import holds
 from bayesieve.samplers.regression.candidates import Candidates
 from bayesieve.samplers.regression.laplace import fit_anew, log_weight
 from bayesieve.samplers.regression.part import Part, copy_rows
 from bayesieve.samplers.regression.walk import Likelihood, Selection, members_of, stand_in, walk
+
+MOST_SET_APART, LEAST_OVERLAP = 2, 0.05
 
 # One kind of excursion, and how it has fared.
 EXCURSION = np.dtype(
@@ -33,6 +37,7 @@ class Ends(NamedTuple):
 
     before: NDArray[np.int64]
     after: NDArray[np.int64]
+    forced: int
     shared: int
 
 
@@ -50,8 +55,32 @@ def _shared_first(members: NDArray, others: NDArray, forced: int) -> int:
 
 
 @inner_kernel
+def _set_apart(part: Part, ends: Ends) -> int:
+    """Put last of the shared members those that overlap most with the others. Returns how many come before.
+
+    A variable may owe its place to cancelling one of these in a few rows, so theirs are drawn anew too.
+    """
+    kept = ends.shared
+    while kept > ends.shared - MOST_SET_APART:
+        closest, largest = -1, LEAST_OVERLAP
+        for place in range(ends.forced, kept):
+            own = column(part.predictors, ends.before[place], part.room)
+            for members in (ends.before, ends.after):
+                for other in members[ends.shared :]:
+                    overlap = abs(dot(own, column(part.predictors, other, part.proposed[0])))
+                    closest, largest = (place, overlap) if overlap > largest else (closest, largest)
+        if closest < 0:
+            break
+        kept -= 1
+        for members in (ends.before, ends.after):
+            members[closest], members[kept] = members[kept], members[closest]
+    return kept
+
+
+@inner_kernel
 def _log_weight_ratio(part: Part, ends: Ends, kind: Any, rng: np.random.Generator) -> float:
-    total, kept = 0.0, (part.basis.fixed + ends.shared) * len(part.precision) * kind.keeps
+    staying = _set_apart(part, ends) if kind.keeps and not kind.quadratic else ends.shared
+    total, kept = 0.0, (part.basis.fixed + staying) * len(part.precision) * kind.keeps
     for end, members in enumerate((ends.before, ends.after)):
         if fit_anew(part, members) == -np.inf:
             return -np.inf
@@ -84,7 +113,7 @@ def excursion(
         return False
     log_ratio = start - walk(likelihoods, selection, candidates, kind.quadratic, kind.steps, start, rng)
     after = members_of(selection)
-    ends = Ends(before, after, _shared_first(before, after, forced))
+    ends = Ends(before, after, forced, _shared_first(before, after, forced))
     if _shared_first(after, before, forced) == len(before) == len(after):
         return False
     for each in likelihoods:

@@ -13,6 +13,7 @@ from bayesieve.kernels.runtime.compiled import as_int, inner_kernel
 from bayesieve.kernels.vectors.algebra import (
     add_multiple,
     cholesky,
+    clear,
     dot,
     multiply,
     set_multiple,
@@ -25,6 +26,7 @@ from bayesieve.samplers.acceptance import accept
 from bayesieve.samplers.regression.basis import refactor
 from bayesieve.samplers.regression.part import (
     MODE,
+    MOMENTUM,
     NOISE,
     POINT,
     STEP,
@@ -39,11 +41,15 @@ from bayesieve.samplers.regression.part import (
     squares,
 )
 
-CONVERGED = 0.5  # the nats that one more Newton step may still gain
+# The nats that one more Newton step may still gain: in a fit that scores a subset, and one that shapes draws
+ROUGH, FINE = 0.5, 0.003
 MOST_STEPS = 60
 # Where classes are nearly separable, the posterior reaches outwards from its mode. The importance draws then
 # centre beyond it by up to this share of it, and spread wider by this factor. Both bear on speed alone.
 SKEW, WIDENING = 0.6, 1.1
+# The likelihood of a rare variable may be flat on its outer side, and the posterior as wide as the prior.
+# That shows in how little it has fallen some standard deviations out. A share of the draws is then that wide.
+PROBE, FLAT_FALL, TAIL_SHARE, LONGEST_TAIL = 4.0, 3.5, 0.5, 30.0
 
 
 @inner_kernel
@@ -77,7 +83,7 @@ def _set_curvature(part: Part) -> None:
 
 
 @inner_kernel
-def fit(part: Part) -> float:
+def fit(part: Part, tolerance: float) -> float:
     """Find the mode by Newton's method, and return the approximate log marginal likelihood."""
     end = padded_count(part)
     mode, point, step = part.vectors[MODE, :end], part.vectors[POINT, :end], part.vectors[STEP, :end]
@@ -86,7 +92,7 @@ def fit(part: Part) -> float:
     set_multiple(step, 1.0, mode)
     for _ in range(MOST_STEPS):
         value = log_posterior(part, mode, as_int(GUIDE))
-        if not value > best - CONVERGED:  # overshot: go half of the way back
+        if not value > best - ROUGH:  # overshot: go half of the way back
             set_multiple(step, 0.5, step)
             add_multiple(mode, -1.0, step)
             continue
@@ -98,16 +104,59 @@ def fit(part: Part) -> float:
         best, gain = value, 0.5 * dot(step, step)
         solve(part.factor, step, count)
         add_multiple(mode, 1.0, step)
-        if not gain > CONVERGED or now.gaussian:
+        if not gain > tolerance or now.gaussian:
             break
-    found = best + (gain if now.gaussian else min(gain, CONVERGED)) - now.half_log_curvature
+    found = best + (gain if now.gaussian else min(gain, ROUGH)) - now.half_log_curvature
     return found if found < np.inf else -np.inf
+
+
+@inner_kernel
+def fine(part: Part) -> float:
+    """The tolerance of a fit that shapes draws. With several equations the derivatives are too rough."""
+    return FINE if len(part.precision) == 1 else ROUGH
 
 
 @inner_kernel
 def fit_anew(part: Part, members: NDArray) -> float:
     """`fit` on a basis of these variables in this order. Minus infinity if they are singular."""
-    return fit(part) if refactor(part.basis, part.predictors, members) else -np.inf
+    return fit(part, fine(part)) if refactor(part.basis, part.predictors, members) else -np.inf
+
+
+@inner_kernel
+def _find_tails(part: Part, kept: int, tails: NDArray) -> None:
+    """Turn the standardised mode in ``tails`` into the signed reach of each coefficient's tail, or zero."""
+    mode, probe, count = (
+        part.vectors[MODE, : len(tails)],
+        part.vectors[STEP, : len(tails)],
+        coefficient_count(part),
+    )
+    spread, peak = math.exp(0.5 * log_variances(part)[1]) / math.sqrt(part.precision[0, 0]), np.nan
+    may_have = len(part.precision) == 1 and not part.now[0].gaussian
+    for place in range(count):
+        outwards, reach = math.copysign(1.0, tails[place]), spread / part.factor[place, place]
+        tails[place] = 0.0
+        if may_have and place >= max(kept, part.basis.fixed) and reach < LONGEST_TAIL:
+            peak = log_posterior(part, mode, as_int(GUIDE)) if math.isnan(peak) else peak
+            clear(probe)
+            probe[place] = PROBE * outwards
+            solve(part.factor, probe, count)
+            add_multiple(probe, 1.0, mode)
+            fall = peak - log_posterior(part, probe, as_int(GUIDE)) - 0.5 * (PROBE / reach) ** 2
+            tails[place] = outwards * reach * (fall < FLAT_FALL and reach > 2)
+
+
+@inner_kernel
+def _log_chance(noise: NDArray, tails: NDArray, widening: float) -> float:
+    """The density of standardised coefficients under the importance draws, over its peak without tails."""
+    total = -0.5 * dot(noise, noise) / widening**2
+    for place, reach in enumerate(tails):
+        if reach:
+            in_tail = (
+                math.log(2 * TAIL_SHARE * widening / abs(reach)) if noise[place] * reach > 0 else -np.inf
+            )
+            in_tail += 0.5 * noise[place] ** 2 * (widening**-2 - reach**-2)
+            total += np.logaddexp(math.log(1 - TAIL_SHARE), in_tail)
+    return total
 
 
 @inner_kernel
@@ -122,10 +171,12 @@ def log_weight(part: Part, own: bool, kept: int, tries: int, rng: np.random.Gene
     end = padded_count(part)
     mode, draw, noise = part.vectors[MODE, :end], part.vectors[STEP, :end], part.vectors[NOISE, :end]
     chosen, count, outwards, widening = part.vectors[POINT, :end], coefficient_count(part), 1.0, 1.0
+    tails = part.vectors[MOMENTUM, :end]
+    set_multiple(tails, 1.0, mode)
+    multiply(part.factor, tails, count)
     if part.now[0].separable:
-        set_multiple(draw, 1.0, mode)
-        multiply(part.factor, draw, count)
-        outwards, widening = 1 + SKEW * count / (count + dot(draw, draw)), WIDENING
+        outwards, widening = 1 + SKEW * count / (count + dot(tails, tails)), WIDENING
+    _find_tails(part, kept, tails)
     total, guide = -np.inf, 0.0
     for attempt in range(tries if kept < count else 1):
         if own and attempt == 0:
@@ -134,12 +185,13 @@ def log_weight(part: Part, own: bool, kept: int, tries: int, rng: np.random.Gene
             multiply(part.factor, noise, count)
         else:
             for place in range(kept, count):
-                noise[place] = widening * rng.standard_normal()
+                is_far, value = tails[place] != 0 and rng.random() < TAIL_SHARE, rng.standard_normal()
+                noise[place] = tails[place] * abs(value) if is_far else widening * value
         set_multiple(draw, 1.0, noise)
         solve(part.factor, draw, count)
         add_multiple(draw, outwards, mode)
         value = log_posterior(part, draw, as_int(GUIDE))
-        weight = value + 0.5 * dot(noise, noise) / widening**2
+        weight = value - _log_chance(noise, tails, widening)
         total = np.logaddexp(total, weight)
         if attempt == 0 or (not own and accept(weight - total, rng)):
             guide = value

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from bayesieve.data.errors import InputError
 from bayesieve.kernels.runtime.clock import out_of_time
@@ -18,6 +19,7 @@ from bayesieve.samplers.regression.state import new_part, settle
 
 SHORTLIST = 500  # the variables that are looked at again between passes over all
 MOST_NEWTON_STEPS = 30
+C_GRID = np.linspace(-3, 3, 9)  # in standard deviations of the prior
 DIFFERENCE = 1e-5  # in a parameter, for its derivative
 
 
@@ -25,6 +27,7 @@ class Start(NamedTuple):
     """What the search found for one likelihood."""
 
     typical: NDArray[np.float64]  # the fitted predictor
+    log_c: float
     parameters: NDArray[np.float64]
     spread: NDArray[np.float64]  # of those given the predictor, as `move_parameters` takes it
     quadratic: Quadratic
@@ -64,10 +67,22 @@ def run_pilot(families: Sequence[RegressionFamily], prior: SubsetPrior) -> Pilot
     merit[members] = merit.max()
     starts = []
     for part, screen, spread in zip(parts, screens, spreads, strict=True):
-        settle(part, screen, np.array(members))
+        _fit_c(part, screen, np.array(members))
         quadratic = new_quadratic(part, merit) if len(part.precision) == 1 and len(free) else no_quadratic()
-        starts.append(Start(part.fitted.copy(), part.rows.parameters.copy(), spread, quadratic))
+        log_c = float(part.now[0]["log_c"])
+        starts.append(Start(part.fitted.copy(), log_c, part.rows.parameters.copy(), spread, quadratic))
     return Pilot(members[len(prior.forced) :], merit / (merit.sum() or 1), starts)
+
+
+def _fit_c(part: Part, screen: Screen, members: NDArray) -> None:
+    """Settle at a learned c's rough posterior mean."""
+    now = part.now[0]
+    if now["log_c_spread"] and len(members):
+        grid, scores = now["log_c_mean"] + now["log_c_spread"] * C_GRID, []
+        for now["log_c"] in grid:
+            scores.append(settle(part, screen, members)[0])
+        now["log_c"] = softmax(scores - C_GRID**2 / 2) @ grid
+    settle(part, screen, members)
 
 
 def _fit_all(part: Part, screen: Screen, compiled: Compiled, members: list[int]) -> NDArray[np.float64]:

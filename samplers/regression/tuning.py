@@ -20,7 +20,7 @@ from bayesieve.samplers.regression.part import Part
 QUADRATIC, REDRAWING, KEEPING = range(3)  # the kinds of excursion; the last two walk on the Laplace score
 LAPLACE_STEPS = 12  # enough to renew a few variables, and to outweigh the cost of the excursion's two ends
 MOST_QUADRATIC_STEPS = 200
-MOST_LEAPS = 8
+MOST_LEAPS = 10
 DRAW_COST = 1.0e6  # what each kind of move may take of one draw
 SPARE_COST = 2e6  # of all the cycles behind one of the usual draws, for one equation
 MOST_SPARE_EFFORT = 32
@@ -88,8 +88,8 @@ def adapt(schedule: Schedule) -> None:
     excursions["accepted"] *= 0.8
 
 
-def plan(schedule: Schedule, parts: Sequence[Part], shapes: Sequence[Shape], loose: float) -> int:
-    """Share a draw's work among the moves. Returns the multiple of a usual run that is still cheap.
+def plan(schedule: Schedule, parts: Sequence[Part], shapes: Sequence[Shape], loose: float) -> float:
+    """Share a draw's work among the moves. Returns the multiple of a usual run that is worth its cost.
 
     ``loose`` is about how many of the variables that are in might be otherwise.
     """
@@ -98,30 +98,34 @@ def plan(schedule: Schedule, parts: Sequence[Part], shapes: Sequence[Shape], loo
         kinds["count"][HAMILTONIAN] = min(MOST_LEAPS, max(affordable, 3))
         kinds["count"][PARAMETERS] = min(2 * len(part.rows.parameters), max(affordable // 2, 2))
         kinds["count"][STRETCH] = part.now[0]["separable"] and kinds["step"][STRETCH] > 0.05
-        schedule.within_chance[place] = np.clip(
-            3 * DRAW_COST / (shape.fit_cost + 3 * shape.likelihood_cost), 0.3, 1
-        )
+        cost = (shape.fit_cost + 3 * shape.likelihood_cost) / shape.equations**2
+        schedule.within_chance[place] = np.clip(0.15 * DRAW_COST / cost, 0.4, 1)
     return _plan_excursions(schedule.excursions, parts, shapes, loose)
 
 
-def _plan_excursions(kinds: NDArray, parts: Sequence[Part], shapes: Sequence[Shape], loose: float) -> int:
+def _plan_excursions(kinds: NDArray, parts: Sequence[Part], shapes: Sequence[Shape], loose: float) -> float:
     fit, screen, likelihood, quadratic = (
         sum(getattr(shape, f"{name}_cost") for shape in shapes)
         for name in ("fit", "screen", "likelihood", "quadratic")
     )
     variables, rates = shapes[0].variables, (kinds["accepted"] + 1) / (kinds["proposed"] + 2)
     has_quadratic = all(shape.equations == 1 for shape in shapes)
-    # From 0 where the quadratic score is no use, to 1 where nearly all its walks are accepted
-    trust = float(np.clip((rates[QUADRATIC] - 0.3) / 0.5, 0, 1)) * has_quadratic
-    trust = 1.0 if all(part.now[0]["gaussian"] for part in parts) and rates[QUADRATIC] >= 0.5 else trust
-    kinds["steps"][QUADRATIC] = min(4 + trust * max(6 * (loose + 1), fit / quadratic), MOST_QUADRATIC_STEPS)
+    # From 0 where the quadratic score is no use, to 1 where most of its walks are accepted
+    trust = float(np.clip((rates[QUADRATIC] - 0.3) / 0.25, 0, 1)) * has_quadratic
+    is_gaussian = all(part.now[0]["gaussian"] for part in parts)
+    kinds["steps"][QUADRATIC] = min(
+        4 + trust * max(3 * (loose + 1), 2 * fit / quadratic), MOST_QUADRATIC_STEPS
+    )
     kinds["chance"][QUADRATIC] = max(trust, 0.15) * has_quadratic
-    steps = min(LAPLACE_STEPS, 2 + variables // 4)
-    kinds["steps"][[REDRAWING, KEEPING]], kinds["tries"] = steps, (1, min(steps, 8), 3)
+    steps = min(LAPLACE_STEPS, 4 + variables // 4)
+    kinds["steps"][[REDRAWING, KEEPING]], kinds["tries"] = steps, (1, 8, 6)
     cost = steps * (1.8 * fit + screen) + 4 * fit + 2 * likelihood
-    chance = min(1.0, max(variables / 64, 0.3), 1.5 * DRAW_COST / cost) * (1 - 0.98 * trust)
-    share = np.clip(rates[REDRAWING] ** 4 / (rates[[REDRAWING, KEEPING]] ** 4).sum(), 0.1, 0.9)
+    chance = np.clip(1.5 * DRAW_COST / cost, 0.2 * (1 - has_quadratic), 1)
+    chance *= 1 - (0.98 if is_gaussian else 0.85) * trust
+    share = np.clip(rates[REDRAWING] ** 4 / (rates[[REDRAWING, KEEPING]] ** 4).sum(), 0.25, 0.75)
     kinds["chance"][[REDRAWING, KEEPING]] = chance * share, chance * (1 - share)
     kinds["chance"] *= variables > 0
     affordable = SPARE_COST * (1 if has_quadratic else 3) / (chance * cost + fit + 3 * likelihood)
-    return int(max(min(MOST_SPARE_EFFORT, variables / 32, affordable), 1)) if trust < 0.5 else 1
+    if affordable < 2 or (trust > 0.5 and variables > 32):
+        return 0.0
+    return float(np.clip(min(variables / 32, affordable), 1, MOST_SPARE_EFFORT))

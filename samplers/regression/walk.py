@@ -1,16 +1,18 @@
 """A walk over subsets on a stand-in for their marginal likelihood: the Laplace or the quadratic score."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import inner_kernel, source_inlined_kernel
+from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, source_inlined_kernel
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.samplers.acceptance import Beliefs, confirmed, promising
 from bayesieve.samplers.regression.basis import follow
 from bayesieve.samplers.regression.candidates import NOTHING, Candidates, choose, draw_list
-from bayesieve.samplers.regression.laplace import fit
+from bayesieve.samplers.regression.jumps import Jumps, open_jumps
+from bayesieve.samplers.regression.laplace import ROUGH, fit
 from bayesieve.samplers.regression.part import Part
 from bayesieve.samplers.regression.quadratic import Quadratic, Solved, add_quadratic_gains, quadratic_score
 from bayesieve.samplers.regression.screen import Screen, add_gains
@@ -19,7 +21,7 @@ from bayesieve.samplers.weighted import uniform_below
 # The weight of taking out no member: a constant, and a share of the members' weights, so that large subsets
 # change their size as readily as small ones.
 NONE_WEIGHT, NONE_SHARE = 0.6, 0.3
-GROUP_SHARE = 0.25  # of the moves, where the beliefs tie variables together
+JUMP_SHARE = 0.2  # of the moves
 
 
 class Likelihood(NamedTuple):
@@ -39,6 +41,7 @@ class Selection(NamedTuple):
     size: NDArray[np.int64]  # one number, which counts the forced ones too
     prior: SubsetPrior
     beliefs: Beliefs
+    jumps: Jumps
 
 
 @source_inlined_kernel
@@ -79,7 +82,8 @@ def stand_in(likelihoods: tuple[Likelihood, ...], members: NDArray, quadratic: b
         if quadratic:
             total += quadratic_score(each.quadratic, each.solved, each.part, members)
         else:
-            total += fit(each.part) if follow(each.part.basis, each.part.predictors, members) else -np.inf
+            is_regular = follow(each.part.basis, each.part.predictors, members)
+            total += fit(each.part, ROUGH) if is_regular else -np.inf
     return total
 
 
@@ -161,16 +165,19 @@ def exchange(
 
 
 @inner_kernel
-def flip_group(
+def jump(
     likelihoods: tuple[Likelihood, ...],
     selection: Selection,
     quadratic: bool,
     score: float,
     rng: np.random.Generator,
 ) -> float:
-    """Flip a group of variables that the beliefs tie together. Returns the new score."""
-    groups, before = selection.beliefs.groups, score + log_subset_prior(selection)
-    group = groups[uniform_below(len(groups), rng.random())]
+    """Make one of the jumps that are open, if any is. Returns the new score."""
+    jumps, selected, before = selection.jumps, selection.selected, score + log_subset_prior(selection)
+    count, _ = open_jumps(jumps, selected, as_int(0))
+    if not count:
+        return score
+    group = jumps.variables[open_jumps(jumps, selected, uniform_below(count, rng.random()))[1]]
     for variable in group:
         if variable != NOTHING and selection.prior.log_weight[variable] == -np.inf:
             return score
@@ -179,7 +186,8 @@ def flip_group(
     log_prior = log_subset_prior(selection)
     if log_prior > -np.inf:
         proposed = stand_in(likelihoods, members_of(selection), quadratic)
-        if _accepted(selection, proposed + log_prior - before, rng):
+        log_back = math.log(count / open_jumps(jumps, selected, as_int(0))[0])
+        if _accepted(selection, proposed + log_prior - before + log_back, rng):
             return proposed
     for variable in group:
         flip(selection, variable)
@@ -204,8 +212,8 @@ def walk(
 ) -> float:
     """Make moves of kinds drawn at random, so that the whole walk is reversible. Returns the last score."""
     for _ in range(steps):
-        if len(selection.beliefs.groups) and rng.random() < GROUP_SHARE:
-            score = flip_group(likelihoods, selection, quadratic, score, rng)
+        if len(selection.jumps.states) and rng.random() < JUMP_SHARE:
+            score = jump(likelihoods, selection, quadratic, score, rng)
         else:
             score = exchange(likelihoods, selection, candidates, quadratic, score, rng)
     return score

@@ -69,7 +69,7 @@ class Budget:
     def spent(self) -> bool:
         return self.interrupted or self.left < 0
 
-    def draws(self, size: int) -> int:
+    def draws(self, size: int, share_of_usual: float = 1.0) -> int:
         """The draws of this many bytes to keep of each chain: enough even if they are a little correlated."""
         needed = self.fixed_draws or max(
             LEAST_KEPT, int(np.ceil(0.25 / self.precision**2 * 2.5 / self.chains))
@@ -85,7 +85,7 @@ class Budget:
             )
         require_memory(COPIES_OF_DRAWS * total, what, advice)
         usual = round(USUAL_DRAWS * min(1, DEFAULT_PRECISION / self.precision) ** 2)  # a rough fit is quicker
-        return self.fixed_draws or max(needed, min(usual, self.room(size)))
+        return self.fixed_draws or max(needed, min(round(share_of_usual * usual), self.room(size)))
 
     def exact_draws(self, size: int) -> int:
         """The same beside exact probabilities. Independent draws go further, so a wide model needs fewer."""
@@ -158,9 +158,10 @@ def run_chains(
             _tune(chains, budget.tuning(tuning_draws), budget, each)
         first = each(methodcaller("draw", 1, 1), chains)
         generous = budget.precision <= DEFAULT_PRECISION and not (budget.frugal or budget.fixed_draws)
-        spare, size = min(chain.spare_effort for chain in chains) if generous else 1, _bytes_each(first[0])
-        count = budget.draws(size)
-        capacity = max(count, min(budget.room(size), min(spare, MOST_GROWTH) * count))
+        spare, size = min(chain.spare_effort for chain in chains), _bytes_each(first[0])
+        spare, usual = spare if generous else min(spare, 1), budget.draws(size)
+        count = budget.draws(size, min(spare, 1))
+        capacity = max(usual, min(budget.room(size), int(min(spare, MOST_GROWTH) * usual)))
         stored = Stored(first[0], len(chains), capacity, budget.derived_bytes)
         stored.add(first)
         try:

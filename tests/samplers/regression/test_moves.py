@@ -18,6 +18,7 @@ from bayesieve.samplers.chain import Target
 from bayesieve.samplers.regression import cycle
 from bayesieve.samplers.regression.candidates import new_candidates
 from bayesieve.samplers.regression.evidence import log_marginals
+from bayesieve.samplers.regression.jumps import Visits, new_jumps
 from bayesieve.samplers.regression.sampler import RegressionSampler
 from bayesieve.samplers.regression.tuning import KEEPING, QUADRATIC, REDRAWING
 
@@ -48,6 +49,7 @@ def making(kind, excursion, c=None):
     """A chain with one kind of excursion, whose variables are offered and taken out very unevenly."""
     chain = chain_of(target_of(kind, c))
     chain.schedule.excursions["chance"] = np.arange(3) == excursion
+    chain.selection = chain.selection._replace(jumps=new_jumps([], []))
     lists = new_candidates(chain.listed, np.ones(4), np.array([0.1, 1.0, 0.3, 0.6]), 8, 1)
     offered = np.full((3, 8), -1)
     offered[:, :2] = [[0, 1], [0, 2], [0, 3]]
@@ -87,6 +89,56 @@ def test_a_wrong_stand_in_costs_speed_and_only_the_check_keeps_it_exact(checked)
     chain.schedule.excursions["checked"] = checked
     off = errors_off(chain.draw(30_000).indicators, exact("two classes"))
     assert off < 4.5 if checked else off > 8
+
+
+@pytest.mark.parametrize("is_even", [True, False])
+def test_jumps_alone_sample_the_posterior_if_each_is_listed_as_often_as_its_reverse(is_even):
+    chain, singles = making("student", KEEPING), list(np.arange(4)[:, None])
+    jumps = new_jumps(singles, [{0}, {1, 2}, {1, 3}, {2, 3}])
+    if not is_even:
+        jumps = jumps._make(part.repeat(1 + 30 * (jumps.states[:, 0] == 1), axis=0) for part in jumps)
+    chain.selection = chain.selection._replace(jumps=jumps)
+    chain.candidates.looseness[:], chain.candidates.lists[:] = 0, -1
+    off = errors_off(chain.draw(20_000).indicators, exact("student"))
+    assert off < 4.5 if is_even else off > 8
+
+
+def test_the_modes_are_the_most_frequent_sets_of_the_variables_that_vary():
+    visits = Visits(5)
+    for row, count in (
+        ([1, 0, 0, 1, 0], 30),
+        ([0, 1, 1, 1, 0], 60),
+        ([0, 1, 1, 1, 1], 1),
+        ([1, 0, 0, 1, 0], 9),
+    ):
+        visits.add(np.tile(np.int8(row), (count, 1)))
+    assert visits.modes() == [{1, 2}, {0}]
+
+
+def test_renewing_the_lists_is_exact_and_does_not_depend_on_the_slices():
+    whole, sliced = (chain_of(target_of("two classes")) for _ in range(2))
+    for chain in (whole, sliced):
+        chain.tune(100, 1.0)
+    drawn = whole.draw(5000, 3).indicators
+    assert errors_off(drawn, exact("two classes")) < 4.5
+    np.testing.assert_array_equal(np.vstack([sliced.draw(7, 3).indicators for _ in range(100)]), drawn[:700])
+
+
+def test_a_coefficient_whose_likelihood_is_flat_on_one_side_is_summed_out_exactly():
+    """The carriers of a rare variable are all cases. Each group's mean is independent under the g-prior."""
+    carrier, y, c = np.arange(400) < 4, np.arange(400) % 4 == 0, 2000.0
+    y, grid = y | carrier, np.linspace(-150, 150, 300_001)
+
+    def log_marginal(cases):
+        terms = cases.sum() * special.log_ndtr(grid) + (~cases).sum() * special.log_ndtr(-grid)
+        return special.logsumexp(terms + stats.norm.logpdf(grid, 0, np.sqrt(c / len(cases))), b=1e-3)
+
+    log_odds = log_marginal(y[carrier]) + log_marginal(y[~carrier]) - log_marginal(y)
+    with pm.Model() as model:
+        gamma = pm.Bernoulli("gamma", special.expit(-log_odds), shape=1)
+        bs.MultinomialProbit("y", carrier[:, None], gamma, c, observed=y)
+    chain = chain_of(Target.of(distribution_of(model["y"]).family, fixed_prior(model["gamma"])))
+    assert errors_off(chain.draw(20_000).indicators, np.array([0.5])) < 4.5
 
 
 def along(kind, move, c=C):
