@@ -21,8 +21,11 @@ LOWEST_DISPERSION, USUAL_DISPERSION, HIGHEST_DISPERSION = 1e-3, 0.05, 10.0
 
 def too_rare(counts: Matrix) -> NDArray[np.bool_]:
     """Which genes have few reads in all, or reads in few samples. Neither depends on an outcome."""
-    samples, seen = counts.shape[0], column_sums(mapped(lambda cells: cells > 0, counts))
-    return (seen < min(LEAST_SAMPLES, samples // 2)) | (column_means(counts) * samples < LEAST_READS - 1e-3)
+    return seldom_seen(counts) | (column_means(counts) * counts.shape[0] < LEAST_READS - 1e-3)
+
+
+def seldom_seen(counts: Matrix) -> NDArray[np.bool_]:
+    return column_sums(mapped(lambda cells: cells > 0, counts)) < min(LEAST_SAMPLES, counts.shape[0] // 2)
 
 
 def differ_in_depth(size_factors: NDArray, groups: NDArray) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csc_array, issparse
 
-from bayesieve.data.counts import differ_in_depth, weak_and_level
+from bayesieve.data.counts import differ_in_depth, seldom_seen, weak_and_level
 from bayesieve.data.covariates import numbered_labels
 from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
 from bayesieve.data.matrices import (
@@ -64,8 +64,13 @@ class Columns:
 
     @property
     def rare(self) -> np.ndarray:
-        """Whether each column is a gene with too few reads to inform."""
-        rare = set(self.preparation.rare if self.preparation else ())
+        """Whether each column is a gene with too few reads or mutations to inform."""
+        steps = self.preparation or Preparation()
+        if steps.mutations:
+            return seldom_seen(self.values) & ~pd.Index(self.names).isin(
+                [*steps.not_counts, *self.categories]
+            )
+        rare = set(steps.rare)
         return np.array([name in rare for name in self.names], dtype=bool)
 
     def mimic_depth(self, groups: np.ndarray) -> np.ndarray:

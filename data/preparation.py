@@ -124,6 +124,8 @@ class Preparation:
                 f"Genes with under {LEAST_READS} reads in all, or with reads in under {LEAST_SAMPLES} "
                 f"samples ({rare:,} genes), were no candidates for explaining an outcome."
             )
+        if self.mutations:
+            steps.append(f"Genes mutated in under {LEAST_SAMPLES} samples were no candidates.")
         return steps
 
 

@@ -43,6 +43,12 @@ def test_a_gene_that_no_new_sample_has_mutated_is_zero(write):
         np.testing.assert_array_equal(check_table(old).match(new), [[0, 1], [0, 0], [0, 0]])
 
 
+def test_a_gene_is_rare_in_the_rows_that_have_under_three_carriers(write):
+    rows = "".join(f"{gene},a,Splice_Site,P{i}\n" for gene, n in (("A", 3), ("B", 9)) for i in range(n))
+    columns = check_table(read_table(write("a.maf", MAF[: MAF.index("TP53")] + rows)))
+    assert (columns.rare.tolist(), columns.take(range(1, 9)).rare.tolist()) == ([False, False], [True, False])
+
+
 @pytest.mark.parametrize("last", ["TTN,a,Sil", "TTN,a,harmless,P3\n", "TTN,a,Silent,\n"])
 def test_a_cut_off_or_malformed_row_is_named(write, last):
     with pytest.raises(InputError, match=r"a\.maf: Row 8 "):
