@@ -49,6 +49,7 @@ from .models.builders import probit_model as probit_model
 from .models.builders import regression_model as regression_model
 from .models.core.indicators import pick as pick
 from .models.networks.network import BooleanNetwork as BooleanNetwork
+from .models.networks.network import ContinuousNetwork as ContinuousNetwork
 from .models.networks.network import network_model as network_model
 from .models.priors.graph import Graph as Graph
 from .models.priors.pathways import pathway_reward as pathway_reward

@@ -163,19 +163,26 @@ def regression(
 @app.command()
 @with_groups
 def network(
-    table: TablePath, course: Course, source: Source, variables: Variables, wiring: Wiring, run: Run
+    table: TablePath,
+    course: Course,
+    source: Source,
+    variables: Variables,
+    wiring: Wiring,
+    validation: Validation,
+    run: Run,
 ) -> None:
-    """Infer a Boolean regulatory network from independent samples or from time series.
+    """Infer a regulatory network from samples, time series, knock-outs or single cells.
 
     Examples:
       bayesieve network arrays.csv --out results
       bayesieve network course.csv --series experiment --time minutes
       bayesieve network cells.h5ad --knock-outs guide --regulators tfs.txt
+      bayesieve network cells.h5ad --pseudotime dpt_pseudotime --batch donor
       bayesieve network genome.csv --scheduler tcp://head:8786 --out results
     """
     from bayesieve.cli.commands.network import prepare
 
-    experiment = prepare(table, given(source) | given(variables), course, wiring, run)
+    experiment = prepare(table, given(source) | given(variables), course, wiring, validation, run)
     if experiment.per_target:
         with importing():
             from bayesieve.cli.commands.network_targets import infer_targets
@@ -184,7 +191,7 @@ def network(
     with importing():
         from bayesieve.cli.commands.network_fit import infer
 
-    _finish(infer(experiment, wiring, run))
+    _finish(infer(experiment, wiring, validation, run))
 
 
 @app.command()

@@ -220,10 +220,21 @@ class Job:
 class Course:
     """How the rows of a network's data relate to each other."""
 
-    series: Annotated[str | None, option(FILE, "The column that names each row's time series.", "COLUMN")] = (
-        None
-    )
+    series: Annotated[
+        str | None,
+        option(
+            FILE,
+            "The column that names each row's time series, or a cell's batch.",
+            "COLUMN",
+            "--series",
+            "--batch",
+        ),
+    ] = None
     time: Annotated[str | None, option(FILE, "The column of time points.", "COLUMN")] = None
+    pseudotime: Annotated[
+        list[str] | None,
+        option(FILE, "The column of single cells' pseudotime; one for each branch.", "COLUMN"),
+    ] = None
     knock_outs: Annotated[
         str | None,
         option(
@@ -244,6 +255,9 @@ class Wiring:
     max_parents: Annotated[int | None, option(MODEL, "The most regulators of one gene (3).", "N", min=1)] = (
         None
     )
+    nodes: Annotated[
+        str | None, option(MODEL, "boolean or continuous (default: chosen from the data).", "KIND")
+    ] = None
     noise: Annotated[str | None, option(MODEL, "cell or flip (default: chosen from the data).", "KIND")] = (
         None
     )
@@ -251,7 +265,7 @@ class Wiring:
     paper: Paper = False
     per_target: Annotated[
         str | None,
-        option(MODEL, "Fit each gene on its own: boolean (the default for wide tables) or probit.", "MODEL"),
+        option(MODEL, "Fit each gene on its own: boolean, continuous or probit.", "MODEL"),
     ] = None
     regulators: Annotated[
         list[str] | None,

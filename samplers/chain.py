@@ -113,6 +113,11 @@ class Sampler(ABC):
         return np.inf
 
     @staticmethod
+    def prefers_enumeration(target: Target) -> bool:
+        """Whether to enumerate unasked, where that is affordable."""
+        return True
+
+    @staticmethod
     def state_count(target: Target) -> float:
         """How many subsets `enumerate` scores, for the message that refuses to."""
         return np.inf

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.answers.target_fits import TargetFits
 from bayesieve.diagnostics.fit import require_trace
 from bayesieve.workflows.migration import from_format_1
 
@@ -23,11 +24,12 @@ _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _JSON_ATTRS, _JSON_VALUES = "bayesieve_json_attrs", "bayesieve_json_values"
 
 
-def save(trace: xr.DataTree, path: str | os.PathLike) -> None:
+def save(trace: xr.DataTree | TargetFits, path: str | os.PathLike) -> None:
     """Write a trace to one compressed netCDF file, which `load` and ``arviz.from_netcdf`` open.
 
     The file holds the draws, the training data and all settings, so every answer works without the
-    model. It appears whole or not at all, and replaces any file of that name.
+    model. It appears whole or not at all, and replaces any file of that name. The result of
+    `fit_targets` is saved too, as its tables.
 
     Examples
     --------
@@ -35,7 +37,10 @@ def save(trace: xr.DataTree, path: str | os.PathLike) -> None:
     >>> trace = bs.sample(bs.boolean_model(X, X[:, 0] ^ X[:, 1]), random_seed=1)
     >>> bs.save(trace, "fit.nc")  # doctest: +SKIP
     """
-    require_trace(trace)
+    if isinstance(trace, TargetFits):
+        trace = trace.to_datatree()
+    else:
+        require_trace(trace)
     target = Path(path).expanduser().resolve()
     if target.is_dir() or not target.parent.is_dir():
         cause = "it is a folder" if target.is_dir() else f"there is no folder {target.parent}"
@@ -59,7 +64,7 @@ def save(trace: xr.DataTree, path: str | os.PathLike) -> None:
         partial.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike) -> xr.DataTree:
+def load(path: str | os.PathLike) -> Any:
     """Read a file that `save` wrote, whole, into memory. Nothing in it is run as code."""
     source = Path(path).expanduser()
     if not source.is_file():
@@ -79,7 +84,8 @@ def load(path: str | os.PathLike) -> xr.DataTree:
         raise InputError(f"{path} is cut off or damaged. Copy or save it again. ({error})") from error
     if found == 1:
         groups = {name: from_format_1(group) for name, group in groups.items()}
-    return xr.DataTree.from_dict(groups)
+    tree = xr.DataTree.from_dict(groups)
+    return TargetFits.from_datatree(tree) if "targets" in tree.children else tree
 
 
 def _check_format(found: Any, path: str | os.PathLike) -> None:

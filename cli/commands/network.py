@@ -6,13 +6,14 @@ from typing import Any
 
 import pandas as pd
 
+from bayesieve.cli.commands.predict import Recipe
 from bayesieve.cli.folder import CHECKPOINT, choose_folder
-from bayesieve.cli.inputs import chosen_variables, listed_rows, note_aloud, parse_cut, read_aloud
-from bayesieve.cli.options import Course, Run, Wiring, given
+from bayesieve.cli.inputs import chosen_variables, listed_rows, note_aloud, parse_cut, read_aloud, split_lists
+from bayesieve.cli.options import Course, Run, Validation, Wiring
 from bayesieve.cli.terminal import tell
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns, check_table
-from bayesieve.data.networks.series import check_network
+from bayesieve.data.networks.series import check_rows
 from bayesieve.data.readers.choices import matching
 from bayesieve.data.readers.table import Table
 
@@ -29,22 +30,37 @@ class Experiment:
     settings: dict[str, Any]
     out: Path
     per_target: bool
+    groups: pd.Series | None  # of the rows, for cross-validation
+    recipe: Recipe
 
 
-def prepare(path: Path, keywords: dict[str, Any], course: Course, wiring: Wiring, run: Run) -> Experiment:
+def prepare(
+    path: Path, keywords: dict[str, Any], course: Course, wiring: Wiring, validation: Validation, run: Run
+) -> Experiment:
     """Everything that can be checked before the slow imports."""
     resumed = run.out is not None and (run.out / CHECKPOINT).is_file() and not run.overwrite
     out = choose_folder(run.out, path, "network", run.overwrite or resumed)
-    aside = list(dict.fromkeys(given(course).values()))
-    table = read_aloud(path, **keywords, aside=aside, groups=[name for name in aside if name != course.time])
+    branches = split_lists(course.pseudotime)
+    labels = [name for name in (course.series, course.knock_outs, validation.group) if name]
+    aside = list(dict.fromkeys(name for name in (*labels, course.time, *branches) if name))
+    table = read_aloud(path, **keywords, aside=aside, groups=list(dict.fromkeys(labels)))
     rows = _rows(table, course, keywords.get("drop", []))
     data = check_table(table.drop(columns=[column.name for column in rows.values()], errors="ignore"))
     design = {role: column.to_numpy() for role, column in rows.items()}
-    check_network(data, *map(design.get, ("series", "time", "intervened")))
+    if branches:
+        design["pseudotime"] = table.samples[branches].reset_index(drop=True)
+        design = design if course.time else {role: own for role, own in design.items() if role != "time"}
+    kept = check_rows(data, **design).columns.rows
+    if validation.group and len(kept) != len(data.rows):
+        raise InputError("--group can't be used where rows are averaged, as cells and replicates are.")
     per_target = _is_per_target(len(data.names), wiring, run)
     if resumed and not per_target:
         raise InputError(f"{out} holds a run with --per-target. Repeat that to resume, or add --overwrite.")
-    return Experiment(path, table, data, design | _settings(wiring, table), out, per_target)
+    groups = table.samples[validation.group] if validation.group else None
+    recipe = Recipe(
+        "", [], data.names, [], data.categories, table.preparation, missing=keywords.get("missing")
+    )
+    return Experiment(path, table, data, design | _settings(wiring, table), out, per_target, groups, recipe)
 
 
 def _is_per_target(nodes: int, wiring: Wiring, run: Run) -> bool:
@@ -70,6 +86,8 @@ def _rows(table: Table, course: Course, drop: list[str]) -> dict[str, pd.Series]
             note_aloud(
                 table, f"Column {name!r} is each row's {role}, not a gene. To ignore it: --drop {name}"
             )
+    if course.pseudotime:
+        return rows
     if not rows.keys() & {"series", "time"}:
         tell("The rows are taken as independent samples. For time series, give --series or --time.")
     elif "time" not in rows:
@@ -83,6 +101,7 @@ def _settings(wiring: Wiring, table: Table) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "expected_parents": wiring.expected_parents,
         "max_parents": wiring.max_parents,
+        "nodes": wiring.nodes,
         "noise": wiring.noise,
         "cut": wiring.cut and parse_cut(wiring.cut),
         "regulators": wiring.regulators and _regulators(wiring.regulators, table),

@@ -10,6 +10,7 @@ from bayesieve.cli.report.page import Origin
 from bayesieve.cli.report.targets import write_targets_report
 from bayesieve.cli.terminal import show, show_edges, show_verdict, tell, working
 from bayesieve.diagnostics.answers.target_fits import TargetFits
+from bayesieve.workflows.storage import save
 from bayesieve.workflows.targets.fit_targets import fit_targets
 from bayesieve.workflows.targets.journal import OtherJobError
 
@@ -25,6 +26,7 @@ def infer_targets(experiment: Experiment, wiring: Wiring, run: Run) -> bool:
         found = with_symbols(fits.edges, known)
         write_csv(folder / "edges.csv", found)
         write_csv(folder / "targets.csv", fits.outcomes().reset_index())
+        save(fits, folder / "trace.nc")
         origin = Origin.of(experiment.path, table)
         write_targets_report(folder / "report.html", fits, origin, known)
     show()
@@ -34,9 +36,16 @@ def infer_targets(experiment: Experiment, wiring: Wiring, run: Run) -> bool:
 
 def _fit(experiment: Experiment, wiring: Wiring, run: Run, checkpoint: Path) -> TargetFits:
     """Even with --overwrite, the saved targets go only if they are those of another job."""
-    settings = {name: value for name, value in (experiment.settings | run.budget).items() if name != "noise"}
+    settings = {
+        name: value
+        for name, value in (experiment.settings | run.budget).items()
+        if name not in ("noise", "nodes")
+    }
     settings |= {"n_jobs": settings.pop("cores"), "progressbar": True, "scheduler": run.scheduler}
-    settings |= {"model": wiring.per_target or "boolean", "checkpoint": checkpoint}
+    settings |= {
+        "model": wiring.per_target or wiring.nodes or (wiring.noise and "boolean"),
+        "checkpoint": checkpoint,
+    }
     try:
         return fit_targets(experiment.data, **settings)
     except OtherJobError as error:

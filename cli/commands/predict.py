@@ -30,7 +30,7 @@ from bayesieve.data.readers.tidy import MISSING_CODES
 class Recipe:
     """How the training table became the model's input. It is kept in run.json."""
 
-    target: str
+    target: str  # Empty for a network.
     outcomes: list[str]  # The fit's classes, in its order; none if it has numbers.
     variables: list[str]
     covariates: list[str]
@@ -58,7 +58,7 @@ class Recipe:
             logs = {name: fields.pop(name) for name in ("floor", "log_offset") if name in fields}
             return cls(preparation=Preparation(**fields.pop("preparation", logs)), **fields)
         except (FileNotFoundError, ValueError, KeyError, TypeError):
-            raise InputError(f"{folder} doesn't hold the results of a fit with a --target.") from None
+            raise InputError(f"{folder} doesn't hold the results of a fit that can predict.") from None
 
 
 def predict_file(
@@ -88,13 +88,16 @@ def predict_file(
 
         trace = load(folder / "trace.nc")
         ask = partial(predict, trace, X, offset=values.get("offset"))
-        outcome = Fit(trace).family.only_outcome
-        parts = [outcome.for_file(ask(interval=interval))]
+        if (fit := Fit(trace)).is_network:
+            labels, parts = [], [ask().rename(columns="P({})".format)]
+        else:
+            outcome = fit.family.only_outcome
+            labels, parts = outcome.labels, [outcome.for_file(ask(interval=interval))]
         if times:
             parts.append(ask(times=split_lists(times)).rename(columns="survival({:g})".format))
     if absent:
-        tell(_absence(trace, absent))
-    observed = _observed(table, recipe, outcome.labels)
+        tell(f"Absent, and so missing: {listing(absent)}." if fit.is_network else _absence(trace, absent))
+    observed = _observed(table, recipe, labels)
     if observed.notna().any():
         parts += [observed.rename("observed"), values.filter(["event"])]
     numbered = pd.api.types.is_integer_dtype(table.index)

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from bayesieve.cli.folder import results_folder, write_csv, write_whole
-from bayesieve.cli.inputs import with_symbols
+from bayesieve.cli.inputs import note_aloud, with_symbols
 from bayesieve.cli.options import Run
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.evidence import stated_factor
@@ -17,9 +18,11 @@ from bayesieve.cli.report.trust import held_out
 from bayesieve.cli.report.variables import CONSTANT_RULES
 from bayesieve.cli.terminal import show, show_edges, show_table, show_verdict, tell, working
 from bayesieve.data.errors import InputError
+from bayesieve.data.readers.table import Table
 from bayesieve.diagnostics.answers.network import best_network, to_networkx
 from bayesieve.kernels.runtime.clock import allowed_threads, allowing
 from bayesieve.workflows.storage import save
+from bayesieve.workflows.validation.cross_validation import CrossValidation, cross_validate
 
 SHOWN_RULES = 3
 NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -42,6 +45,26 @@ def publish(
             more(folder)
     _show(answers, tables)
     return show_verdict(answers.verdict, out)
+
+
+def cross_validated(trace: Any, folds: int, groups: Any, run: Run, table: Table) -> CrossValidation | None:
+    """Held-out scores, or None. A table too small to split still gets its fit."""
+    if not folds:
+        return None
+    try:
+        with working("Cross-validating", disposable=True):
+            return cross_validate(
+                trace,
+                folds=folds,
+                groups=groups,
+                max_seconds=run.max_seconds,
+                random_seed=run.seed,
+                n_jobs=run.jobs,
+                scheduler=run.scheduler,
+            )
+    except InputError as error:
+        note_aloud(table, f"There is no cross-validation. {error}")
+        return None
 
 
 def _tables(answers: Answers) -> dict[str, pd.DataFrame]:

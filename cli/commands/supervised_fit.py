@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from bayesieve.cli.commands.results import publish
+from bayesieve.cli.commands.results import cross_validated, publish
 from bayesieve.cli.commands.supervised import Study
-from bayesieve.cli.inputs import note_aloud, symbols
+from bayesieve.cli.inputs import symbols
 from bayesieve.cli.options import Job
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.page import Origin
@@ -16,7 +16,6 @@ from bayesieve.data.errors import InputError
 from bayesieve.data.readers.spelling import TRUTH
 from bayesieve.models import builders, papers
 from bayesieve.workflows.fitting.sample import sample
-from bayesieve.workflows.validation.cross_validation import cross_validate
 
 
 def explain(job: Job, study: Study) -> bool:
@@ -25,7 +24,13 @@ def explain(job: Job, study: Study) -> bool:
     with working("Fitting", disposable=True):
         model = _build(job, study)
         trace = sample(model, **job.run.budget)
-    answers = Answers(trace, job.target.target, symbols(table), _cross_validate(job, trace, study), model)
+    answers = Answers(
+        trace,
+        job.target.target,
+        symbols(table),
+        cross_validated(trace, job.validation.folds, study.groups, job.run, table),
+        model,
+    )
     outcome = answers.fit.family.only_outcome
     recipe = replace(study.recipe, outcomes=[str(label) for label in outcome.labels])
     if job.settings.get("family", "") is None:
@@ -51,24 +56,3 @@ def _offer_the_other_class(job: Job, answers: Answers, classes: list[str]) -> No
     named = len(classes) == 2 and not classes[1].isdigit() and classes[1].casefold() not in TRUTH
     if named and undirected and answers.rules is not None:
         tell(f"Rules say when a sample is {classes[1]!r}. For the other class: --positive {classes[0]!r}")
-
-
-def _cross_validate(job: Job, trace: Any, study: Study) -> Any:
-    """Held-out scores, or None. A table too small to split still gets its fit."""
-    folds, run = job.validation.folds, job.run
-    if not folds:
-        return None
-    try:
-        with working("Cross-validating", disposable=True):
-            return cross_validate(
-                trace,
-                folds=folds,
-                groups=study.groups,
-                max_seconds=run.max_seconds,
-                random_seed=run.seed,
-                n_jobs=run.jobs,
-                scheduler=run.scheduler,
-            )
-    except InputError as error:
-        note_aloud(study.table, f"There is no cross-validation. {error}")
-        return None

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
 from bayesieve.data.inputs import Columns, _as_frame, _paired, check_table, with_annotations
+from bayesieve.data.networks.pseudotime import binned
 from bayesieve.data.networks.times import read_times
 from bayesieve.data.numbers import plain_labels, sorted_codes
+from bayesieve.data.outcome import MAX_DISCRETE
 
 GAP = 1.5  # in an evenly spaced series, a step this many times the usual one has skipped a time
 ROLES = {"series": "series", "Series": "series", "time": "time", "Time": "time"}  # by a column's name
@@ -23,13 +25,15 @@ ROLES = {"series": "series", "Series": "series", "time": "time", "Time": "time"}
 class Transitions:
     """The units of a network's likelihood. In each, the nodes of one row follow from those of another.
 
-    The two rows are consecutive in a time series, and the same for independent rows.
+    The two rows are consecutive in a time series, and the same for independent rows and steady states.
     """
 
     before: np.ndarray  # [unit]: the row that parents are read from
     after: np.ndarray
     series: np.ndarray | None  # [unit]: a number for its series; None for independent rows
     held: np.ndarray | None  # [row, node]: set by intervention
+    times: np.ndarray | None = None  # [row]: for continuous nodes, which take each step at its length
+    binned: bool = False  # the rows are means of cells along a pseudotime
 
     def take(self, units: NDArray) -> "Transitions":
         """Some of the units."""
@@ -42,17 +46,67 @@ class Transitions:
         return codes[self.before], followers[self.after]
 
 
+class Rows(NamedTuple):
+    """A checked table with its annotations, before it is known which steps count as transitions."""
+
+    columns: Columns
+    labels: pd.Series | None  # each row's series; None for independent rows
+    times: NDArray[np.float64] | None
+    held: NDArray[np.bool_] | None
+    steady: NDArray[np.bool_]  # the rows of a table of series that have no series and no time
+    binned: bool = False
+
+    def transitions(self, continuous: bool = False) -> Transitions:
+        """Boolean nodes move in equal steps, so for them a skipped time is a gap."""
+        if self.labels is None:
+            rows = np.arange(len(self.steady))
+            return Transitions(rows, rows, None, self.held)
+        steady, moving = np.flatnonzero(self.steady), np.flatnonzero(~self.steady)
+        if len(steady) and not continuous:
+            raise InputError(
+                f"The series or time is missing in row {self.columns.rows[steady[0]]!r}. Such a row is a "
+                "steady state, which only continuous nodes take."
+            )
+        labels, times = self.labels[moving], None if self.times is None else self.times[moving]
+        before, after, numbers = _transitions(labels, times, continuous)
+        times = self.times
+        if continuous and times is None:
+            times = self.labels.groupby(self.labels, dropna=False, observed=True).cumcount().to_numpy(float)
+        return Transitions(
+            np.append(moving[before], steady),
+            np.append(moving[after], steady),
+            np.append(numbers, np.full(len(steady), numbers.max() + 1)),
+            self.held,
+            times if continuous else None,
+            self.binned,
+        )
+
+
 def check_network(
     data: Any, series: Any = None, time: Any = None, intervened: Any = None
 ) -> tuple[Columns, Transitions]:
+    """`check_rows`, for Boolean nodes."""
+    rows = check_rows(data, series, time, intervened)
+    return rows.columns, rows.transitions()
+
+
+def check_rows(
+    data: Any, series: Any = None, time: Any = None, intervened: Any = None, pseudotime: Any = None
+) -> Rows:
     """Check a table of nodes with its annotations, each of which is one value a row or a column's name.
 
     Columns called "series" and "time" are never nodes, and stand for those annotations unless others are
     given. With ``time`` and no ``series``, all rows are one series. ``intervened`` may also be a table of
-    booleans, or a mapping from series labels to nodes.
+    booleans, or a mapping from series labels to nodes. ``pseudotime`` may have a column for each branch,
+    and ``series`` then holds the cells' batches.
     """
+    if pseudotime is not None and not (time is None and intervened is None):
+        raise InputError("`pseudotime` takes the place of `time`, and can't be combined with `intervened`.")
+    branches = [pseudotime] if isinstance(pseudotime, str) else pseudotime
+    if not (isinstance(branches, list | tuple | pd.Index) and all(isinstance(x, str) for x in branches)):
+        branches = []
     annotations = {"series": series, "time": time, "intervened": intervened}
-    named = [name for name in annotations.values() if isinstance(name, str)]
+    named = [name for name in annotations.values() if isinstance(name, str)] + list(branches)
     data = with_annotations(data, dict.fromkeys([*named, *ROLES]))
     for name in [name for name in getattr(data, "columns", ()) if name in ROLES and name not in named]:
         named.append(name)
@@ -66,6 +120,7 @@ def check_network(
         annotations = {
             role: frame[given] if isinstance(given, str) else given for role, given in annotations.items()
         }
+        pseudotime = frame[list(branches)] if len(branches) else pseudotime
         data = frame.drop(columns=named)
     columns, index = check_table(data), data.index if isinstance(data, pd.DataFrame) else None
     series, time, intervened = (
@@ -74,13 +129,56 @@ def check_network(
         else _paired(_rowwise(given), index, len(columns.rows), role)
         for role, given in annotations.items()
     )
+    count = len(columns.rows)
+    if pseudotime is not None:
+        batches = None if series is None else pd.factorize(_complete(series, columns, "batch"))[0]
+        columns, labels = binned(columns, _paired(pseudotime, index, count, "pseudotime"), batches)
+        return Rows(columns, labels, None, None, np.zeros(len(labels), bool), binned=True)
     if series is None and time is None:
-        rows = np.arange(len(columns.rows))
-        return columns, Transitions(rows, rows, None, _held(intervened, columns, None))
-    labels = _complete(np.zeros(len(columns.rows), int) if series is None else series, columns, "series")
-    times = None if time is None else read_times(_complete(time, columns, "time"), columns.rows)
-    before, after, numbers = _transitions(labels, times)
-    return columns, Transitions(before, after, numbers, _held(intervened, columns, labels))
+        return Rows(columns, None, None, _held(intervened, columns, None), np.zeros(count, bool))
+    steady = np.all(
+        [pd.isna(_one_a_row(each, "series and time")) for each in (series, time) if each is not None], 0
+    )
+    if steady.all():
+        raise InputError("The series or time is missing in every row. For independent rows, give neither.")
+    labels = _complete(np.zeros(count, int) if series is None else series, columns, "series", steady)
+    times = None
+    if time is not None:
+        times, moving = np.full(count, np.nan), np.flatnonzero(~steady)
+        given = _complete(time, columns, "time", steady)[moving].reset_index(drop=True).infer_objects()
+        times[moving] = read_times(given, [columns.rows[row] for row in moving])
+    return _without_replicates(Rows(columns, labels, times, _held(intervened, columns, labels), steady))
+
+
+def _without_replicates(rows: Rows) -> Rows:
+    """Average the measurements that one series has at one time. Levels have no mean, so theirs stay."""
+    if rows.times is None or rows.labels is None:
+        return rows
+    keys = pd.DataFrame({"series": rows.labels, "time": rows.times})
+    if not (keys.duplicated() & ~rows.steady).any():
+        return rows
+    columns, table = rows.columns, pd.DataFrame(rows.columns.values, dtype=float)
+    if columns.categories or table.nunique().max() <= MAX_DISCRETE:
+        return rows
+    keys["alone"] = np.cumsum(rows.steady) * rows.steady
+    groups = keys.groupby(list(keys), dropna=False, sort=False, observed=True).ngroup().to_numpy()
+    first = np.unique(groups, return_index=True)[1]
+    if rows.held is not None and (rows.held != rows.held[first][groups]).any():
+        raise InputError(
+            "Rows of one series and time differ in their interventions. Give each its own series."
+        )
+    message = (
+        f"Rows of one series and time are replicates, and were averaged: {len(groups):,} rows into "
+        f"{len(first):,}. If they are from separate time courses, give each a series label."
+    )
+    warnings.warn(message, DataWarning, stacklevel=4)
+    return Rows(
+        replace(columns.take(first), values=table.groupby(groups).mean().to_numpy()),
+        rows.labels[first].reset_index(drop=True),
+        rows.times[first],
+        None if rows.held is None else rows.held[first],
+        rows.steady[first],
+    )
 
 
 def _rowwise(given: Any) -> Any:
@@ -91,23 +189,33 @@ def _rowwise(given: Any) -> Any:
     return pd.Series(given, dtype=object).to_numpy() if ragged else given
 
 
-def _complete(given: Any, columns: Columns, role: str) -> pd.Series:
+def _one_a_row(given: Any, role: str) -> pd.Series:
     if np.ndim(given) != 1:
-        raise InputError(f"The {role} must hold one value a row, but its shape is {np.shape(given)}.")
-    values = pd.Series(given).reset_index(drop=True)
-    if values.isna().any():
-        raise InputError(f"The {role} is missing in row {columns.rows[int(values.isna().argmax())]!r}.")
+        raise InputError(f"The {role} must hold one value a row, but the shape is {np.shape(given)}.")
+    return pd.Series(given).reset_index(drop=True)
+
+
+def _complete(given: Any, columns: Columns, role: str, steady: Any = False) -> pd.Series:
+    values = _one_a_row(given, role)
+    if (missing := values.isna() & np.logical_not(steady)).any():
+        raise InputError(f"The {role} is missing in row {columns.rows[int(missing.argmax())]!r}.")
     return values
 
 
-def _transitions(labels: pd.Series, times: NDArray | None) -> tuple[NDArray, NDArray, NDArray]:
+def _transitions(labels: pd.Series, times: NDArray | None, continuous: bool) -> tuple[NDArray, ...]:
     numbers, names = sorted_codes(labels.to_numpy())
     order = np.argsort(numbers, kind="stable") if times is None else np.lexsort((times, numbers))
     same = numbers[order[1:]] == numbers[order[:-1]]
     before, after = order[:-1][same], order[1:][same]
     if times is not None and len(before):
-        kept = _unbroken(times[before], times[after], numbers[after], names)
-        before, after = before[kept], after[kept]
+        for twice in after[times[before] == times[after]]:
+            raise InputError(
+                f"Time {times[twice]:g} occurs twice in series {names[numbers[twice]]!r}. Give each "
+                "replicate a series label of its own. If the rows are independent, leave the time out."
+            )
+        if not continuous:
+            kept = _unbroken(times[before], times[after], numbers[after], names)
+            before, after = before[kept], after[kept]
     if not len(before):
         raise InputError(
             "No series has two consecutive rows, so there is no transition to learn from. "
@@ -119,12 +227,6 @@ def _transitions(labels: pd.Series, times: NDArray | None) -> tuple[NDArray, NDA
 def _unbroken(start: NDArray, end: NDArray, numbers: NDArray, names: list) -> NDArray[np.bool_]:
     """Which steps skip no time. A series too short to show its own spacing takes that of the rest."""
     steps = end - start
-    if (steps == 0).any():
-        twice = int((steps == 0).argmax())
-        raise InputError(
-            f"Time {start[twice]:g} occurs twice in series {names[numbers[twice]]!r}. "
-            "Give each replicate a series label of its own. If the rows are independent, leave the time out."
-        )
     overall, (_, firsts, counts) = _usual(steps), np.unique(numbers, return_index=True, return_counts=True)
     usual = np.repeat(
         [_usual(own) if len(own) > 1 else overall for own in np.split(steps, firsts[1:])], counts
@@ -135,13 +237,13 @@ def _unbroken(start: NDArray, end: NDArray, numbers: NDArray, names: list) -> ND
             f"{names[numbers[step]]}: {start[step]:g} to {end[step]:g}" for step in np.flatnonzero(gaps)
         ]
         message = f"Uneven steps that skip a time are gaps, not transitions: {listing(places)}."
-        warnings.warn(message, DataWarning, stacklevel=5)
+        warnings.warn(message, DataWarning, stacklevel=6)
     if np.ptp(steps[~gaps]) > 0.01 * steps.min():
         message = (
             f"The time steps are uneven, from {steps[~gaps].min():g} to {steps[~gaps].max():g}. "
             "Each counts as one transition."
         )
-        warnings.warn(message, DataWarning, stacklevel=5)
+        warnings.warn(message, DataWarning, stacklevel=6)
     return ~gaps
 
 

@@ -89,10 +89,15 @@ def to_networkx(
     import networkx as nx
 
     table, graph = edges(trace, var_name), nx.DiGraph()
-    graph.add_nodes_from(trace.targets.index if isinstance(trace, TargetFits) else Fit(trace, var_name).names)
+    graph.add_nodes_from(node_names(trace, var_name))
     for row in table[table["probability"] >= least].to_dict("records"):
         graph.add_edge(row.pop("source"), row.pop("target"), **row)
     return graph
+
+
+def node_names(fit: xr.DataTree | TargetFits, var_name: str | None = None) -> list:
+    """The nodes of a network's fit, of any size."""
+    return fit.names if isinstance(fit, TargetFits) else Fit(fit, var_name).names
 
 
 def network_family_of(fit: Fit) -> NetworkFamily:

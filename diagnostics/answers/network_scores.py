@@ -54,7 +54,7 @@ def score_network(
         probability = edge_mask(fit.edges, names).astype(float)
         linked = probability + probability.T > 0
     elif isinstance(fit, TargetFits):
-        index = pd.Index([*fit.targets.index, *fit.edges["source"]]).unique()
+        index = pd.Index(fit.names, tupleize_cols=False)
         names, boolean, probability = index.tolist(), False, np.zeros((len(index), len(index)))
         ends = tuple(index.get_indexer(fit.edges[end]) for end in ("source", "target"))
         probability[ends] = fit.edges["probability"]
@@ -67,7 +67,9 @@ def score_network(
             np.mean([(chain | chain.swapaxes(1, 2)).mean(axis=0) for chain in view.indicators], axis=0) > 0.5
         )
     true = edge_mask(reference.edges if isinstance(reference, Network) else reference, names)
-    between = ~np.eye(len(names), dtype=bool)
+    if isinstance(fit, TargetFits):  # nothing was said of the edges into other nodes
+        true &= (fitted := index.isin(fit.targets.index))
+    between = ~np.eye(len(names), dtype=bool) & (fitted if isinstance(fit, TargetFits) else True)
     scores = {
         "aupr": average_precision_score(true[between], probability[between])
         if true[between].any()

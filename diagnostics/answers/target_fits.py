@@ -1,8 +1,10 @@
 """The sparse result of fitting each node of a network on its own."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import pandas as pd
+import xarray as xr
 
 from bayesieve.data.errors import listing
 
@@ -22,12 +24,42 @@ class TargetFits:
         The cause, for each target that has no fit.
     settings
         Those that were used, the seed included.
+    names
+        All nodes, targets or not.
     """
 
     edges: pd.DataFrame
     targets: pd.DataFrame
     failed: dict
     settings: dict
+    names: list
+
+    def to_datatree(self) -> xr.DataTree:
+        """The form in which `bs.save` stores it."""
+        failed = pd.DataFrame(
+            {"target": list(self.failed), "error": list(self.failed.values())}, dtype=object
+        )
+        tables = {"edges": self.edges, "targets": self.targets.reset_index(), "failed": failed}
+        tables["nodes"] = pd.DataFrame({"name": pd.Index(self.names, tupleize_cols=False)})
+        groups = {
+            name: xr.Dataset({column: ("row", table[column].to_numpy()) for column in table})
+            for name, table in tables.items()
+        }
+        groups["targets"].attrs["settings"] = self.settings
+        return xr.DataTree.from_dict(groups)
+
+    @classmethod
+    def from_datatree(cls, tree: xr.DataTree) -> Self:
+        """Undo `to_datatree`."""
+        edges, targets, failed, nodes = (
+            pd.DataFrame({column: values.values.tolist() for column, values in tree[name].dataset.items()})
+            for name in ("edges", "targets", "failed", "nodes")
+        )
+        causes, settings = (
+            dict(zip(failed["target"], failed["error"], strict=True)),
+            tree["targets"].attrs["settings"],
+        )
+        return cls(edges, targets.set_index("target"), causes, settings, nodes["name"].tolist())
 
     @property
     def problems(self) -> list[str]:

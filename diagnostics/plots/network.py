@@ -12,7 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
 from bayesieve.diagnostics.answers.inclusion import edges
-from bayesieve.diagnostics.fit import Fit
+from bayesieve.diagnostics.answers.network import node_names
+from bayesieve.diagnostics.answers.target_fits import TargetFits
 from bayesieve.diagnostics.plots.style import BLUE, GREY, ORANGE, new_figure, shown_names
 
 MOST_EDGES = 60
@@ -25,7 +26,7 @@ STYLES = {
 
 
 def plot_network(
-    trace: xr.DataTree,
+    trace: xr.DataTree | TargetFits,
     least: float = 0.3,
     *,
     labels: Mapping | None = None,
@@ -48,7 +49,7 @@ def plot_network(
     ax
         Where to draw, in place of a new figure.
     """
-    table, names = edges(trace, var_name), Fit(trace, var_name).names
+    table, names = edges(trace, var_name), node_names(trace, var_name)
     loops = table["source"] == table["target"]
     looped = set(table["source"][loops & (table["probability"] >= 0.5)])
     probable = table[~loops & (table["probability"] >= least)]

@@ -58,6 +58,7 @@ class Family(ABC):
     row_fields: ClassVar[tuple[str, ...]] = ()  # those with a value a row, which may be tensors
     ranges: ClassVar[dict[str, tuple[float, float]]] = {}  # open bounds on the fields that may be tensors
     is_network: ClassVar[bool] = False  # its indicators are edges, [source, target]
+    scores_units: ClassVar[bool] = True  # the likelihood is that of the outcomes in `units`
     kinds: ClassVar[dict[str, type["Family"]]] = {}
 
     def __init_subclass__(cls) -> None:

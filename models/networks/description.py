@@ -1,13 +1,16 @@
-"""A Boolean network and its data, in words."""
+"""A network and its data, in words."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesieve.models.core.description import HAN, MUKHERJEE, CutColumns, Description
+from bayesieve.models.networks.blocks import Course
 
 if TYPE_CHECKING:
+    from bayesieve.models.networks.continuous_family import ContinuousFamily
     from bayesieve.models.networks.family import NetworkFamily
 
 FEW_CHANGES = 0.05
@@ -15,19 +18,70 @@ FEW_CHANGES = 0.05
 
 def describe_network(family: "NetworkFamily") -> Description:
     """See `Family.describe`."""
-    count, series = len(family.design.after), family.design.series
-    units = "independent samples" if series is None else f"transitions in {len(set(series)):,} time series"
     return Description(
         "Boolean network",
-        count,
+        len(family.design.after),
         unit="transition" if family.lagged else "sample",
-        data=f"We inferred a network of {len(family.names):,} variables from {count:,} {units}.",
-        methods=tuple(_methods(family)),
+        data=_data(family),
+        methods=(*_methods(family), *_shared_methods(family)),
         references=(HAN, MUKHERJEE) if family.noise == "cell" else (HAN,),
         baseline="each variable's own last value" if family.lagged else "how common each level is",
         cuts=(CutColumns("variables", family.data, family.levels, _how_cut(family), family.cuts),),
         cautions=tuple(_cautions(family)),
     )
+
+
+def describe_continuous(family: "ContinuousFamily") -> Description:
+    """See `Family.describe`."""
+    cuts = CutColumns(
+        "variables", family.data, family.levels, f"{_how_cut(family)}, for rules and predictions"
+    )
+    return dataclasses.replace(
+        describe_network(family),
+        model="Network of continuous nodes",
+        methods=(*_continuous_methods(family), *_shared_methods(family)),
+        references=(),
+        blind_spot="Continuous nodes can miss parents that act only together, as in an XOR.",
+        cuts=(cuts,),
+        cautions=(),
+    )
+
+
+def _data(family: "NetworkFamily") -> str:
+    design, start = family.design, f"We inferred a network of {len(family.names):,} variables from"
+    if design.series is None:
+        return f"{start} {len(design.after):,} independent samples."
+    moving = design.before != design.after
+    series, steady = len(set(design.series[moving])), int((~moving).sum())
+    where = f"in {series:,} time series"
+    if design.binned:
+        where = f"between the mean cells of bins along {series:,} branch{'es' * (series > 1)} of a pseudotime"
+    return f"{start} {moving.sum():,} transitions {where}{f' and {steady:,} steady states' * bool(steady)}."
+
+
+def _continuous_methods(family: "ContinuousFamily") -> Iterator[str]:
+    yield (
+        "Each node was a Bayesian regression on its parents' standardised values, with a slope and a bend "
+        "for each. Wild values, four standard deviations beyond nearly all others, counted as missing."
+    )
+    if family.rooted:
+        yield "Variables without a negative value were taken as square roots."
+    if len(family.pooled()) > 1:
+        yield "That fit was pooled with one of the values themselves."
+    if isinstance(family.whitened.blocks[0], Course):
+        yield (
+            "Over a time step, a node relaxed towards the level that its parents set. We averaged over "
+            "models of its measurement error, process noise, slow drift and shared trends."
+        )
+    if family.power != 1:
+        yield f"The likelihood was raised to the power {family.power:g}, to allow for the model's misfit."
+
+
+def _shared_methods(family: "NetworkFamily") -> Iterator[str]:
+    if family.hubs:
+        yield "Each node's propensity to regulate was learned, under an exponential prior."
+    if family.design.held is not None:
+        yield f"Of the values, {int(family.design.held.sum()):,} were set by intervention, and not modelled."
 
 
 def _methods(family: "NetworkFamily") -> Iterator[str]:
@@ -46,8 +100,6 @@ def _methods(family: "NetworkFamily") -> Iterator[str]:
     if family.offsets:
         which = "rates" if family.noise == "cell" else "rate of a node without parents"
         yield f"The {which} could differ between series."
-    if family.design.held is not None:
-        yield f"Of the values, {int(family.design.held.sum()):,} were set by intervention, and not modelled."
 
 
 def _how_cut(family: "NetworkFamily") -> str:
@@ -57,7 +109,7 @@ def _how_cut(family: "NetworkFamily") -> str:
 
 
 def _cautions(family: "NetworkFamily") -> Iterator[tuple[str, str]]:
-    before, after = family.design.split(family.observed, -1)
+    before, after = family.design.split(family.codes, -1)
     known = (before >= 0) & (after >= 0)
     changes = ((before != after) & known).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
     if family.lagged and family.candidates.any() and np.median(changes[family.candidates]) < FEW_CHANGES:

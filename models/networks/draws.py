@@ -81,10 +81,13 @@ class RuleDraws(NamedTuple):
         )
 
 
-def edge_signs(nodes: Nodes, graphs: Sequence[NDArray[np.int8]]) -> NDArray[np.int64]:
-    """[source, target]: 1 if the source raises the target whatever the other parents are, -1 if it lowers."""
-    distinct, count = Distinct.of(graphs), len(graphs[0])
-    draws, (net, gross) = np.bincount(distinct.chosen.ravel()), np.zeros((2, count, count))
+def edge_signs(nodes: Nodes, distinct: Distinct) -> NDArray[np.int64]:
+    """[source, owner]: 1 if the source raises the target whatever the other parents are, -1 if it lowers."""
+    owners, places = np.unique(distinct.owners, return_inverse=True)
+    draws, (net, gross) = (
+        np.bincount(distinct.chosen.ravel()),
+        np.zeros((2, len(nodes.packed.levels), len(owners))),
+    )
     for rows, counts in distinct.tables(nodes):
         totals = counts.sum(axis=-1)
         means = counts @ np.arange(counts.shape[-1]) / np.maximum(totals, 1)
@@ -92,7 +95,7 @@ def edge_signs(nodes: Nodes, graphs: Sequence[NDArray[np.int8]]) -> NDArray[np.i
             sizes, change = np.moveaxis(totals, axis, -1), np.diff(np.moveaxis(means, axis, -1))
             low, high = sizes[..., :-1], sizes[..., 1:]
             effects = (change * low * high / np.maximum(low + high, 1)).reshape(len(rows), -1)
-            edges = distinct.sets[rows, axis - 1], distinct.owners[rows]
+            edges = distinct.sets[rows, axis - 1], places[rows]
             np.add.at(net, edges, draws[rows] * effects.sum(axis=1))
             np.add.at(gross, edges, draws[rows] * np.abs(effects).sum(axis=1))
     return (np.sign(net) * (np.abs(net) > CONSISTENT * gross)).astype(np.int64)

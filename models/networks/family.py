@@ -24,7 +24,7 @@ from bayesieve.models.core.description import Description
 from bayesieve.models.core.units import Units
 from bayesieve.models.networks.boolean_scores import BooleanScores
 from bayesieve.models.networks.description import describe_network
-from bayesieve.models.networks.draws import edge_signs
+from bayesieve.models.networks.draws import Distinct, edge_signs
 from bayesieve.models.networks.logp import SymbolicUnits, cell_logp, flip_logp
 from bayesieve.models.networks.node import EvenRoot, FlippedNode, Mechanism, Node, simulate_levels
 from bayesieve.models.networks.node_scores import GraphFamily
@@ -67,6 +67,7 @@ class NetworkFamily(GraphFamily):
     cuts: np.ndarray | None = None  # [cut, node]: the thresholds of a fit that pools several cuts
     cut: Any = None  # which of them a sampler works on; None stands for the central one, of `levels`
     even_roots: bool = False  # see `EvenRoot`; fits that were saved without it keep their model
+    hubs: bool = False  # whether the sampler learns each node's propensity to regulate
 
     @property
     def names(self) -> list:
@@ -131,6 +132,10 @@ class NetworkFamily(GraphFamily):
 
     @property
     def observed(self) -> NDArray:
+        return self.codes
+
+    @property
+    def codes(self) -> NDArray[np.int64]:
         """``[row, node]`` levels, with -1 for a missing cell."""
         return np.where(self.coding.codes == MISSING, -1, self.coding.codes.astype(np.int64))
 
@@ -153,8 +158,10 @@ class NetworkFamily(GraphFamily):
 
     @property
     def units(self) -> Units:
-        design, (before, after) = self.design, self.design.split(self.observed, -1)
+        design, (before, after) = self.design, self.design.split(self.codes, -1)
         previous = before if self.lagged else np.full_like(before, -1)
+        if self.lagged:  # a steady state among series has no next step to predict
+            after[design.before == design.after] = -1
         counts = np.maximum(self.levels.counts, 1)
         levels = ClassTargets(np.where(self.candidates, after, -1), counts, previous, brief=True)
         name, inputs = "transition" if self.lagged else "row", self.data.take(design.before)
@@ -162,11 +169,13 @@ class NetworkFamily(GraphFamily):
 
     @property
     def inputs(self) -> NDArray[np.float64]:
-        before = self.observed[self.design.before]
+        before = self.codes[self.design.before]
         return np.where(before < 0, np.nan, before)
 
     def unpooled(self) -> Self:
-        return self if self.cuts is None else dataclasses.replace(self, cuts=None)
+        return (
+            dataclasses.replace(self, cuts=None, hubs=False) if self.cuts is not None or self.hubs else self
+        )
 
     def admit(self, prior: Prior) -> GraphPrior:
         graph = GraphPrior.of(prior).among(self.candidates, self.names)
@@ -279,11 +288,19 @@ class NetworkFamily(GraphFamily):
 
     def indicator_columns(self, indicators: NDArray, probability: NDArray) -> dict[str, NDArray]:
         """The sign of each edge; and for independent rows, the probability of either direction."""
-        draws = indicators.reshape(-1, *probability.shape)
-        ordered = np.array([len(self.data.categories.get(name, ())) <= 2 for name in self.names])
-        some = list(draws[:: max(1, len(draws) // SIGN_DRAWS)])
-        signs = {"sign": edge_signs(self.coding.nodes, some) * np.outer(ordered, ordered)}
+        signs = {"sign": self.signs(indicators, probability)}
         return signs if self.lagged else {**signs, "link": np.minimum(probability + probability.T, 1.0)}
+
+    @property
+    def ordered(self) -> NDArray[np.bool_]:
+        """Which nodes have a higher and a lower level, as three text labels don't."""
+        return np.array([len(self.data.categories.get(name, ())) <= 2 for name in self.names])
+
+    def signs(self, indicators: NDArray, probability: NDArray) -> NDArray[np.int64]:
+        """``[source, target]``, given all draws."""
+        draws = indicators.reshape(-1, *probability.shape)
+        some = list(draws[:: max(1, len(draws) // SIGN_DRAWS)])
+        return edge_signs(self.coding.nodes, Distinct.of(some)) * np.outer(self.ordered, self.ordered)
 
     def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
         if threshold != 0.5:

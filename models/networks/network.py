@@ -1,5 +1,6 @@
-"""The Boolean network of Han et al. (2014), with feedback, missing values and interventions."""
+"""The Boolean network of Han et al. (2014) and a continuous one, with feedback, gaps and interventions."""
 
+import dataclasses
 import warnings
 from typing import Any
 
@@ -12,14 +13,17 @@ from bayesieve.data.discretize import fit_levels
 from bayesieve.data.errors import DataWarning, InputError, listing
 from bayesieve.data.inputs import Columns
 from bayesieve.data.networks.baselines import baselines_differ
-from bayesieve.data.networks.series import Transitions, check_network
+from bayesieve.data.networks.series import Rows, Transitions, check_rows
 from bayesieve.kernels.counts.packed import MISSING
 from bayesieve.models.core.indicators import indicator_labels
 from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order
 from bayesieve.models.core.symbolic import accepts, only_tensors, shape_of, tensor_value
+from bayesieve.models.networks.choice import are_continuous
+from bayesieve.models.networks.continuous_family import ContinuousFamily
 from bayesieve.models.networks.family import NetworkFamily
 from bayesieve.models.priors.graph import Graph, check_node_count, edge_weights
 
+POWER = 0.5  # of a continuous likelihood that may not fit; at 1, half of its sure edges in DREAM4 are false
 MOST_LEVELS = 10
 MOST_OFFSET_BYTES = 2e9
 
@@ -99,24 +103,80 @@ class BooleanNetwork:
         rows: int | None = None,
         dims: Any = None,
     ) -> TensorVariable:
-        if edges.ndim != 2 or len(set(shape_of(edges))) != 1:
-            raise InputError(f"{edges.name!r} must be a square matrix of indicators, such as a bs.Graph.")
+        _check_square(edges)
         table = _placeholder(edges, rows, series, time) if observed is None else tensor_value(observed)
-        columns, design = check_network(table, series, time, intervened)
-        check_node_count(len(columns.names))
-        ordered = in_indicator_order(columns, edges, isinstance(table, pd.DataFrame | Columns))
-        if design.held is not None and set(ordered.names) == set(columns.names):
-            design = Transitions(
-                design.before, design.after, design.series, design.held[:, columns.positions(ordered.names)]
-            )
+        checked = _in_node_order(check_rows(table, series, time, intervened), edges, table)
         random = only_tensors(flip_rate=flip_rate)
         if random and noise != "flip":
             raise InputError("A random flip rate needs noise='flip'.")
         offsets = bool(offsets) if observed is None else offsets
         family = network_family(
-            ordered, design, noise, None if random else flip_rate, root_rate, offsets, cut
+            checked.columns,
+            checked.transitions(),
+            noise,
+            None if random else flip_rate,
+            root_rate,
+            offsets,
+            cut,
         )
         return add_likelihood(name, family, edges, observed=observed, dims=dims, **random)
+
+
+class ContinuousNetwork:
+    r"""Nodes that each depend smoothly on their parents' measured values, with the coefficients summed out.
+
+    On standardised values, a node's parents set its level
+    :math:`\mu = a + \sum_u (b_u x_u + c_u |x_u|)`. In a steady state or an independent row the node is
+    :math:`\mu` plus normal noise. Over a time step of :math:`d` usual steps,
+
+    .. math:: x' = 2^{-d} x + 2 (1 - 2^{-d}) (\mu + r x) + \epsilon,
+
+    so its own last value is always in. The likelihood averages over a few models of :math:`\epsilon`, with
+    measurement error, slow drift and shared trends. Its logp is the density of the standardised values.
+
+    Parameters
+    ----------
+    name, edges, series, time, intervened, dims
+        See `BooleanNetwork`. Steps may be uneven, and a row with no series and no time is a steady state.
+    observed
+        A DataFrame or array, rows by nodes. The PyMC variable holds minus infinity for a missing cell.
+
+    Examples
+    --------
+    >>> data = np.random.default_rng(0).normal(size=(30, 4))
+    >>> with pm.Model():
+    ...     network = bs.ContinuousNetwork("data", bs.Graph("edges", shape=4), series=[0] * 30, observed=data)
+    """
+
+    @accepts(data=("observed",))
+    def __new__(
+        cls,
+        name: str,
+        edges: TensorVariable,
+        series: Any = None,
+        *,
+        time: Any = None,
+        intervened: Any = None,
+        observed: Any,
+        dims: Any = None,
+    ) -> TensorVariable:
+        _check_square(edges)
+        table = tensor_value(observed)
+        rows = _in_node_order(check_rows(table, series, time, intervened), edges, table)
+        return add_likelihood(name, continuous_family(rows), edges, observed=observed, dims=dims)
+
+
+def _check_square(edges: TensorVariable) -> None:
+    if edges.ndim != 2 or len(set(shape_of(edges))) != 1:
+        raise InputError(f"{edges.name!r} must be a square matrix of indicators, such as a bs.Graph.")
+
+
+def _in_node_order(rows: Rows, edges: TensorVariable, table: Any) -> Rows:
+    check_node_count(len(rows.columns.names))
+    ordered = in_indicator_order(rows.columns, edges, isinstance(table, pd.DataFrame | Columns))
+    if rows.held is not None and set(ordered.names) == set(rows.columns.names):
+        rows = rows._replace(held=rows.held[:, rows.columns.positions(ordered.names)])
+    return rows._replace(columns=ordered)
 
 
 def network_model(
@@ -125,6 +185,8 @@ def network_model(
     *,
     time: Any = None,
     intervened: Any = None,
+    pseudotime: Any = None,
+    nodes: str = "boolean",
     noise: str = "cell",
     flip_rate: Any = (1.0, 9.0),
     root_rate: Any = (1.0, 1.0),
@@ -140,6 +202,10 @@ def network_model(
         A table with a row for each sample or time, and a column for each node.
     series, time, intervened, noise, flip_rate, root_rate, offsets, cut
         See `BooleanNetwork`.
+    pseudotime
+        See `infer_network`.
+    nodes
+        "boolean", or "continuous" for a `ContinuousNetwork`.
     **prior
         ``expected_parents``, ``max_parents``, ``acyclic``, ``self_loops``, ``weights``, ``required``,
         ``forbidden`` and ``regulators``: see `Graph`.
@@ -154,8 +220,11 @@ def network_model(
     >>> data = np.random.default_rng(0).integers(2, size=(30, 4))
     >>> model = bs.network_model(data, series=[0] * 15 + [1] * 15, max_parents=2)
     """
-    columns, design = check_network(data, series, time, intervened)
-    return model_of(network_family(columns, design, noise, flip_rate, root_rate, offsets, cut), **prior)
+    rows = check_rows(data, series, time, intervened, pseudotime)
+    if are_continuous(rows, nodes, cut, offsets=offsets, noise=None if noise == "cell" else noise):
+        return model_of(continuous_family(rows, cut), **prior)
+    family = network_family(rows.columns, rows.transitions(), noise, flip_rate, root_rate, offsets, cut)
+    return model_of(family, **prior)
 
 
 def model_of(family: NetworkFamily, weights: Any = None, **prior: Any) -> pm.Model:
@@ -205,11 +274,35 @@ def network_family(
         bool(offsets),
         even_roots=True,
     )
-    if constant := [columns.names[node] for node in np.flatnonzero(~family.candidates)]:
+    return _announced(family)
+
+
+def continuous_family(rows: Rows, cut: Any = "default") -> ContinuousFamily:
+    """The plain likelihood of continuous nodes. The cut is for rules and predictions."""
+    columns = rows.columns
+    for name in [name for name, labels in columns.categories.items() if len(labels) > 2]:
+        raise InputError(f"Column {name!r} has more than two labels, which only Boolean nodes take.")
+    levels = fit_levels(columns.values, cut, columns.categorical)
+    family = ContinuousFamily(columns, rows.transitions(continuous=True), levels, even_roots=True)
+    return _announced(family)
+
+
+def cautious_family(rows: Rows, cut: Any, power: float | None, hubs: bool | None) -> ContinuousFamily:
+    """Continuous nodes for data that the model fits only roughly, as it does all real ones."""
+    if power is not None and not 0 < power <= 1:
+        raise InputError(f"power must be above 0 and at most 1, not {power!r}.")
+    settings: dict = {"power": float(power or POWER), "hubs": hubs is None or bool(hubs)}
+    return dataclasses.replace(
+        continuous_family(rows, cut), rooted=not rows.binned, both_scales=not rows.binned, **settings
+    )
+
+
+def _announced[F: NetworkFamily](family: F) -> F:
+    if constant := [family.names[node] for node in np.flatnonzero(~family.candidates)]:
         message = (
             f"Constant columns are no candidates, and their edges get probability 0: {listing(constant)}."
         )
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warnings.warn(message, DataWarning, stacklevel=4)
     return family
 
 

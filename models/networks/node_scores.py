@@ -1,5 +1,6 @@
 """All that the graph samplers know of a network's likelihood: each node's score, given its parents."""
 
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple, Self
@@ -97,37 +98,56 @@ class NodeScores(ABC):
         floor
             A lower bound on ``log_total``.
         """
-        free, batch = np.flatnonzero(prior.log_weight > -np.inf).tolist(), self.batch_size
+        free, batch = np.flatnonzero(prior.log_weight > -np.inf), self.batch_size
         listed = (
-            (*prior.forced, *loop, *chosen, *[-1] * MOST_INPUTS)[:MOST_INPUTS]
-            for size in np.flatnonzero(prior.log_size > -np.inf).tolist()
+            (size, loop, free[chosen[first : first + batch]])
+            for size in np.flatnonzero(prior.log_size[: len(free) + 1] > -np.inf).tolist()
             for loop in [(), (node,)][: 1 + (loop_odds > -np.inf)]
-            for chosen in itertools.combinations(free, size)
+            for chosen in [_combinations(len(free), size)]
+            for first in range(0, len(chosen), batch)
         )
         batches, scores, complete = list[NDArray](), list[NDArray](), True
-        for rows in itertools.batched(listed, batch):
+        for size, loop, chosen in listed:
             if not (complete := not (batches and out_of_time())):
                 break
-            batches.append(np.array(rows, np.int32))
-            scores.append(self.of_sets(np.full(len(rows), node), batches[-1]))
-        sets = np.vstack(batches)
-        counted = np.isin(sets, free)
-        looped = (sets[:, len(prior.forced) :] == node).any(axis=1) & (loop_odds > -np.inf)
-        log_prior = np.where(counted, prior.log_weight[sets], 0).sum(axis=1) + np.where(looped, loop_odds, 0)
-        log_joint = np.vstack(scores) + (log_prior + prior.log_size[counted.sum(axis=1)])[:, None]
+            given, rows = [*prior.forced, *loop], np.full((len(chosen), MOST_INPUTS), -1, np.int32)
+            rows[:, : len(given)], rows[:, len(given) : len(given) + size] = given, chosen
+            log_prior = (
+                prior.log_weight[chosen].sum(axis=1) + prior.log_size[size] + (loop_odds if loop else 0)
+            )
+            scores.append(
+                self.of_sets(np.full(len(rows), node), rows[:, : len(given) + size]) + log_prior[:, None]
+            )
+            batches.append(rows)
+        sets, log_joint = np.vstack(batches), np.vstack(scores)
         log_total = logsumexp(log_joint, axis=0)
         probability = np.exp(log_joint - log_total)
-        inclusion = np.zeros((len(prior.log_weight) + 1, len(log_total)))  # the last row takes the padding
-        np.add.at(inclusion, sets, probability[:, None])
+        members = sets[:, : int((sets[-1] >= 0).sum()) + 1].T + 1  # the first count takes the padding
+        inclusion = np.column_stack(
+            [
+                sum(np.bincount(each, own, len(prior.log_weight) + 1) for each in members)
+                for own in probability.T
+            ]
+        )
         chance = np.minimum(resolution * probability.mean(axis=1), 1)  # systematic sampling
         kept = np.diff(np.floor(rng.random() + chance.cumsum()), prepend=0) > 0
         weights = probability[kept] / chance[kept, None]
-        return Parents(log_total, inclusion[:-1].clip(max=1), sets[kept], weights / weights.sum(0), complete)
+        return Parents(log_total, inclusion[1:].clip(max=1), sets[kept], weights / weights.sum(0), complete)
 
     @property
     def batch_size(self) -> int:
         """How many sets to give `of_sets` between two looks at the clock."""
         return 1 + int(NANOSECONDS_AT_ONCE / (300 + 2 * self.units))
+
+
+@functools.lru_cache(maxsize=MOST_INPUTS + 1)
+def _combinations(count: int, size: int) -> NDArray[np.int32]:
+    """``[set, position]``, in lexical order."""
+    sets = np.empty((1, 0), np.int32)
+    for _ in range(size):
+        rows, added = np.nonzero(np.arange(count) > sets.max(axis=1, initial=-1, keepdims=True))
+        sets = np.column_stack([sets[rows], added.astype(np.int32)])
+    return sets
 
 
 class NoData(NodeScores):
@@ -148,6 +168,7 @@ class GraphFamily(Family):
     """A family whose indicators are edges, and whose log likelihood is a sum over the nodes."""
 
     moves: ClassVar[str] = "graph"
+    hubs = False  # whether the sampler learns each node's propensity to regulate
 
     @abstractmethod
     def node_scores(self) -> NodeScores:

@@ -1,12 +1,13 @@
 """A prior over edges as plain arrays: the form in which samplers read it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
-from scipy.special import expit
+from scipy.special import comb, expit
 
 from bayesieve.data.errors import InputError, listing
 from bayesieve.kernels.parents.sets import MOST_INPUTS
@@ -65,6 +66,32 @@ class GraphPrior(NamedTuple):
 
     def tilted(self, log_odds: NDArray[np.float64]) -> "GraphPrior":
         return self._replace(log_weight=self.log_weight + log_odds.reshape(self.log_weight.shape))
+
+    def reweighted(self, log_factors: NDArray[np.float64]) -> "GraphPrior":
+        """Multiply the weights of the counted edges, and leave each target's number of parents alone."""
+        counted = self.counted_weights()
+        before, after = (log_column_sums(counted + tilt, MOST_INPUTS) for tilt in (0, log_factors))
+        change = np.subtract(before, after, out=np.zeros_like(before), where=np.isfinite(before))
+        log_weight = self.log_weight + log_factors * np.isfinite(counted)
+        return self._replace(log_weight=log_weight, log_size=self.log_size + change)
+
+    def capped(self, largest: int) -> "GraphPrior":
+        """Allow no target more counted edges than this."""
+        return self._replace(log_size=np.where(np.arange(MOST_INPUTS + 1) > largest, -np.inf, self.log_size))
+
+    def by_target(self) -> Iterator[tuple[int, SubsetPrior, float]]:
+        """Each target, its parents' prior if cycles are allowed, and the log odds of a free self-loop."""
+        for node, counted in enumerate(self.counted_weights().T):
+            own = SubsetPrior(counted, self.log_size[node], np.flatnonzero(self.required[:, node]))
+            yield node, own, self.log_weight[node, node] if self.free_loops else -np.inf
+
+    def set_counts(self) -> NDArray[np.float64]:
+        """[target, size]: how many parent sets there are."""
+        candidates, sizes = (
+            np.isfinite(self.counted_weights()).sum(axis=0)[:, None],
+            np.arange(MOST_INPUTS + 1),
+        )
+        return comb(candidates, sizes) * np.isfinite(self.log_size) * (1 + self.free_loops)
 
     def start(self) -> NDArray[np.int8]:
         return self.required.astype(np.int8)

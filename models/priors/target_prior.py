@@ -23,7 +23,7 @@ class TargetPriors:
     regulators: NDArray[np.bool_]
     required: csr_array
     log_weight: csr_array  # minus infinity for an edge that is forbidden
-    loops: bool  # whether the rows are time series
+    loops: bool  # whether a node may be its own parent
 
     @classmethod
     def of(
@@ -51,7 +51,7 @@ class TargetPriors:
                     f"{edge}, but {names[target if candidates[source] else source]!r} is constant."
                 )
             if source == target and not loops:
-                raise InputError(f"{edge}, but a self-loop needs a time series.")
+                raise InputError(f"{edge}, but a self-loop needs a time series and Boolean nodes.")
         for target in np.flatnonzero(np.diff(required.indptr) > MOST_INPUTS):
             raise InputError(f"{names[target]!r} has more than {MOST_INPUTS} required parents, the limit.")
         sources, targets, values = listed_weights(weights, names)

@@ -2,14 +2,13 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import comb, logsumexp, softmax
+from scipy.special import logsumexp, softmax
 
-from bayesieve.kernels.parents.sets import MOST_INPUTS, parent_sets
+from bayesieve.kernels.parents.sets import parent_sets
 from bayesieve.kernels.runtime.clock import out_of_time
 from bayesieve.kernels.vectors.doubles import EIGHT
 from bayesieve.models.networks.node_scores import Parents
 from bayesieve.models.priors.graph_prior import GraphPrior
-from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.samplers.chain import Draws, Exact, Target
 from bayesieve.samplers.graphs.target import GraphTarget
 
@@ -19,28 +18,18 @@ MOST_KEPT_WEIGHTS = 2e7
 
 def state_count(target: Target) -> float:
     """The number of parent sets; infinite if the nodes aren't independent."""
-    return float(_set_counts(GraphPrior.of(target.prior)).sum()) if _is_separable(target) else np.inf
+    return float(GraphPrior.of(target.prior).set_counts().sum()) if _is_separable(target) else np.inf
 
 
 def enumeration_cost(target: Target) -> float:
     """About how many nanoseconds `enumerate_graphs` takes."""
-    if not _is_separable(target):
-        return np.inf
-    scores, prior = GraphTarget.of(target)
-    inputs = np.arange(MOST_INPUTS + 1) + prior.required.sum(axis=0)[:, None] + prior.free_loops / 2
-    return float((_set_counts(prior) * scores.cost(inputs)).sum())
+    return GraphTarget.of(target).cost if _is_separable(target) else np.inf
 
 
 def _is_separable(target: Target) -> bool:
     return (
         bool(target.families) and not len(target.beliefs.scorers) and not GraphPrior.of(target.prior).acyclic
     )
-
-
-def _set_counts(prior: GraphPrior) -> NDArray[np.float64]:
-    """[target, size]."""
-    candidates = np.isfinite(prior.counted_weights()).sum(axis=0)[:, None]
-    return comb(candidates, np.arange(MOST_INPUTS + 1)) * np.isfinite(prior.log_size) * (1 + prior.free_loops)
 
 
 def enumerate_graphs(target: Target, draws: int, rng: np.random.Generator) -> Exact:
@@ -104,17 +93,11 @@ def _sweep_nodes(
     target: GraphTarget, floors: NDArray | None, draws: int, rng: np.random.Generator
 ) -> list[Parents]:
     (scores, prior), posteriors = target, list[Parents]()
-    counted, count = prior.counted_weights(), len(prior.required)
+    count = len(prior.required)
     resolution = max(500, min(4 * draws, int(MOST_KEPT_WEIGHTS / (count * len(scores.log_weight)))))
-    for node in range(count):
-        posterior = scores.posterior(
-            node,
-            SubsetPrior(counted[:, node], prior.log_size[node], np.flatnonzero(prior.required[:, node])),
-            rng,
-            loop_odds=prior.log_weight[node, node] if prior.free_loops else -np.inf,
-            resolution=resolution,
-            floor=None if floors is None else floors[node],
-        )
+    for node, own, loop_odds in prior.by_target():
+        floor = None if floors is None else floors[node]
+        posterior = scores.posterior(node, own, rng, loop_odds=loop_odds, resolution=resolution, floor=floor)
         if out_of_time():
             raise TimeoutError
         posteriors.append(posterior)

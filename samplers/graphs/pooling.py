@@ -1,15 +1,20 @@
-"""Pool the posteriors under several cuts of continuous data with equal weights, as in multiple imputation."""
+"""Pool the posteriors under several cuts or scales with equal weights, as in multiple imputation."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.models.networks.node_scores import GraphFamily
+from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.samplers.chain import Chain, Draws, Exact, Sampler, Target
 from bayesieve.samplers.graphs.enumeration import enumerate_graphs, enumeration_cost, state_count
+from bayesieve.samplers.graphs.layers import MOST_NODES, enumerate_acyclic, layers_cost
+from bayesieve.samplers.graphs.propensity import with_propensities
 from bayesieve.samplers.graphs.sampler import GraphSampler
+from bayesieve.samplers.graphs.target import GraphTarget
 
 
 class NetworkSampler(Sampler):
@@ -19,37 +24,54 @@ class NetworkSampler(Sampler):
 
     def __init__(self, target: Target, moves: str = "default") -> None:
         super().__init__(target, moves)
-        self.parts = [GraphSampler(part, moves) for part in by_cut(target)]
-        self.facts = {fact: value for part in self.parts for fact, value in part.facts.items()}
+        parts, self.facts = by_cut(target), {"cut_short": 1}
+        with suppress(TimeoutError):
+            parts, self.facts = [_learned(part) for part in parts], {}
+        self.parts, self.priors = (
+            [GraphSampler(part, moves) for part in parts],
+            [part.prior for part in parts],
+        )
+        self.facts |= {fact: value for part in self.parts for fact, value in part.facts.items()}
 
     def chain(
         self, target: Target, rng: np.random.Generator, start: NDArray[np.int8], index: int | None
     ) -> Chain:
-        if len(self.parts) == 1:
-            return self.parts[0].chain(target, rng, start, index)
+        parts = [
+            part._replace(prior=prior) if _has_hubs(part) else part
+            for part, prior in zip(by_cut(target), self.priors, strict=True)
+        ]
+        if len(parts) == 1:
+            return self.parts[0].chain(parts[0], rng, start, index)
         # With a generator for each cut, the draws don't depend on how many are asked for at a time.
-        each = zip(self.parts, by_cut(target), rng.spawn(len(self.parts)), strict=True)
+        each = zip(self.parts, parts, rng.spawn(len(self.parts)), strict=True)
         return PooledChain(
             [sampler.chain(part, own, start, index) for sampler, part, own in each], rng, start.size
         )
 
     @staticmethod
     def enumeration_cost(target: Target) -> float:
-        return len(by_cut(target)) * enumeration_cost(target)
+        cost = layers_cost(GraphTarget.of(target)) if _is_layered(target) else enumeration_cost(target)
+        return len(by_cut(target)) * cost
+
+    @staticmethod
+    def prefers_enumeration(target: Target) -> bool:
+        return not _is_layered(target)  # chains mix quickly on the few nodes that can be summed over
 
     @staticmethod
     def state_count(target: Target) -> float:
-        return len(by_cut(target)) * state_count(target)
+        count = len(GraphPrior.of(target.prior).required)
+        is_small = _is_layered(target) and count <= MOST_NODES
+        return len(by_cut(target)) * (4.0**count if is_small else state_count(target))
 
     @staticmethod
     def enumerate(target: Target, draws: int, rng: np.random.Generator) -> Exact:
-        parts = by_cut(target)
+        parts = [_learned(part) for part in by_cut(target)]
         if len(parts) == 1:
-            return enumerate_graphs(target, draws, rng)
+            return _enumerate(parts[0], draws, rng)
         pooled, cuts = _room(draws, target.prior.start().shape), rng.permutation(draws) % len(parts)
         inclusion, log_evidence = np.zeros(pooled.indicators.shape[1:]), 0.0
         for cut, part in enumerate(parts):
-            solved = enumerate_graphs(part, int((cuts == cut).sum()), rng)
+            solved = _enumerate(part, int((cuts == cut).sum()), rng)
             pooled.indicators[cuts == cut], pooled.log_posterior[cuts == cut] = solved.draws[:2]
             inclusion, log_evidence = inclusion + solved.inclusion, log_evidence + solved.log_evidence
         return Exact(inclusion / len(parts), pooled, log_evidence / len(parts))
@@ -79,6 +101,25 @@ def by_cut(target: Target) -> list[Target]:
     """The target under each of its family's cuts."""
     parts = [part for family in target.families for part in cast(GraphFamily, family).pooled()]
     return [target._replace(families=(part,)) for part in parts] or [target]
+
+
+def _is_layered(target: Target) -> bool:
+    """Whether nothing but acyclicity ties the nodes together."""
+    return bool(target.families) and not len(target.beliefs.scorers) and GraphPrior.of(target.prior).acyclic
+
+
+def _enumerate(target: Target, draws: int, rng: np.random.Generator) -> Exact:
+    if _is_layered(target):
+        return enumerate_acyclic(GraphTarget.of(target), draws, rng)
+    return enumerate_graphs(target, draws, rng)
+
+
+def _has_hubs(target: Target) -> bool:
+    return any(cast(GraphFamily, family).hubs for family in target.families)
+
+
+def _learned(target: Target) -> Target:
+    return target._replace(prior=with_propensities(GraphTarget.of(target))) if _has_hubs(target) else target
 
 
 def _room(count: int, shape: tuple[int, ...]) -> Draws:

@@ -26,6 +26,14 @@ class GraphTarget(NamedTuple):
         scores = cast(GraphFamily, target.families[0]).node_scores() if target.families else NoData()
         return cls(scores, GraphPrior.of(target.prior))
 
+    @property
+    def cost(self) -> float:
+        """About how many nanoseconds it takes to score every parent set."""
+        inputs = (
+            np.arange(MOST_INPUTS + 1) + self.prior.required.sum(axis=0)[:, None] + self.prior.free_loops / 2
+        )
+        return float((self.prior.set_counts() * self.scores.cost(inputs)).sum())
+
     def at(self, points: NDArray | int) -> "GraphTarget":
         """The same on some points of the scores' grid."""
         return self._replace(scores=self.scores.at(np.atleast_1d(points)))

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from bayesieve.data.errors import InputError
-from bayesieve.data.networks.series import check_network
+from bayesieve.data.networks.series import check_rows
 from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION, ConvergenceWarning
 from bayesieve.kernels.runtime.clock import allowing, out_of_time, working_clock
+from bayesieve.models.networks.choice import FEWEST_CUTS, are_continuous, is_two_state, movable, spread_cuts
+from bayesieve.models.networks.continuous_family import ContinuousFamily
 from bayesieve.models.networks.family import NetworkFamily
-from bayesieve.models.networks.network import model_of, network_family
+from bayesieve.models.networks.network import cautious_family, model_of, network_family
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.models.priors.prior_distribution import fixed_prior
 from bayesieve.models.priors.subset import check_count
@@ -25,12 +26,10 @@ from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, sample
 
 AFFORDABLE = 1.5e10  # operations of about a nanosecond, for all cuts together
 PILOT_COSTS = {2: 2e9, 3: 1e8}  # up to which the noise models are compared with so many parents
-FEWEST_CUTS, MOST_CUTS = 8, 32
-CUT_REACH = 1.6  # how far a cut may move, in standard deviations of the values on that side of it
+MOST_CUTS = 32
 PILOT_SHARE = 0.25  # of max_seconds
 LEAST_SECONDS = 1e-3
 PILOT_DRAWS = 8  # in each tenth of tuning
-MOST_DOUBTFUL = 0.1  # the share of values that the cut decides, up to which the data count as two-state
 
 
 def infer_network(
@@ -39,6 +38,10 @@ def infer_network(
     *,
     time: Any = None,
     intervened: Any = None,
+    pseudotime: Any = None,
+    nodes: str | None = None,
+    hubs: bool | None = None,
+    power: float | None = None,
     noise: str | None = None,
     cut: Any = "default",
     cuts: int | None = None,
@@ -53,7 +56,7 @@ def infer_network(
     progressbar: bool = False,
     **prior: Any,
 ) -> xr.DataTree:
-    """Infer a Boolean network from independent rows or from time series.
+    """Infer a network from independent rows, time series, steady states or single cells.
 
     What is left at None is chosen from the data, and recorded in ``trace.posterior.attrs`` under the same
     name; ``summary`` there says it in words.
@@ -63,7 +66,19 @@ def infer_network(
     data
         A table with a row for each sample or time, and a column for each node.
     series, time, intervened, offsets, cut, flip_rate, root_rate
-        See `BooleanNetwork`.
+        See `BooleanNetwork`. In a table of series, a row with no series and no time is a steady state.
+    pseudotime
+        Each cell's, or the name of that column; or one for each branch, empty off it. The means of up to 18
+        bins along each branch are then the series, and ``series`` names each cell's batch.
+    nodes
+        "boolean", or "continuous" for those of `ContinuousNetwork`. By default, continuous for measurements
+        without two clear clusters, for steady states and for a pseudotime; but Boolean if ``noise``,
+        ``cut``, ``cuts`` or ``offsets`` is given. Rules and predictions are of the levels either way.
+    hubs
+        Learn each node's propensity to regulate. By default, for continuous nodes.
+    power
+        To which the likelihood of continuous nodes is raised. The default, 1/2, keeps the probabilities
+        honest where the model fits only roughly.
     noise
         "flip" or "cell". By default, the one under which the data are more probable; but "cell" if they
         have more levels, or are continuous without two clear clusters.
@@ -95,15 +110,25 @@ def infer_network(
     started, cut_short = working_clock(), False
     if not max_seconds > 0:
         raise InputError("max_seconds must be positive.")
-    columns, design = check_network(data, series, time, intervened)
-    family = network_family(columns, design, noise or "cell", flip_rate, root_rate, offsets, cut)
+    rows = check_rows(data, series, time, intervened, pseudotime)
+    family: NetworkFamily
+    if continuous := are_continuous(rows, nodes, cut, noise=noise, cuts=cuts, offsets=offsets):
+        family, cuts, noise = cautious_family(rows, cut, power, hubs), 1, "cell"
+    elif power is not None:
+        raise InputError("Only continuous nodes take a power.")
+    else:
+        design = rows.transitions()
+        family = network_family(rows.columns, design, noise or "cell", flip_rate, root_rate, offsets, cut)
+        family.hubs = bool(hubs)
     if check_count("cuts", cuts, 100) == 0:
         raise InputError("cuts must be at least 1.")
-    if not _movable(family).any() or (cuts is None and not (isinstance(cut, str) and cut == "default")):
+    if not movable(family.data, family.levels).any() or (
+        cuts is None and not (isinstance(cut, str) and cut == "default")
+    ):
         cuts = 1
     graph = _graph(family, 3 if max_parents is None else max_parents, prior)
     odds = np.nan
-    if noise is None and _is_two_state(family):
+    if noise is None and is_two_state(family.data, family.levels):
         flipped = dataclasses.replace(family, noise="flip")
         try:
             with allowing(1, PILOT_SHARE * max_seconds):
@@ -115,10 +140,10 @@ def infer_network(
     if max_parents is None:
         max_parents = 2 if AFFORDABLE < _cost(family, graph) * (cuts or FEWEST_CUTS) < np.inf else 3
     cuts = cuts or int(
-        np.clip(AFFORDABLE / 4 / _cost(family, _capped(graph, max_parents)), FEWEST_CUTS, MOST_CUTS)
+        np.clip(AFFORDABLE / 4 / _cost(family, graph.capped(max_parents)), FEWEST_CUTS, MOST_CUTS)
     )
     if cuts > 1:
-        family = dataclasses.replace(family, cuts=spread_cuts(family, cuts))
+        family = dataclasses.replace(family, cuts=spread_cuts(family.data, family.levels, cuts))
     model = model_of(family, max_parents=max_parents, **prior)
     settings: dict = {
         "precision": precision,
@@ -130,38 +155,14 @@ def infer_network(
     chosen = {"noise": family.noise, "cuts": cuts, "offsets": int(family.offsets), "max_parents": max_parents}
     trace["posterior"].attrs |= {
         **chosen,
+        "nodes": "continuous" if continuous else "boolean",
+        "hubs": int(family.hubs),
         "log_odds_of_flip": odds,
         "summary": _summary(family, max_parents, odds),
     }
     if cut_short:
         _mark_cut_short(trace)
     return trace
-
-
-def spread_cuts(family: NetworkFamily, count: int) -> NDArray[np.float64]:
-    """[cut, node]: thresholds spread evenly around each node's own, in a different order for each node.
-
-    They go no further than the median of either side, and stay close where the two sides are tight clusters.
-    """
-    cuts, rng = np.tile(family.levels.points[:, 0], (count, 1)), np.random.default_rng(0)
-    for node in np.flatnonzero(_movable(family)):
-        values, centre = family.data.values[:, node].astype(float), cuts[0, node]
-        sides = values[values <= centre], values[values > centre]
-        down, up = (min(abs(np.median(side) - centre), CUT_REACH * side.std()) for side in sides)
-        shifts = (2 * rng.permutation(count) + 1) / count - 1
-        cuts[:, node] = centre + shifts * np.where(shifts < 0, down, up)
-    return cuts
-
-
-def _is_two_state(family: NetworkFamily) -> bool:
-    """Whether one flip rate makes sense. The errors of a cut through a continuum are no flips."""
-    cuts, values = spread_cuts(family, FEWEST_CUTS), family.data.values
-    doubtful = (values > cuts.min(axis=0)) & (values <= cuts.max(axis=0))
-    return bool(family.levels.counts.max() <= 2 and doubtful.mean() <= MOST_DOUBTFUL)
-
-
-def _movable(family: NetworkFamily) -> NDArray[np.bool_]:
-    return family.levels.continuous & (family.levels.counts == 2) & family.candidates
 
 
 def _graph(family: NetworkFamily, max_parents: int, prior: dict[str, Any]) -> GraphPrior:
@@ -173,12 +174,6 @@ def _graph(family: NetworkFamily, max_parents: int, prior: dict[str, Any]) -> Gr
     return family.admit(fixed)
 
 
-def _capped(graph: GraphPrior, largest: int) -> GraphPrior:
-    return graph._replace(
-        log_size=np.where(np.arange(graph.log_size.shape[1]) > largest, -np.inf, graph.log_size)
-    )
-
-
 def _cost(family: NetworkFamily, graph: GraphPrior) -> float:
     return enumeration_cost(Target.of(family, graph))
 
@@ -187,8 +182,8 @@ def _pilot_prior(family: NetworkFamily, graph: GraphPrior) -> GraphPrior:
     """One prior for both noise models, with few enough parents to be quick under the slower, cell noise."""
     if graph.acyclic:
         return graph
-    fitting = [size for size, most in PILOT_COSTS.items() if _cost(family, _capped(graph, size)) < most]
-    return _capped(graph, max(fitting, default=1))
+    fitting = [size for size, most in PILOT_COSTS.items() if _cost(family, graph.capped(size)) < most]
+    return graph.capped(max(fitting, default=1))
 
 
 def _log_evidence(family: NetworkFamily, graph: GraphPrior) -> float:
@@ -214,12 +209,15 @@ def _mark_cut_short(trace: xr.DataTree) -> None:
 
 
 def _summary(family: NetworkFamily, max_parents: int, odds: float) -> str:
+    limits = [f"up to {max_parents} parents a node", *["propensities to regulate learned"] * family.hubs]
+    if isinstance(family, ContinuousFamily):
+        return f"Continuous nodes, with the likelihood to the power {family.power:g}; {'; '.join(limits)}."
     other = "cell" if family.noise == "flip" else "flip"
     parts = [f"{family.noise.capitalize()} noise"]
     parts[0] += "" if np.isnan(odds) else f" (the data favour it over {other} noise by {abs(odds):.1f} nats)"
-    if family.noise == "cell" and not _is_two_state(family):
+    if family.noise == "cell" and not is_two_state(family.data, family.levels):
         parts[0] += " (a rate for each state of a node's parents, since the values aren't clearly on or off)"
-    parts.append(f"up to {max_parents} parents a node")
+    parts += limits
     parts += ["nodes may differ between series"] * family.offsets
     parts += [] if family.cuts is None else [f"{len(family.cuts)} cuts pooled"]
     return "; ".join(parts) + "."

@@ -51,7 +51,8 @@ def solve(
     if exact and cost > MOST_EXACT_OPERATIONS:
         raise InputError(_refusal(method.state_count(targets[0]), cost))
     affordable = min(method.least_cost * max(1, count / USUAL_DRAWS), budget.max_seconds * 5e8)
-    if exact or (exact is None and moves == "default" and cost <= min(affordable, MOST_EXACT_OPERATIONS)):
+    unasked = exact is None and moves == "default" and method.prefers_enumeration(targets[0])
+    if exact or (unasked and cost <= min(affordable, MOST_EXACT_OPERATIONS)):
         if cost <= budget.max_seconds * MOST_OPERATIONS_A_SECOND:
             with suppress(TimeoutError), allowing(budget.cores, budget.left if exact else budget.left / 2):
                 return _enumerate(conditional, targets[0], budget, rng)
@@ -94,8 +95,8 @@ def _enumerate(
 def _refusal(count: float, cost: float) -> str:
     if count == np.inf:
         return (
-            "This posterior can't be enumerated: a regression has no closed-form score, and acyclicity or a "
-            "Potential ties a network's nodes together. Use bs.sample."
+            "This posterior can't be enumerated: a regression has no closed-form score, and a network's "
+            "nodes are tied together by a Potential, or by acyclicity among more than 14. Use bs.sample."
         )
     time = f", which would take about {cost / 6e10:,.3g} minutes" if cost < np.inf else ""
     return f"There are {count:,.4g} subsets to score{time}. Use bs.sample, or allow fewer variables in a set."

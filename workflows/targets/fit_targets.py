@@ -14,19 +14,26 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.data.errors import InputError, unknown_name
-from bayesieve.data.networks.series import check_network
+from bayesieve.data.networks.series import check_rows
 from bayesieve.diagnostics.answers.target_fits import TargetFits
 from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION, ConvergenceWarning
+from bayesieve.models.networks.choice import are_continuous
 from bayesieve.models.networks.family import NetworkFamily
-from bayesieve.models.networks.network import network_family
+from bayesieve.models.networks.network import POWER, cautious_family, network_family
 from bayesieve.models.priors.subset import check_count, check_positive
 from bayesieve.models.priors.target_prior import TargetPriors
 from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS
+from bayesieve.workflows.targets.continuous_nodes import ContinuousNodes
 from bayesieve.workflows.targets.journal import Journal
-from bayesieve.workflows.targets.node_models import NODE_MODELS, NodeFit, NodeModel, Settings
+from bayesieve.workflows.targets.node_models import NodeFit, NodeModel, SampledNodes, ScoredNodes, Settings
 from bayesieve.workflows.targets.time_left import counting
 
+NODE_MODELS: dict[str, type[NodeModel]] = {
+    "boolean": ScoredNodes,
+    "continuous": ContinuousNodes,
+    "probit": SampledNodes,
+}
 LEAST_MIN_PROBABILITY = 1e-4  # a target keeps at most its number of inputs over this many edges
 
 
@@ -34,9 +41,12 @@ def fit_targets(
     data: Any,
     series: Any = None,
     *,
-    model: str = "boolean",
+    model: str | None = None,
     time: Any = None,
     intervened: Any = None,
+    pseudotime: Any = None,
+    hubs: bool | None = None,
+    power: float | None = None,
     targets: Any = None,
     cut: Any = "default",
     offsets: bool | None = None,
@@ -65,7 +75,11 @@ def fit_targets(
     ----------
     data, series, time, intervened, cut
         See `BooleanNetwork`.
+    pseudotime, hubs, power
+        See `infer_network`. Propensities are learned from up to 200 targets, for continuous nodes only.
     model
+        By default "continuous" or "boolean", as `infer_network` chooses its nodes.
+        "continuous": all sets of a target's candidates are scored; of over 120, the best 120 alone.
         "boolean": a target is a noisy truth table of its parents' levels, and all parent sets are scored.
         "probit": its level is a probit of their uncut values, and is sampled; in a time series its own
         last value is always in.
@@ -75,11 +89,11 @@ def fit_targets(
         Let a target differ between series; by default, if the data show that some node does. That makes
         Boolean nodes slower, by about the number of series.
     expected_parents, max_parents, regulators, required, forbidden, weights
-        See `Graph`. ``max_parents`` defaults to 2 for Boolean nodes and 10 for probit.
+        See `Graph`. ``max_parents`` defaults to 2, and to 10 for probit.
     min_probability
         Less probable edges aren't kept.
     precision, max_seconds
-        For each target; see `sample`. Boolean targets are exact, unless the seconds run out.
+        For each target; see `sample`. Boolean and continuous targets are exact, unless the seconds run out.
     random_seed
         Each target's seed follows from it, so the workers don't change the result. By default that of
         the checkpoint, or else a new one.
@@ -107,7 +121,7 @@ def fit_targets(
     >>> sorted(bs.edges(fits)["source"][:2])
     [2, 5]
     """
-    if model not in NODE_MODELS:
+    if model is not None and model not in NODE_MODELS:
         raise unknown_name(model, NODE_MODELS, "node model")
     if not (0 < precision < 1 and max_seconds > 0):
         raise InputError("precision must be between 0 and 1, and max_seconds must be positive.")
@@ -116,7 +130,18 @@ def fit_targets(
             f"min_probability must be from {LEAST_MIN_PROBABILITY:g} to 1, not {min_probability}."
         )
     executor = Executor(-1 if n_jobs is None else n_jobs, scheduler, threads=True)
-    family = network_family(*check_network(data, series, time, intervened), "cell", None, 0.5, offsets, cut)
+    rows, kind = (
+        check_rows(data, series, time, intervened, pseudotime),
+        "boolean" if model == "probit" else model,
+    )
+    family: NetworkFamily
+    if continuous := are_continuous(rows, kind, cut, offsets=offsets):
+        family, model = cautious_family(rows, cut, power, hubs), "continuous"
+    elif hubs or power is not None:
+        raise InputError("Only continuous targets take `hubs` and `power`.")
+    else:
+        family = network_family(rows.columns, rows.transitions(), "cell", None, 0.5, offsets, cut)
+        model = model or "boolean"
     wanted = (
         range(len(family.names)) if targets is None else np.unique(family.data.positions(targets)).tolist()
     )
@@ -126,7 +151,8 @@ def fit_targets(
         int(check_count("max_parents", largest) or 0),
     )
     knowledge = {"regulators": regulators, "required": required, "forbidden": forbidden, "weights": weights}
-    priors = TargetPriors.of(family.names, family.candidates, sizes, family.lagged, **knowledge)
+    loops = family.lagged and not continuous
+    priors = TargetPriors.of(family.names, family.candidates, sizes, loops, **knowledge)
     journal = None if checkpoint is None else Journal(Path(checkpoint))
     settings = Settings(
         float(min_probability), float(precision), float(max_seconds), _seed(random_seed, journal)
@@ -137,7 +163,7 @@ def fit_targets(
         "time_series": family.lagged,
         "expected_parents": priors.expected_parents,
         "max_parents": priors.max_parents,
-        "offsets": family.offsets,
+        **({"hubs": family.hubs, "power": power or POWER} if continuous else {"offsets": family.offsets}),
         **{name: getattr(settings, name) for name in nodes.decided_by},
         "random_seed": settings.seed,
         "version": version("bayesieve"),
@@ -165,7 +191,7 @@ def _digests(family: NetworkFamily, priors: TargetPriors) -> dict[str, str]:
     parts = {
         "the column names": [np.array(repr(family.names))],
         "the data": [np.isnan(values), np.nan_to_num(values)],
-        "series, time or intervened": [design.before, design.after, design.series, design.held],
+        "series, time or intervened": [design.before, design.after, design.series, design.held, design.times],
         "the cuts": [np.nan_to_num(family.levels.points), family.levels.counts],
         "regulators": [priors.regulators],
         "required": [priors.required.indptr, priors.required.indices],
@@ -220,6 +246,7 @@ def _tabulate(fits: list[NodeFit], failed: dict[int, str], names: list, settings
             "source": labels[column("sources", int)],
             "target": labels[places.repeat([len(fit.sources) for fit in fits])],
             **{field: column(field, float) for field in ("probability", "mcse", "prior")},
+            "sign": column("sign", int),
         }
     )
     targets = pd.DataFrame(
@@ -228,4 +255,5 @@ def _tabulate(fits: list[NodeFit], failed: dict[int, str], names: list, settings
         columns=["rows", "parents", "converged"],
     ).astype({"converged": bool})
     edges = edges.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
-    return TargetFits(edges, targets, {names[target]: failed[target] for target in sorted(failed)}, settings)
+    causes = {names[target]: failed[target] for target in sorted(failed)}
+    return TargetFits(edges, targets, causes, settings, names)

@@ -17,7 +17,9 @@ from bayesieve.kernels.counts.packed import MISSING
 from bayesieve.kernels.parents.sets import MOST_INPUTS
 from bayesieve.kernels.runtime.clock import allowing
 from bayesieve.models.core.family import Supervised
+from bayesieve.models.networks.draws import Distinct, edge_signs
 from bayesieve.models.networks.family import NetworkFamily
+from bayesieve.models.networks.node_scores import NodeScores
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.priors.target_prior import TargetPriors
@@ -28,6 +30,7 @@ from bayesieve.workflows.fitting.chains import Budget, run_chains, verdict_of
 from bayesieve.workflows.fitting.solve import MOST_EXACT_OPERATIONS
 
 CHAINS = 4
+SIGN_PARENTS = 3
 
 
 class NodeFit(NamedTuple):
@@ -38,9 +41,20 @@ class NodeFit(NamedTuple):
     probability: list[float]
     mcse: list[float]
     prior: list[float]
+    sign: list[int]
     parents: float  # the posterior mean of their number, over all other nodes
     rows: int
     ran_out: float | None  # the seconds that were too few for it to converge
+
+
+class Found(NamedTuple):
+    """One target's posterior. The arrays have a place for each source."""
+
+    probability: NDArray[np.float64]
+    mcse: NDArray[np.float64]
+    prior: NDArray[np.float64]
+    sign: NDArray
+    converged: bool
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,7 @@ class NodeModel(ABC):
         with allowing(1, self.settings.max_seconds):
             found = self._fit(target, rng) if self.candidates[target] else None
         nothing = np.zeros(len(self.rows))
-        probability, mcse, prior, converged = found or (nothing, nothing, nothing, True)
+        probability, mcse, prior, sign, converged = found or (nothing, nothing, nothing, nothing, True)
         kept = np.flatnonzero(probability >= self.settings.min_probability)
         return NodeFit(
             target,
@@ -77,17 +91,39 @@ class NodeModel(ABC):
             probability[kept].tolist(),
             mcse[kept].tolist(),
             prior[kept].tolist(),
+            sign[kept].astype(int).tolist(),
             float(probability.sum() - probability[target]),
             int(self.rows[target]),
             None if converged else self.settings.max_seconds,
         )
 
     @abstractmethod
-    def _fit(self, target: int, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray, bool] | None:
-        """Each source's probability, error and prior, and whether they converged; None for a flat node."""
+    def _fit(self, target: int, rng: np.random.Generator) -> Found | None:
+        """None for a flat node."""
 
 
-class ScoredNodes(NodeModel):
+class LevelNodes(NodeModel):
+    """A target is its level."""
+
+    def __init__(self, family: NetworkFamily, priors: TargetPriors, settings: Settings) -> None:
+        super().__init__(family, priors, settings)
+        self.nodes, self.ordered = family.coding.nodes, family.ordered
+
+    def _signs(self, target: int, probability: NDArray[np.float64]) -> NDArray[np.int64]:
+        """Each kept source's, in the table of it and the target's likeliest other parents."""
+        kept = np.flatnonzero(probability >= self.settings.min_probability)
+        given = kept[np.argsort(-probability[kept])[: min(SIGN_PARENTS, (probability > 0.5).sum())]]
+        if not len(kept):
+            return np.zeros(len(probability), np.int64)
+        sets, is_given = np.full((len(kept), MOST_INPUTS), -1), np.isin(kept, given)
+        sets[:, : len(given)], sets[:, len(given)] = given, np.where(is_given, -1, kept)
+        # The many sets of an unlikely source mustn't outweigh that of the likely ones alone.
+        chosen = np.repeat(np.arange(len(kept)), np.where(is_given, len(kept), 1))[:, None]
+        signs = edge_signs(self.nodes, Distinct(np.full(len(kept), target), sets, chosen))
+        return signs[:, 0] * self.ordered * self.ordered[target]
+
+
+class ScoredNodes(LevelNodes):
     """The network's own nodes. Every parent set is scored, so the result is exact if the time suffices."""
 
     usual_max_parents = 2
@@ -95,24 +131,19 @@ class ScoredNodes(NodeModel):
     def __init__(self, family: NetworkFamily, priors: TargetPriors, settings: Settings) -> None:
         super().__init__(family, priors, settings)
         self.scores = family.node_scores()
-        sets = comb(priors.regulators.sum(), np.arange(min(priors.max_parents, MOST_INPUTS) + 1))
-        inputs = np.arange(len(sets)) + priors.loops / 2
-        if (sets * self.scores.cost(inputs)).sum() * (1 + priors.loops) > MOST_EXACT_OPERATIONS:
-            raise InputError(
-                f"Each target has {sets.sum():,.3g} sets of up to {priors.max_parents} parents, which would "
-                "take over a few minutes to score. Allow fewer parents, name the regulators, or use probit."
-            )
+        require_few_sets(self.scores, int(priors.regulators.sum()), priors)
 
-    def _fit(self, target: int, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray, bool]:
+    def _fit(self, target: int, rng: np.random.Generator) -> Found:
         prior, loop = self.priors.parents(target, MOST_INPUTS)
         found = self.scores.posterior(target, prior, rng, loop_odds=0.0 if loop else -np.inf, resolution=1)
-        before = _inclusion(prior)
+        before = prior_inclusion(prior)
         before[target] += loop / 2
         mcse = np.full(len(before), 0.0 if found.complete else np.nan)
-        return found.inclusion[:, 0], mcse, before, found.complete
+        probability = found.inclusion[:, 0]
+        return Found(probability, mcse, before, self._signs(target, probability), found.complete)
 
 
-class SampledNodes(NodeModel):
+class SampledNodes(LevelNodes):
     """A regression of the target's level on the uncut values. In a series, its last value is always in.
 
     With offsets, all other columns are centred within each series, so that none can stand for a baseline. A
@@ -130,7 +161,7 @@ class SampledNodes(NodeModel):
         if first := next(filter(None, map(self._family, range(len(self.rows)))), None):
             first.admit(SubsetPrior.independent(np.zeros(len(self.rows))))
 
-    def _fit(self, target: int, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray, bool] | None:
+    def _fit(self, target: int, rng: np.random.Generator) -> Found | None:
         budget = Budget(self.settings.precision, self.settings.max_seconds, CHAINS, cores=1, frugal=True)
         if (family := self._family(target)) is None:
             return None
@@ -146,7 +177,9 @@ class SampledNodes(NodeModel):
         cut_short = budget.hurried or "cut_short" in sampler.facts
         converged = not cut_short and (budget.converged or bool(verdict_of(draws, budget.precision)))
         probability, mcse, *_ = frequencies(draws.indicators)
-        return probability, mcse, posterior.prior.inclusion(), converged
+        return Found(
+            probability, mcse, posterior.prior.inclusion(), self._signs(target, probability), converged
+        )
 
     def _family(self, target: int) -> Supervised | None:
         known = self.levels[:, target] != MISSING
@@ -178,11 +211,19 @@ def _centred(inputs: Columns, series: NDArray | None) -> NDArray[np.float64]:
     return np.where(inputs.categorical, inputs.values, values - values.groupby(series).transform("mean"))
 
 
-def _inclusion(prior: SubsetPrior) -> NDArray[np.float64]:
+def require_few_sets(scores: NodeScores, sources: int, priors: TargetPriors) -> None:
+    """Refuse targets whose parent sets are too many to score."""
+    sets = comb(sources, np.arange(min(priors.max_parents, MOST_INPUTS) + 1))
+    inputs = np.arange(len(sets)) + priors.loops / 2
+    if (sets * scores.cost(inputs)).sum() * (1 + priors.loops) > MOST_EXACT_OPERATIONS:
+        raise InputError(
+            f"Each target has {sets.sum():,.3g} sets of up to {priors.max_parents} parents, which would "
+            "take over a few minutes to score. Allow fewer parents, name the regulators, or use probit."
+        )
+
+
+def prior_inclusion(prior: SubsetPrior) -> NDArray[np.float64]:
     """`SubsetPrior.inclusion`, in time that follows the number of regulators and not of nodes."""
     inclusion, free = prior.start().astype(float), prior.log_weight > -np.inf
     inclusion[free] = SubsetPrior(prior.log_weight[free], prior.log_size, prior.forced[:0]).inclusion()
     return inclusion
-
-
-NODE_MODELS: dict[str, type[NodeModel]] = {"boolean": ScoredNodes, "probit": SampledNodes}

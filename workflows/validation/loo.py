@@ -113,7 +113,8 @@ def loo(
     """The log probability of each row under the fit of all others, for `compare`.
 
     It is found by importance sampling. The model is refitted for rows whose weights are unreliable, for
-    all rows if the likelihood preselects by the outcome, and for ``groups``. A network's unit is one
+    all rows if the likelihood preselects by the outcome, and for ``groups``. So is a network with pooled
+    cuts, learned propensities or continuous nodes, which is scored on its levels. A network's unit is one
     transition of a time series, or one independent row, with all its nodes.
 
     Parameters
@@ -145,10 +146,11 @@ def loo(
     fit, rng = Fit(trace, var_name), np.random.default_rng(random_seed)
     if model is not None:
         check_model(fit, model)
-    _refuse_pooled_cuts(fit)
     units = fit.family.units
     numbers, labels = number_groups(groups, units)
-    must_refit = len(labels) < len(numbers) or fit.family.screens_by_outcome
+    # Pooled draws are of no one posterior, and those of continuous nodes aren't given the scored levels.
+    can_weigh = fit.family.unpooled() is fit.family and fit.family.scores_units
+    must_refit = len(labels) < len(numbers) or fit.family.screens_by_outcome or not can_weigh
     terms, shapes = (np.zeros(len(numbers)), np.full(len(numbers), np.inf)) if must_refit else _weighted(fit)
     redone, converged = np.flatnonzero(shapes > GOOD_K), True
     if len(redone) and not must_refit and model is None and whole_prior(fit) is None:
@@ -194,7 +196,8 @@ def _weighted(fit: Fit) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     A weight is one over the unit's probability given the draw and the other units. With rates and
     coefficients summed out these vary far less than the usual ones, so they aren't smoothed.
     """
-    if fit.constant("exact") is not None and fit.family.has_factors:
+    is_acyclic = getattr(fit.record.prior, "acyclic", False)
+    if fit.constant("exact") is not None and fit.family.has_factors and not is_acyclic:
         return _weighted_by_factor(fit)
     states = list(some_states(fit, MOST_DRAWS))
     counts = np.array([len(state.draws) for state in states])
@@ -225,11 +228,3 @@ def _pareto_shape(log_weights: NDArray[np.float64]) -> float:
     spread = log_weights + np.random.default_rng(0).uniform(-0.05, 0.05, len(log_weights))
     with np.errstate(all="ignore"):
         return float(np.nan_to_num(array_stats.psislw(-spread)[1], nan=np.inf))
-
-
-def _refuse_pooled_cuts(fit: Fit) -> None:
-    if fit.family.unpooled() is not fit.family:
-        raise InputError(
-            "This fit pools several cuts, so its draws explain different outcomes. To compare models, fit "
-            "each with `cuts=1`."
-        )

@@ -49,7 +49,9 @@ def plain_score(parents, child):
 def gaussian_target(before, after, acyclic):
     with pm.Model() as model:
         bs.Graph("edges", shape=5, max_parents=2, acyclic=acyclic, self_loops=False if acyclic else "free")
-    family = SimpleNamespace(node_scores=lambda: GaussianScores(before, after), pooled=lambda: [family])
+    family = SimpleNamespace(
+        node_scores=lambda: GaussianScores(before, after), pooled=lambda: [family], hubs=False
+    )
     return target_of(model)._replace(families=(family,))
 
 

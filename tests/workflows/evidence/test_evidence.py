@@ -148,8 +148,7 @@ def test_a_network_of_pooled_cuts_is_judged_at_the_central_cut():
         bs.infer_network(data, series, noise="cell", cuts=cuts, random_seed=0) for cuts in (4, 1)
     )
     assert bs.bayes_factor(pooled).log == pytest.approx(bs.bayes_factor(central).log)
-    with pytest.raises(bs.InputError, match="pools several cuts"):
-        bs.loo(pooled)
+    assert bs.loo(pooled, max_refits=2, random_seed=0).refitted.all()
 
 
 def test_the_stated_error_is_honest_where_no_state_is_drawn_twice():
