@@ -8,6 +8,7 @@ from bayesieve.data.networks.series import Transitions
 ROUNDS = 3
 PREDICTORS = 4
 ROWS_PER_PREDICTOR = 5
+NODES_AT_ONCE = 200
 
 
 def filled(values: NDArray[np.float64], design: Transitions) -> NDArray[np.float64]:
@@ -22,16 +23,34 @@ def filled(values: NDArray[np.float64], design: Transitions) -> NDArray[np.float
     scaled = np.where(gaps, 0, values - centre) / np.where(spread > 0, spread, 1)
     earlier, later, moving = np.full(len(rows), -1), np.full(len(rows), -1), design.before != design.after
     earlier[design.after[moving]], later[design.before[moving]] = design.before[moving], design.after[moving]
+    neighbours, nodes = (
+        (rows, earlier, later)[: 1 + 2 * moving.any()],
+        np.flatnonzero(gaps.any(axis=0) & (spread > 0)),
+    )
+    predictors = _predictors(scaled, _context(scaled, neighbours), nodes)
     for _ in range(ROUNDS):
-        padded = np.vstack([scaled, np.zeros(len(centre))])  # the last row is for those without a neighbour
-        context = np.hstack([padded[each] for each in (rows, earlier, later)[: 1 + 2 * moving.any()]])
-        for node in np.flatnonzero(gaps.any(axis=0) & (spread > 0)):
+        context = _context(scaled, neighbours)
+        for node, best in zip(nodes, predictors, strict=True):
             seen = ~gaps[:, node]
-            strength = np.abs((scaled[:, node] * seen) @ context)
-            strength[node] = -1
-            count = min(PREDICTORS, seen.sum() // ROWS_PER_PREDICTOR, len(strength) - 1)
-            X = np.column_stack([np.ones(len(rows)), context[:, np.argsort(-strength)[:count]]])
+            count = min(len(best), seen.sum() // ROWS_PER_PREDICTOR)
+            X = np.column_stack([np.ones(len(rows)), context[:, best[:count]]])
             mean = X @ np.linalg.lstsq(X[seen], scaled[seen, node])[0]
             noise = (scaled[:, node] - mean)[seen].std(ddof=count + 1) * rng.normal(size=len(rows))
             context[~seen, node] = scaled[~seen, node] = (mean + noise)[~seen]
     return np.where(gaps, centre + spread * scaled, values)
+
+
+def _context(scaled: NDArray[np.float64], neighbours: tuple[NDArray, ...]) -> NDArray[np.float64]:
+    padded = np.vstack([scaled, np.zeros(scaled.shape[1])])  # the last row is for those without a neighbour
+    return np.hstack([padded[each] for each in neighbours])
+
+
+def _predictors(scaled: NDArray, context: NDArray, nodes: NDArray[np.int64]) -> list[NDArray[np.int64]]:
+    """For each node, the columns of the context that go best with it, the best first."""
+    count, found = min(PREDICTORS, context.shape[1] - 1), []
+    for batch in np.array_split(nodes, 1 + len(nodes) // NODES_AT_ONCE):
+        for node, weakness in zip(batch, -np.abs(scaled[:, batch].T @ context), strict=True):
+            weakness[node] = np.inf
+            best = np.argpartition(weakness, count)[:count]
+            found.append(best[np.argsort(weakness[best])])
+    return found

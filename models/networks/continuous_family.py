@@ -130,7 +130,7 @@ class ContinuousFamily(NetworkFamily):
         return self._stepping.predict(indicators | loops, rows)
 
     def pointwise(self, indicators: NDArray) -> NDArray[np.float64]:
-        raise InputError("Continuous nodes have no pointwise terms. Use bs.loo, which refits.")
+        raise InputError(f"{self.title} has no pointwise terms. Use bs.loo, which refits.")
 
 
 class _LogLikelihood(PythonOp):

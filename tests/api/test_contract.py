@@ -52,6 +52,9 @@ MODELS = {
     "boolean": Case(bs.boolean_model, fits.table(), OF_CELLS),
     "probit": Case(bs.probit_model, fits.measurements(), OF_LINES),
     "series": Case(bs.network_model, fits.time_series(), OF_GRAPHS, {"noise": "cell"}),
+    "continuous": Case(
+        bs.network_model, fits.time_series(), OF_GRAPHS | {"log_likelihood"}, {"nodes": "continuous"}
+    ),
     "dag": Case(bs.network_model, (fits.independent_rows(),), OF_GRAPHS),
     **{family: regression(family) for family in ("normal", "student", "ordinal", "count")},
     "survival": regression("survival", OF_LINES - TIMES),
