@@ -19,6 +19,7 @@ from bayesieve.models.outcomes.scores import Forecast, Scorable
 type RowFields = Callable[[int], dict[str, NDArray]]  # such as the new rows' offsets, in a draw
 
 MOST_STATES = 1000  # more would change a probability by less than the sampler's own error
+FEWEST_STATES = 30
 FEWEST_INTERVAL_STATES, MOST_INTERVAL_CELLS = 200, 2e6
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and don't follow the order of the draws
 
@@ -133,14 +134,15 @@ def forecast(
 ) -> Forecast:
     """A fit's predictions for some rows, and the log density of what happened in them.
 
-    If the time allowed runs out, it rests on the states that there was time for.
+    If the time allowed runs out, it rests on the states that there was time for, or else a few: one alone
+    can be all but certain of a wrong class.
     """
     mean, log_density, shares = np.zeros(1), np.full(len(outcome), -np.inf), 0.0
-    for share, family, indicators, _ in _for_rows(fit, fields, most_states):
+    for count, (share, family, indicators, _) in enumerate(_for_rows(fit, fields, most_states), 1):
         found = family.forecast(indicators, rows, outcome)
         mean, shares = mean + share * found.predictions, shares + share
         log_density = np.logaddexp(log_density, np.log(share) + found.log_density)
-        if out_of_time():
+        if count >= FEWEST_STATES and out_of_time():
             break
     return Forecast(mean / shares, log_density - np.log(shares))
 

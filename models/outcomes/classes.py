@@ -142,6 +142,15 @@ class Labelled(Outcome):
     def misfit(self, predictions: NDArray) -> dict[str, float]:
         return misfit.of_classes(self.codes, predictions)
 
+    def trends(self, name: str) -> list[views.Trend]:
+        named = [label if isinstance(label, str) else f"{name} = {label}" for label in self.classes]
+        if len(named) == 2:
+            return [views.Trend(self.codes, f"higher in {named[1]}", f"higher in {named[0]}")]
+        return [
+            views.Trend(self.codes == k, f"higher in {each}", f"lower in {each}")
+            for k, each in enumerate(named)
+        ]
+
     def against(self, variable: views.Measured, name: str) -> views.View:
         classes = views.Measured(name, self.codes, [str(label) for label in self.classes])
         return views.shares(variable, classes) if variable.levels else views.strips(classes, variable)

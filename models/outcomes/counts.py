@@ -132,6 +132,11 @@ class Counts(Outcome):
     def parameter_prior(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         return np.zeros(1), np.array([2.5])
 
+    @property
+    def rough_parameters(self) -> NDArray[np.float64]:
+        """By the moments. The likelihood is flat just above a dispersion of 1, which would hold a search."""
+        return np.log([max(self.counts.var() / self.typical, 2 / FINEST)])
+
     def kernel(self) -> tuple[Callable, tuple]:
         return _count_rows, (self.counts.astype(np.float64), np.zeros(len(self) + 1), float(self.typical))
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.models.outcomes.views import kaplan_meier
+from bayesieve.models.outcomes.views import just_before, kaplan_meier
 
 BINS = 5
 
@@ -36,7 +36,7 @@ def of_times(entry: NDArray, time: NDArray, event: NDArray, risk: NDArray) -> di
     log_risk, ends = np.log(risk), time[event > 0]
 
     def at_risk(amounts: NDArray) -> NDArray:
-        entries = np.where(entry < time, entry, -1.0)
+        entries = just_before(entry, time)
         sums = [np.r_[0, amounts[np.argsort(-edge)].cumsum()] for edge in (time, entries)]
         counts = [np.searchsorted(np.sort(-edge), -ends, side="right") for edge in (time, entries)]
         return sums[0][counts[0]] - sums[1][counts[1]]

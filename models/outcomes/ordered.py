@@ -20,6 +20,7 @@ from bayesieve.kernels.runtime.compiled import inner_kernel, kernel
 from bayesieve.kernels.vectors.algebra import add_up
 from bayesieve.models.outcomes.classes import Labelled, symbolic_log_cdf
 from bayesieve.models.outcomes.outcome import Words
+from bayesieve.models.outcomes.views import Trend
 
 FAR = 1e3  # stands for the infinite ends of the first and last intervals in PyTensor
 
@@ -110,6 +111,11 @@ class Ordered(Labelled):
 
     def rising(self, name: str) -> str:
         return f"{name} being nearer to {self.classes[-1]} than to {self.classes[0]}"
+
+    def trends(self, name: str) -> list[Trend]:
+        if len(self.classes) == 2:
+            return super().trends(name)
+        return [Trend(self.codes, f"rises towards {self.classes[-1]}", f"falls towards {self.classes[-1]}")]
 
     def named(self, parameters: NDArray, intercept: NDArray) -> dict[str, tuple[NDArray, dict]]:
         """As other packages give them: with the intercept taken in."""

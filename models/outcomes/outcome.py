@@ -159,6 +159,11 @@ class Outcome(Scorable):
         """The means and standard deviations of the parameters. An infinite one is flat."""
         return np.zeros(0), np.zeros(0)
 
+    @property
+    def rough_parameters(self) -> NDArray[np.float64]:
+        """Where the search for the best ones begins."""
+        return self.parameter_prior[0]
+
     @abstractmethod
     def kernel(self) -> tuple[Callable, tuple]:
         """A kernel as for `Scorer`, and its data. It finds ``pointer[0] = (rows, data)``; see `Rows`."""
@@ -203,7 +208,8 @@ class Outcome(Scorable):
                 self
             )
 
-        return split(minimize(loss, np.zeros(count + len(mean)), method="L-BFGS-B").x)
+        start = np.concatenate([np.zeros(count), self.rough_parameters - mean])
+        return split(minimize(loss, start, method="L-BFGS-B").x)
 
     # The answers
 
@@ -268,6 +274,10 @@ class Outcome(Scorable):
     def misfit(self, predictions: NDArray) -> dict[str, float]:
         """The ways in which one draw's predictions miss these values, by name. Larger is worse."""
         return misfit.of_numbers(self.values, predictions[:, 0])
+
+    def trends(self, name: str) -> list[views.Trend]:
+        """The outcome as plain numbers, for correlations."""
+        return [views.Trend(self.values, f"rises with {name}", f"falls with {name}")]
 
     def against(self, variable: views.Measured, name: str) -> views.View:
         """These values, which are called ``name``, beside those of a variable."""

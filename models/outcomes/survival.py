@@ -189,6 +189,14 @@ class Survival(Outcome):
     def misfit(self, predictions: NDArray) -> dict[str, float]:
         return misfit.of_times(self.entry, self.time, self.event, predictions[:, 0])
 
+    def trends(self, name: str) -> list[views.Trend]:
+        """Each row's event less those expected of it, which is its martingale residual."""
+        times, hazards = views.hazard_steps(self.entry, self.time, self.event)
+        total = np.r_[0, hazards.cumsum()]
+        began = np.searchsorted(times, views.just_before(self.entry, self.time), side="right")
+        expected = total[np.searchsorted(times, self.time, side="right")] - total[began]
+        return [views.Trend(self.event - expected, "higher with earlier events", "higher with later events")]
+
     def against(self, variable: views.Measured, name: str) -> views.View:
         groups, cut = variable, f"{np.median(variable.values):.3g}"
         if not variable.levels:
@@ -200,7 +208,12 @@ class Survival(Outcome):
     def calibration(self, predictions: NDArray, name: str, curves: views.Curves | None = None) -> views.View:
         groups = views.quantile_groups(predictions[:, 0], ["low risk", "middle risk", "high risk"])
         view = views.survival_curves(self.entry, self.time, self.event, groups, name, curves)
-        return view._replace(caption=f"Samples are split into thirds by their predicted risk. {view.caption}")
+        layers = [
+            layer._replace(series=(0, 2, 1)[layer.series]) for layer in view.layers
+        ]  # high risk is orange
+        return view._replace(
+            layers=layers, caption=f"Samples are split into thirds by their predicted risk. {view.caption}"
+        )
 
     @property
     def strata(self) -> NDArray[np.int64]:

@@ -22,6 +22,14 @@ class Measured(NamedTuple):
     levels: Sequence[str] = ()
 
 
+class Trend(NamedTuple):
+    """A number a row, and what to say of a variable that rises or falls with it."""
+
+    values: NDArray
+    rising: str
+    falling: str
+
+
 class Layer(NamedTuple):
     """Marks of one style. Layers of one ``series`` share a colour; "means" and "bars" need both ends."""
 
@@ -93,12 +101,24 @@ def reliability(chances: NDArray, happened: NDArray[np.bool_], name: str) -> Vie
     return View([layer], f"Predicted probability of {name}", "Observed share", caption, (), (0, 1), True)
 
 
-def kaplan_meier(entry: NDArray, time: NDArray, event: NDArray) -> tuple[NDArray, NDArray]:
-    """The distinct times, and the share with no event just after each. A row is at risk after its entry."""
+def just_before(entry: NDArray, time: NDArray) -> NDArray:
+    """The time after which each row is at risk. One that ends as it enters is at risk for that instant."""
+    return np.minimum(entry, np.nextafter(time, -1))
+
+
+def hazard_steps(entry: NDArray, time: NDArray, event: NDArray) -> tuple[NDArray, NDArray]:
+    """The distinct times, and at each the share of the rows at risk that had the event."""
     times, place = np.unique(time, return_inverse=True)
-    entered = np.searchsorted(np.sort(np.where(entry < time, entry, np.nextafter(time, -1))), times)
-    at_risk = entered - np.searchsorted(np.sort(time), times)
-    return times, np.cumprod(1 - np.bincount(place, event) / at_risk)
+    at_risk = np.searchsorted(np.sort(just_before(entry, time)), times) - np.searchsorted(
+        np.sort(time), times
+    )
+    return times, np.bincount(place, event) / at_risk
+
+
+def kaplan_meier(entry: NDArray, time: NDArray, event: NDArray) -> tuple[NDArray, NDArray]:
+    """The distinct times, and the share with no event just after each."""
+    times, hazards = hazard_steps(entry, time, event)
+    return times, np.cumprod(1 - hazards)
 
 
 def survival_curves(

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import nbinom
 
 from bayesieve.diagnostics.answers.scores import score_table
 from bayesieve.kernels.concordance import concordant_pairs
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.outcomes.continuous import Normal
+from bayesieve.models.outcomes.counts import Counts
 from bayesieve.models.outcomes.scores import ClassTargets, Forecast
 from bayesieve.models.outcomes.survival import Survival
 
@@ -62,4 +64,13 @@ def test_copies_in_one_group_add_no_certainty():
     np.testing.assert_allclose(
         score_table(*copied, copied[0].baseline(outcome), rows),
         score_table(outcome, forecast, outcome.baseline(outcome)),
+    )
+
+
+@pytest.mark.parametrize("mean", [3, 20_000])
+def test_the_baseline_of_counts_learns_their_dispersion(mean):
+    truth = nbinom(2, 2 / (2 + mean))
+    counts = Counts.of(truth.rvs(2000, random_state=0))
+    assert counts.baseline(counts).log_density.mean() == pytest.approx(
+        truth.logpmf(counts.values).mean(), abs=0.01
     )
