@@ -20,12 +20,14 @@ from bayesieve.cli.options import (
     Course,
     Cut,
     Job,
+    Jobs,
     Model,
     Order,
     PriorOptions,
     RowOptions,
     Run,
     Scale,
+    Seed,
     Source,
     TablePath,
     TargetOptions,
@@ -96,7 +98,7 @@ def boolean(
       bayesieve boolean hiv.csv --target 3TC --target-cut 0.5 --predictors 'RT*'
     """
     settings = {"cut": cut, "alpha": alpha}
-    model = Model("boolean", "boolean_model", "mukherjee2009")
+    model = Model("boolean", "boolean_model", "mukherjee2009", finds_interactions=True)
     _explain(Job(model, table, source, variables, target, prior, settings, validation, run))
 
 
@@ -223,6 +225,26 @@ def predict(
     from bayesieve.cli.commands.predict import predict_file
 
     predict_file(folder, table, source, floor, allow_absent, out, overwrite, times=times, interval=interval)
+
+
+@app.command()
+def compare(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR DIR...", help="Results for the same samples.")
+    ],
+    seed: Seed = 1,
+    max_seconds: Annotated[float, option(RUN, "The time limit of each fit's refits.", "S", min=1e-3)] = 300,
+    jobs: Jobs = None,
+) -> None:
+    """Rank saved fits of one outcome by how well each predicts the samples that it leaves out.
+
+    Example:
+      bayesieve compare tumours-boolean tumours-probit
+    """
+    with importing():
+        from bayesieve.cli.commands.compare import compare_folders
+
+    _finish(compare_folders(folders, random_seed=seed, max_seconds=max_seconds, n_jobs=jobs))
 
 
 @app.command()

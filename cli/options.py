@@ -59,6 +59,8 @@ Cut = Annotated[
 ]
 Order = Annotated[list[str] | None, option(OUTCOME, "The classes, from the lowest to the highest.", "LIST")]
 Scale = Annotated[float | None, option(MODEL, "Scale of the g-prior (default: learned).", "X")]
+Seed = Annotated[int, option(RUN, "The same seed gives the same result.", "N", min=0)]
+Jobs = Annotated[int | None, option(RUN, "Cores to use (default: all).", "N", min=1)]
 Paper = Annotated[bool, option(MODEL, "Use the model as published, not our defaults.", FLAG, "--paper")]
 
 
@@ -172,12 +174,12 @@ class Run:
         Path | None, option(RUN, "The folder for the results (default: a new one here).", "DIR")
     ] = None
     overwrite: Annotated[bool, option(RUN, "Replace earlier results in it.", FLAG, "--overwrite")] = False
-    seed: Annotated[int, option(RUN, "The same seed gives the same result.", "N", min=0)] = 1
+    seed: Seed = 1
     precision: Annotated[
         float, option(RUN, "The Monte Carlo error to reach on every probability.", "X", min=1e-4, max=0.5)
     ] = 0.02
     max_seconds: Annotated[float, option(RUN, "The time limit of each phase.", "S", min=1e-3)] = 300
-    jobs: Annotated[int | None, option(RUN, "Cores to use (default: all).", "N", min=1)] = None
+    jobs: Jobs = None
     scheduler: Annotated[
         str | None, option(RUN, "Run folds, or a network's targets, on this Dask scheduler.", "ADDRESS")
     ] = None
@@ -197,6 +199,7 @@ class Model:
     builder: str  # in models/builders.py
     published: str | None = None  # in models/papers.py, for --paper
     of_classes: bool = True
+    finds_interactions: bool = False
 
 
 @dataclass

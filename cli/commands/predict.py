@@ -42,6 +42,7 @@ class Recipe:
     missing: list[str] | None = None
     columns: dict[str, str] = field(default_factory=dict)  # See `RowOptions`.
     events: dict[str, int] = field(default_factory=dict)  # See `event_codes`.
+    groups: list[int] | None = None  # The number of each training sample's --group.
 
     def save(self, folder: Path, command: str) -> None:
         record = {"version": version("bayesieve"), "command": command, "recipe": asdict(self)}

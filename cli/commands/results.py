@@ -1,6 +1,7 @@
 """The end of every fit: write each answer that it supports, and show the top of them."""
 
 import re
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,13 @@ from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.evidence import stated_factor
 from bayesieve.cli.report.finding import finding
 from bayesieve.cli.report.page import Origin, render
-from bayesieve.cli.report.trust import held_out
+from bayesieve.cli.report.trust import doubts, held_out
 from bayesieve.cli.report.variables import CONSTANT_RULES
 from bayesieve.cli.terminal import show, show_edges, show_table, show_verdict, tell, working
 from bayesieve.data.errors import InputError
 from bayesieve.data.readers.table import Table
 from bayesieve.diagnostics.answers.network import best_network, to_networkx
+from bayesieve.diagnostics.convergence.check import ConvergenceWarning
 from bayesieve.kernels.runtime.clock import allowed_threads, allowing
 from bayesieve.workflows.storage import save
 from bayesieve.workflows.validation.cross_validation import CrossValidation, cross_validate
@@ -52,7 +54,11 @@ def cross_validated(trace: Any, folds: int, groups: Any, run: Run, table: Table)
     if not folds:
         return None
     try:
-        with working("Cross-validating", disposable=True):
+        # The summary says if a refit fell short. Its own warning would read as that of the whole fit.
+        with (
+            working("Cross-validating", disposable=True),
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ):
             return cross_validate(
                 trace,
                 folds=folds,
@@ -73,6 +79,8 @@ def _tables(answers: Answers) -> dict[str, pd.DataFrame]:
         tables["inclusion"] = included = answers.inclusion.reset_index()
         if answers.symbols:
             included["symbol"] = included["variable"].map(answers.symbols).fillna("")
+        if answers.directions is not None:
+            tables["inclusion"] = included.join(answers.directions, on="variable")
     if answers.edges is not None:
         tables["edges"] = with_symbols(answers.edges, dict(answers.symbols))
     if answers.validation is not None:
@@ -97,7 +105,7 @@ def _show(answers: Answers, tables: dict[str, pd.DataFrame]) -> None:
     found = finding(answers)
     show(f"{found.headline}\n{stated_factor(answers)}\n")
     if "inclusion" in tables:
-        show_table(tables["inclusion"])
+        show_table(tables["inclusion"].drop(columns="correlation", errors="ignore").fillna({"direction": ""}))
     if "edges" in tables:
         show_edges(tables["edges"])
     if found.has_signal and "outcome" in tables.get("rules", ()):
@@ -107,3 +115,6 @@ def _show(answers: Answers, tables: dict[str, pd.DataFrame]) -> None:
             show("True or False alone: the rate stays on one side of a half. The report has the rates.\n")
     if answers.validation is not None:
         show(f"{answers.validation}\n{held_out(answers, found).title}\n")
+    for check in doubts(answers, found):
+        if check.status != "good":
+            show(f"{check.title} {check.text}\n")

@@ -1,5 +1,6 @@
 """The supervised commands, up to the fit: read the table and check the options."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ class Study:
     settings: dict[str, Any]
     recipe: Recipe
     out: Path
-    groups: Any  # each sample's, for the folds; or None
+    samples: pd.DataFrame  # the annotations of the rows of X
 
 
 def prepare(job: Job) -> Study:
@@ -81,8 +82,35 @@ def prepare(job: Job) -> Study:
         note_aloud(table, f"The covariate {name!r} is read as {kind}.")
     settings = _settings(job, table) | ({"covariates": fixed} if covariates else {})
     settings |= dict(values[known].items())
-    folded = table.samples[group].to_numpy()[known] if group else None
-    return Study(table, X, y, settings, _recipe(job, table, X, fixed, events), out, folded)
+    samples, recipe = table.samples[known], _recipe(job, table, X, fixed, events)
+    if group and samples[group].notna().all():
+        recipe.groups = pd.factorize(samples[group])[0].tolist()
+    table.methods += _choices(job, recipe)
+    return Study(table, X, y, settings, recipe, out, samples)
+
+
+def _choices(job: Job, recipe: Recipe) -> Iterator[str]:
+    """What the options made of the table, for the methods paragraph."""
+    target, beside = f"“{recipe.target}”", job.rows.columns
+    if job.source.where:
+        yield f"Only samples with {' and '.join(job.source.where)} were used."
+    if recipe.classes:
+        yield f"Only samples whose {target} was {' or '.join(recipe.classes)} were used."
+    if job.variables.predictors:
+        yield f"The variables were those named {' or '.join(job.variables.predictors)}."
+    if job.variables.drop:
+        yield f"Columns named {' or '.join(split_lists(job.variables.drop))} were left out."
+    if recipe.target_cut is not None:
+        yield f"{target} was split at {recipe.target_cut:g}."
+    if recipe.positive:
+        yield f"{' or '.join(recipe.positive)} was set against all other classes of {target}."
+    if "event" in beside:
+        labels = " or ".join(label for label, code in recipe.events.items() if code)
+        yield f"A time ended in the event if “{beside['event']}” was {labels}, and was otherwise censored."
+    if "entry" in beside:
+        yield f"Each sample was at risk from its “{beside['entry']}”."
+    if "offset" in beside:
+        yield f"The offset was “{beside['offset']}”."
 
 
 def _settings(job: Job, table: Table) -> dict[str, Any]:

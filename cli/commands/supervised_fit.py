@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from bayesieve.cli.commands.advice import advice
 from bayesieve.cli.commands.results import cross_validated, publish
 from bayesieve.cli.commands.supervised import Study
 from bayesieve.cli.inputs import symbols
@@ -24,13 +25,12 @@ def explain(job: Job, study: Study) -> bool:
     with working("Fitting", disposable=True):
         model = _build(job, study)
         trace = sample(model, **job.run.budget)
-    answers = Answers(
-        trace,
-        job.target.target,
-        symbols(table),
-        cross_validated(trace, job.validation.folds, study.groups, job.run, table),
-        model,
-    )
+    target, group = job.target.target, job.validation.group
+    groups = study.samples[group].to_numpy() if group else None
+    validation = cross_validated(trace, job.validation.folds, groups, job.run, table)
+    samples = study.samples.drop(columns=[target, *job.rows.columns.values()], errors="ignore")
+    answers = Answers(trace, target, symbols(table), validation, model, samples=samples)
+    answers.advice = partial(advice, job, study, answers)
     outcome = answers.fit.family.only_outcome
     recipe = replace(study.recipe, outcomes=[str(label) for label in outcome.labels])
     if job.settings.get("family", "") is None:

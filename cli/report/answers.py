@@ -1,20 +1,24 @@
 """The answers that the report and the result files draw on, each computed once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from bayesieve.cli.report.words import Names
+from bayesieve.cli.report.factors import Factor, factors
+from bayesieve.cli.report.words import Names, Score
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
+from bayesieve.diagnostics.answers.association import Associations
 from bayesieve.diagnostics.answers.coefficients import coefficients
 from bayesieve.diagnostics.answers.credible import credible_sets
 from bayesieve.diagnostics.answers.inclusion import edges, inclusion
+from bayesieve.diagnostics.answers.predictive_check import predictive_check
 from bayesieve.diagnostics.answers.rules import rules
 from bayesieve.diagnostics.answers.truth_table import truth_table
 from bayesieve.diagnostics.convergence.check import Verdict, check
@@ -26,6 +30,8 @@ from bayesieve.workflows.validation.cross_validation import CrossValidation
 SURE = 0.9
 LIKELY = 0.5
 ALWAYS = 1 - 1e-9  # the prior probability of what is forced in
+MOST_CHECKED = 30_000  # rows times predicted columns squared; a larger predictive check takes over some 10 s
+GROUP_CORRELATION, LEAST_GROUP, MOST_GROUPS, MOST_LEADERS = 0.7, 0.2, 6, 30
 
 
 @dataclass
@@ -38,6 +44,8 @@ class Answers:
     validation: CrossValidation | None = None
     model: pm.Model | None = None
     var_name: str | None = None
+    samples: pd.DataFrame | None = None  # annotations, with a row for each of the fit's
+    advice: Callable[[bool], Iterable[str]] = lambda has_signal: ()  # on other commands
     refusals: dict[Callable, str] = field(default_factory=dict, init=False)
 
     def ask[Answer](self, answer: Callable[..., Answer], **options: Any) -> Answer | None:
@@ -74,7 +82,11 @@ class Answers:
 
     @cached_property
     def bayes_factor(self) -> BayesFactor | None:
-        return self.ask(bayes_factor, model=self.model)
+        factor = self.ask(bayes_factor, model=self.model)
+        if factor is not None and np.isnan(factor.log):
+            self.refusals[bayes_factor] = "These draws give no estimate of it."
+            return None
+        return factor
 
     @cached_property
     def inclusion(self) -> pd.DataFrame | None:
@@ -102,6 +114,64 @@ class Answers:
         """Those that the data found: a forced variable is in one whatever they say."""
         sets = credible_sets(self.trace, var_name=self.var_name)
         return sets.loc[[not set(members) & set(self.forced) for members in sets["variables"]]]
+
+    @cached_property
+    def associations(self) -> Associations | None:
+        return self.ask(lambda *_, **__: Associations(self.fit.family))
+
+    @cached_property
+    def directions(self) -> pd.DataFrame | None:
+        return self.associations and self.associations.directions(self.target or "the outcome")
+
+    @cached_property
+    def factors(self) -> list[Factor]:
+        samples = None if self.samples is None else self.samples.drop(columns=self.given, errors="ignore")
+        return factors(self.associations, samples) if self.associations else []
+
+    @cached_property
+    def misfits(self) -> pd.DataFrame | None:
+        family = self.fit.family
+        is_quick = len(family.units.places) * len(family.predicted) ** 2 <= MOST_CHECKED
+        return self.ask(predictive_check) if is_quick else None
+
+    @cached_property
+    def loose_groups(self) -> list[dict[str, Any]]:
+        """Beyond the credible sets: a leading variable with all that resemble it, if one is often in."""
+        if self.associations is None or self.inclusion is None:
+            return []
+        table, groups = self.inclusion.reindex(self.fit.index), []
+        named = [*self.forced, *(name for members in self.credible_sets["variables"] for name in members)]
+        chances, priors = table["probability"].to_numpy(), table["prior"].to_numpy()
+        free = ~table.index.isin(named) & (priors != 0)
+        leaders = np.argsort(-chances * free, kind="stable")[:MOST_LEADERS]
+        for leader, alike in zip(
+            leaders, self.associations.resembling(leaders, GROUP_CORRELATION).T, strict=True
+        ):
+            if free[leader] and len(members := np.flatnonzero(alike & free)) > 1:
+                free[members] = False
+                chance = self.fit.indicators[:, :, members].any(axis=2).mean()
+                prior = priors[members].sum()  # which bounds that of one or more
+                names = table.index[members[np.argsort(-chances[members], kind="stable")]].tolist()
+                if chance >= LEAST_GROUP and not chance < 2 * prior:
+                    groups.append({"variables": names, "probability": chance, "prior": prior})
+        return sorted(groups, key=lambda group: -group["probability"])[:MOST_GROUPS]
+
+    def score(self, column: str) -> Score:
+        return Score(column, self.fit.family.observed.dtype.kind != "f")
+
+    def term(self, name: Any) -> str:
+        """A variable's name, and for one of two labels which of them counts as the higher."""
+        labels = self.inputs.categories.get(name, ())
+        return (
+            f"{self.names(name)} ({labels[1]} against {labels[0]})" if len(labels) == 2 else self.names(name)
+        )
+
+    @property
+    def has_offset(self) -> bool:
+        family = self.fit.family
+        return any(
+            name in self.fit.record.random or vars(family)[name] is not None for name in family.row_fields
+        )
 
     @cached_property
     def forced(self) -> list:

@@ -15,18 +15,29 @@ from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.workflows.validation.refit import whole_prior
 
 
-def paragraph(answers: Answers) -> str:
+def paragraph(answers: Answers, preparation: str) -> str:
+    """``preparation`` is what a command did to its table. Without it, the fit says what it knows of that."""
     about, prior = answers.about, whole_prior(answers.fit)
-    sentences = [about.data, *about.methods, *how_cut(answers)]
+    if not preparation and answers.inputs.preparation is not None:
+        preparation = " ".join(answers.inputs.preparation.methods(answers.inputs.names))
+    sentences = [preparation, about.data, *about.methods, *how_cut(answers)]
     if answers.given:
         sentences.append(f"Every model held {answers.names.joined(answers.given, most=20)}.")
     sentences += [*_prior(prior and answers.fit.family.admit(prior)), *_computation(answers)]
+    if answers.bayes_factor is not None:
+        sentences.append(
+            "The Bayes factor compares all other models, weighted by the prior, with the empty one."
+        )
+    if answers.misfits is not None:
+        sentences.append("The fit was checked against data simulated from its posterior.")
     if answers.validation is not None:
         sentences.append(
             f"Prediction was assessed by {answers.validation.headline}, with the model fitted and its "
             "variables selected anew within each fold."
+            + " The counts were prepared anew in each too."
+            * (answers.inputs.library is not None)
         )
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))
 
 
 def settings(answers: Answers) -> dict[str, Any]:

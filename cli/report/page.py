@@ -1,5 +1,7 @@
-"""One HTML file that needs no other, and no script: the finding, whether to trust it, and the evidence."""
+"""One HTML file that needs no other: the finding, whether to trust it, and the evidence."""
 
+import base64
+import hashlib
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
@@ -7,6 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
+import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 from markupsafe import Markup, escape
@@ -20,6 +24,8 @@ from bayesieve.cli.report.sections import MOST_ROWS, SECTIONS
 from bayesieve.cli.report.trust import trust
 from bayesieve.cli.report.words import counted, percent, readable
 from bayesieve.cli.terminal import typed_command
+from bayesieve.data.errors import InputError
+from bayesieve.data.numbers import plain_labels
 from bayesieve.data.readers.table import Table
 from bayesieve.workflows.validation.cross_validation import CrossValidation
 
@@ -35,7 +41,8 @@ class Origin(NamedTuple):
     @classmethod
     def of(cls, path: Path, table: Table) -> "Origin":
         """That of the running command."""
-        return cls(path.name, table.summary(), typed_command(), " ".join(table.methods))
+        reading = "\n".join(line for line in table.summary().splitlines() if line not in table.methods)
+        return cls(path.name, reading, typed_command(), " ".join(table.methods))
 
 
 def write_report(
@@ -45,6 +52,7 @@ def write_report(
     target: str | None = None,
     symbols: Mapping[Any, str] | None = None,
     validation: CrossValidation | None = None,
+    samples: pd.DataFrame | None = None,
     model: pm.Model | None = None,
     var_name: str | None = None,
 ) -> None:
@@ -62,11 +70,25 @@ def write_report(
         Readable names to print beside the variables' own, such as gene symbols for probes.
     validation
         The result of `bs.cross_validate`.
+    samples
+        Annotations of the rows, such as their batch, paired by index. The report tests whether the outcome
+        follows any.
     model, var_name
         As in `bs.bayes_factor`.
     """
     answers = Answers(trace, target, symbols or {}, validation, model, var_name)
+    if samples is not None:
+        answers.samples = _of_rows(samples, answers.fit.family.units.labels)
     write_whole(Path(path), render(answers, Origin()))
+
+
+def _of_rows(samples: pd.DataFrame, rows: list) -> pd.DataFrame:
+    table = pd.DataFrame(samples).set_axis(plain_labels(samples.index))
+    if table.index.tolist() == rows:
+        return table
+    if not (table.index.is_unique and set(rows) <= set(table.index)):
+        raise InputError("The index of `samples` must hold each of the fit's rows, once.")
+    return table.loc[rows]
 
 
 def render(answers: Answers, origin: Origin) -> str:
@@ -82,7 +104,7 @@ def render(answers: Answers, origin: Origin) -> str:
         factor=stated_factor(answers),
         trust=trust(answers, found),
         contents={name: content for name, content in contents.items() if content is not None},
-        methods=methods.paragraph(answers),
+        methods=methods.paragraph(answers, origin.methods),
         settings=methods.settings(answers),
     )
 
@@ -91,6 +113,7 @@ def render(answers: Answers, origin: Origin) -> str:
 def template(file: str) -> jinja2.Template:
     """A page that escapes all that it is given."""
     folder = files("bayesieve.cli.report")
+    script = (folder / "table.js").read_text(encoding="utf-8")
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text(encoding="utf-8")),
         autoescape=True,
@@ -99,5 +122,6 @@ def template(file: str) -> jinja2.Template:
         finalize=lambda value: value if isinstance(value, Markup) else escape(readable(value)),
     )
     environment.filters |= {"percent": percent, "counted": counted}
-    environment.globals |= {"most_rows": MOST_ROWS, "always": ALWAYS}
+    environment.globals |= {"most_rows": MOST_ROWS, "always": ALWAYS, "exp": np.exp, "script": Markup(script)}
+    environment.globals["script_hash"] = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return environment.get_template(file)

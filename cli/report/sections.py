@@ -4,25 +4,39 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesieve.cli.report.answers import LIKELY, SURE, Answers
+from bayesieve.cli.report.answers import GROUP_CORRELATION, LIKELY, SURE, Answers
 from bayesieve.cli.report.evidence import Finding
 from bayesieve.cli.report.methods import how_cut
-from bayesieve.cli.report.words import Score, readable
+from bayesieve.cli.report.words import readable
 from bayesieve.data.networks.rule import NO_RULE
+from bayesieve.diagnostics.plots.data import (
+    PANEL_INCHES,
+    calibration_view,
+    column_of,
+    data_views,
+    draw,
+    typical_step,
+)
 from bayesieve.diagnostics.plots.indicators import plot_chains, plot_inclusion
+from bayesieve.models.outcomes.views import View
 from bayesieve.models.tables.cell_posterior import describe
 
 type Content = dict[str, Any] | None
 
 FEWEST_ROWS = 8
 MOST_ROWS = 40
+MOST_UNLIKELY = 16  # rows past this need a probability of a half
+MOST_LISTED = 500  # in the table that can be searched
+FEWEST_PANELS, MOST_PANELS, MOST_LEVELS = 4, 8, 16
 MOST_CELLS = 32
 MOST_RULES = 5
 LEAST_RULE = 0.01
@@ -31,11 +45,32 @@ LEAST_SHOWN = 0.1  # a row past the fewest needs this probability, and twice its
 
 
 def inclusion(answers: Answers, found: Finding) -> Content:
-    if answers.inclusion is None:
+    if (table := answers.inclusion) is None:
         return None
-    top = _leading(answers.inclusion.reset_index())
-    figure = _image(plot_inclusion, answers, (5.4, 1.2 + 0.24 * len(top)), count=len(top))
-    return {"rows": top.to_dict("records"), "figure": figure}
+    count = len(_leading(table))
+    figure = _image(plot_inclusion, answers, (5.4, 1.2 + 0.24 * count), count=count)
+    table = table if answers.directions is None else table.join(answers.directions)
+    keys = {"first": -table["probability"], "second": -table.filter(["correlation"]).abs().sum(axis=1)}
+    listed = table.loc[pd.DataFrame(keys).sort_values(list(keys)).index[:MOST_LISTED]]
+    return {"rows": listed.reset_index().to_dict("records"), "figure": figure, "count": len(table)}
+
+
+def data(answers: Answers, found: Finding) -> Content:
+    """The outcome against what was found, or else against the leaders."""
+    if not found.has_signal or answers.associations is None or answers.inclusion is None:
+        return None
+    chances = answers.inclusion["probability"].drop(answers.forced)
+    named = [*chances.index[chances >= SURE], *(members[0] for members in answers.credible_sets["variables"])]
+    named = list(dict.fromkeys([*named, *chances.index[chances >= LIKELY]]))[:MOST_PANELS]
+    names = named if found.kind == "clear" or len(named) > 1 else [*named, *chances.index[chances > 0]]
+    names = list(dict.fromkeys(names))[: max(len(named), FEWEST_PANELS)]
+    return _panels(data_views(answers.fit, names, answers.target or "outcome", answers.symbols))
+
+
+def groups(answers: Answers, found: Finding) -> Content:
+    if not found.has_signal or not answers.loose_groups:
+        return None
+    return {"rows": answers.loose_groups, "correlation": GROUP_CORRELATION}
 
 
 def edges(answers: Answers, found: Finding) -> Content:
@@ -88,17 +123,24 @@ def truth_table(answers: Answers, found: Finding) -> Content:
 
 
 def coefficients(answers: Answers, found: Finding) -> Content:
-    """Each has the ``scale`` that puts its effect per standard deviation within -1 and 1."""
+    """Each has the ``scale`` that puts its effect per standard deviation within -1 and 1.
+
+    A ratio is shown for a ``step`` of its variable, since one unit can be far beyond the data.
+    """
     if not found.has_signal or (table := answers.coefficients) is None:
         return None
-    shown, columns = _shown(answers), answers.inputs
-    table = table[table["variable"].isin(shown) | (table["role"] != "variable")]
-    spreads = dict(
-        zip(shown, np.nanstd(columns.select(columns.positions(shown)).dense().values, axis=0), strict=True)
-    )
-    spread = table["variable"].map(spreads).where(table["role"] == "variable").astype(float)
+    shown, ratio = _shown(answers), answers.fit.family.only_outcome.ratio_name()
+    is_variable = table["role"] == "variable"
+    table = table[is_variable & table["variable"].isin(shown) | (table["role"] == "covariate")]
+    if table.empty:
+        return None
+    spreads = {name: np.nanstd(column_of(answers.inputs, name)) for name in shown}
+    spread = table["variable"].map(spreads).where(is_variable).astype(float)
     widest = (table[["low", "high"]].abs().max(axis=1) * spread).max()
-    return {"rows": table.assign(scale=spread / widest).to_dict("records"), "by_class": "class" in table}
+    steps = {name: typical_step(column_of(answers.inputs, name)) for name in shown}
+    step = table["variable"].map(steps).where(is_variable).astype(float).fillna(1.0)
+    rows = table.assign(scale=spread / widest, step=step).to_dict("records")
+    return {"rows": rows, "by_class": "class" in table, "ratio": ratio}
 
 
 def credible_sets(answers: Answers, found: Finding) -> Content:
@@ -114,7 +156,29 @@ def credible_sets(answers: Answers, found: Finding) -> Content:
 def validation(answers: Answers, found: Finding) -> Content:
     if (result := answers.validation) is None:
         return None
-    return {"result": result, "rows": [(Score(name), result.scores[name]) for name in result.scores]}
+    view = answers.associations and calibration_view(answers.fit, result, answers.target or "outcome")
+    rows = [(answers.score(name), result.scores[name]) for name in result.scores]
+    return {
+        "result": result,
+        "rows": rows,
+        "figure": view and _drawn((4.4, 3.7), partial(draw, view)),
+        "view": view,
+    }
+
+
+def factors(answers: Answers, found: Finding) -> Content:
+    """With a plot for the strongest of each kind that the outcome follows."""
+    if not found.has_signal or not answers.factors:
+        return None
+    outcome, target = answers.fit.family.only_outcome, answers.target or "outcome"
+    plotted = [each for each in answers.factors if each.followed and len(each.measured.levels) <= MOST_LEVELS]
+    first = {each.kind: each for each in reversed(plotted)}.values()
+    views = [outcome.take(each.rows).against(each.measured, target) for each in first]
+    strong = [each for each in answers.factors if each.kind == "annotation"][:FEWEST_ROWS]
+    rows = [
+        each for each in answers.factors if each.kind != "annotation" or any(each is one for one in strong)
+    ]
+    return {"rows": rows, "count": len(answers.factors), **_panels(views)}
 
 
 def convergence(answers: Answers, found: Finding) -> Content:
@@ -138,7 +202,20 @@ def cuts(answers: Answers, found: Finding) -> Content:
     return {"sentences": sentences, "rows": rows}
 
 
-SECTIONS = (inclusion, edges, rules, truth_table, coefficients, credible_sets, validation, convergence, cuts)
+SECTIONS = (
+    inclusion,
+    edges,
+    data,
+    rules,
+    truth_table,
+    coefficients,
+    credible_sets,
+    groups,
+    validation,
+    factors,
+    convergence,
+    cuts,
+)
 
 
 def _shown(answers: Answers) -> list:
@@ -147,17 +224,29 @@ def _shown(answers: Answers) -> list:
 
 def _leading(table: pd.DataFrame) -> pd.DataFrame:
     notable = table["probability"] >= np.clip(2 * table["prior"].fillna(0), LEAST_SHOWN, LIKELY)
-    return table.head(np.clip(notable.sum(), FEWEST_ROWS, MOST_ROWS))
+    likely = (table["probability"] >= LIKELY).sum()
+    return table.head(np.clip(max(min(notable.sum(), MOST_UNLIKELY), likely), FEWEST_ROWS, MOST_ROWS))
+
+
+def _panels(views: list[View]) -> dict[str, Any]:
+    """A figure for each, so that they can wrap on a narrow page."""
+    figures = [
+        (_drawn(PANEL_INCHES, partial(draw, view)), f"{view.y_name} by {view.x_name}") for view in views
+    ]
+    return {"figures": figures, "captions": list(dict.fromkeys(view.caption for view in views))}
 
 
 def _image(plot: Callable[..., Figure], answers: Answers, inches: tuple[float, float], **options: Any) -> str:
+    options |= {"labels": answers.symbols, "var_name": answers.var_name}
+    return _drawn(inches, lambda ax: plot(answers.trace, ax=ax, **options))
+
+
+def _drawn(inches: tuple[float, float], plot: Callable[[Axes], Any]) -> str:
     """A plot as an address that holds it. In an ``img``, an SVG can run no script and load nothing."""
     # Text stays text, so the reader's fonts draw any script, whatever matplotlib's own lack.
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "report"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure, drawn = Figure(inches, layout="constrained"), io.StringIO()
-        plot(
-            answers.trace, labels=answers.symbols, ax=figure.subplots(), var_name=answers.var_name, **options
-        )
-        figure.savefig(drawn, format="svg", metadata={"Date": None, "Creator": None})
+        plot(figure.subplots())
+        figure.savefig(drawn, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(readable(drawn.getvalue()).encode()).decode()

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from scipy.special import stdtrit
-
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.evidence import Finding
-from bayesieve.cli.report.words import Score, counted
+from bayesieve.cli.report.words import Score, chance, counted, errors_in_interval, joined
 
-CONFIDENCE = 0.975  # one-sided, with which a gain must be above zero to count
+ENTANGLED = 0.95  # the share of its variation past which the outcome is as good as a factor
+MISFIT = 0.005  # the p below which one of up to six misfits counts
 
 
 class Check(NamedTuple):
@@ -28,7 +27,12 @@ class Trust(NamedTuple):
 
 
 def trust(answers: Answers, found: Finding) -> Trust:
-    checks = [_computation(answers), held_out(answers, found), *_cautions(answers, found)]
+    checks = [
+        _computation(answers),
+        held_out(answers, found),
+        *doubts(answers, found),
+        *_cautions(answers, found),
+    ]
     statuses = {check.status for check in checks}
     if "bad" in statuses:
         return Trust("bad", "Not yet.", checks)
@@ -59,31 +63,78 @@ def held_out(answers: Answers, found: Finding) -> Check:
     if (validation := answers.validation) is None:
         return Check("note", "It wasn't tested on new samples.", "There is no cross-validation in this run.")
     scores, about, claimed = validation.scores, answers.about, found.kind in ("clear", "many")
-    gain, margin = (
-        scores.loc["gain"],
-        stdtrit(validation.independent - 1, CONFIDENCE) * scores.loc["gain_error"],
-    )
+    gain, margin = scores.loc["gain"], errors_in_interval(validation.independent) * scores.loc["gain_error"]
     first = next(iter(scores.columns.drop("log_loss")), "log_loss")
-    stated = [Score(name).compared(scores[name]) for name in dict.fromkeys([first, "log_loss"])]
+    stated = [
+        answers.score(name).compared(scores[name], validation.independent)
+        for name in dict.fromkeys([first, "log_loss"])
+    ]
     text = (
         f"On {about.unit}s that were kept out of the fit, {', and '.join(stated)}. The guess is from "
-        f"{about.baseline}, and ± is a standard error."
+        f"{about.baseline}, and in brackets are 95% intervals."
     )
     if not validation.converged:
         text += " Some of those fits didn't converge, so the scores are rough."
     if not gain["log_loss"] > margin["log_loss"]:
         worse = gain["log_loss"] < -margin["log_loss"]
         title = "It predicts worse than a guess." if worse else "The test can't tell it from a guess."
+        if gain[first] > margin[first]:
+            loss = "is worse" if worse else "doesn't clearly"
+            title = f"Its {Score(first).name} beats a guess, but its log loss {loss}."
         doubt = " The effect may be weak, or the test too small, or it may not carry over." * claimed
         return Check("warn" if claimed else "note", title, text + doubt)
-    if answers.given:
-        text += " That includes what the variables in every model contribute."
+    helps = ["the variables in every model"] * bool(answers.given) + ["the offset"] * answers.has_offset
+    if helps:
+        text += f" The gain includes that from {joined(helps)}."
     status = "good" if claimed else "note"
-    if found.kind == "nothing" and not answers.given:
+    if found.kind == "nothing" and not helps:
         status, text = "warn", f"{text} That is more than the finding would lead you to expect."
     if gain[first] > margin[first]:
         return Check(status, "It predicts better than a guess.", text)
     return Check(status, f"Its log loss beats a guess, but its {Score(first).name} doesn't clearly.", text)
+
+
+def doubts(answers: Answers, found: Finding) -> Iterator[Check]:
+    """The checks of the data: whether the model suits them, and what else the outcome follows."""
+    if (misfits := answers.misfits) is not None:
+        if failed := misfits.index[misfits["p"] < MISFIT].tolist():
+            text = (
+                f"Compared with data simulated from the fit, they show {joined(failed)}. So probabilities "
+                f"and intervals may be too sure. {answers.fit.family.only_outcome.words.remedy}"
+            )
+            yield Check("warn", "The model doesn't fully suit the data.", text.strip())
+        else:
+            text = f"Beside data simulated from the fit, there is no sign of {joined(misfits.index, 'or')}."
+            yield Check("good", "No misfit was found.", text)
+    if found.has_signal:
+        yield from _followed(answers)
+    for text in answers.advice(found.has_signal):
+        yield Check("note", "Another command may suit these data better.", text.replace("`", ""))
+
+
+def _followed(answers: Answers) -> Iterator[Check]:
+    reasons = {
+        "technical": ("warn", "The finding may be an artefact of that. A batch can be made a covariate."),
+        "annotation": ("note", "The finding may be about that. To see what is left, make it a covariate."),
+        "component": (
+            "note",
+            "That is a pattern shared by many variables, so those named may only stand for it. It can be the "
+            "biology in question, but also ancestry or a batch that wasn't recorded.",
+        ),
+    }
+    for kind, (status, reason) in reasons.items():
+        if own := [each for each in answers.factors if each.kind == kind and each.followed]:
+            if own[0].share > ENTANGLED and kind != "component":
+                reason = "So these samples can't tell an effect of one from an effect of the other."
+            names, share = joined((each.measured.name for each in own), most=4), chance(own[0].share)
+            text = (
+                f"{'That' if len(own) == 1 else 'The first'} accounts for {share} of its variation. {reason}"
+            )
+            yield Check(status, f"The outcome follows {names}.", text)
+    tried = [each for each in answers.factors if each.kind == "technical"]
+    if tried and not any(each.followed for each in tried):
+        names = joined((each.measured.name for each in tried), "or")
+        yield Check("good", f"The outcome doesn't clearly follow {names}.", "")
 
 
 def _cautions(answers: Answers, found: Finding) -> Iterator[Check]:

@@ -1,12 +1,15 @@
 """The finding of a fit that selects variables for an outcome."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesieve.cli.report.answers import LIKELY, SURE, Answers
 from bayesieve.cli.report.evidence import HINT, Finding, odds_ratio, strength, undecided
 from bayesieve.cli.report.words import chance, counted, joined
+from bayesieve.diagnostics.plots.data import column_of, typical_step
 
 ALIKE = 0.9  # the correlation from which the members of a set are called interchangeable
 LONGEST_HEADLINE_NAMES = 70
@@ -93,8 +96,14 @@ class Variables:
             f"There is strong evidence of a signal among the {self.searched}. The model holds about "
             f"{max(1, round(self.sizes.mean()))} at a time, but the data make no one of them sure.",
             f"{self._leaders()} A low probability here doesn't mean that a variable is unrelated: "
-            "others may stand in for it.",
+            f"others may stand in for it. {self._alone(self.candidates.index[:MOST_SPOKEN])}",
         ]
+        if groups := self.answers.loose_groups:
+            names, share = groups[0]["variables"], chance(groups[0]["probability"])
+            paragraphs.append(
+                f"A group stands out more: one of {counted(len(names), 'correlated variable')}, led by "
+                f"{self.names(names[0])}, is in with a probability of {share}. See Looser groups."
+            )
         return Finding("many", headline, paragraphs)
 
     def _clear(self) -> Finding:
@@ -176,19 +185,44 @@ class Variables:
         yield text + " XOR means one or the other, but not both." * (" XOR " in text)
 
     def _directions(self) -> Iterator[str]:
-        """Which way each sure variable points, where an effect has one direction."""
+        """Which way each sure variable points, and the first of each set."""
         rising, table = self.answers.about.rising, self.answers.coefficients
-        if table is None or not rising:
+        named = [*self.sure, *(group["variables"][0] for group in self.groups[:MOST_SPOKEN])]
+        if table is None:
             return
-        numeric = [name for name in self.sure if name not in self.answers.inputs.categories]
-        effects = table[table["variable"].isin(numeric)]
+        if not rising:
+            yield self._alone(named[: 2 * MOST_SPOKEN])
+            return
+        effects = table[table["variable"].isin(named) & (table["role"] == "variable")]
         ways = [
-            f"a {way} value of {self.names.joined(effects['variable'][clear], 'or')}"
+            f"a {way} value of {joined(map(self.answers.term, effects['variable'][clear]), 'or')}"
             for way, clear in (("higher", effects["low"] > 0), ("lower", effects["high"] < 0))
             if clear.any()
         ]
         if ways:
-            yield f"All else being equal, {' or '.join(ways)} points to {rising}."
+            text = f"All else being equal, {', or '.join(ways)}{',' * (len(ways) > 1)}"
+            yield f"{text} points to {rising}. {self._ratios(effects)}"
+
+    def _ratios(self, effects: pd.DataFrame) -> str:
+        if not (ratio := self.answers.fit.family.only_outcome.ratio_name()):
+            return ""
+        parts = []
+        for row in effects.head(MOST_SPOKEN).to_dict("records"):
+            values, name = column_of(self.answers.inputs, row["variable"]), self.answers.term(row["variable"])
+            mean, low, high = np.exp(typical_step(values) * np.array([row["mean"], row["low"], row["high"]]))
+            step = (
+                "between the two values" if pd.Series(values).nunique() == 2 else "for one standard deviation"
+            )
+            parts.append(f"{mean:.3g} ({low:.3g} to {high:.3g}) {step} of {name}")
+        return f"The {ratio.replace('_', ' ')}, with its 95% interval, is {joined(parts)}."
+
+    def _alone(self, names: Iterable[Any]) -> str:
+        """How some variables go with the outcome, with no model."""
+        if (directions := self.answers.directions) is None:
+            return ""
+        by_way = directions.loc[list(names)].dropna().groupby("direction", sort=False).groups
+        said = [f"{joined(map(self.answers.term, own))} ({way})" for way, own in by_way.items()]
+        return f"Taken one at a time: {'; '.join(said)}." * bool(said)
 
     def _leaders(self) -> str:
         top = self.candidates.head(MOST_SPOKEN)

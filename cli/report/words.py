@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from scipy.special import stdtrit
+
 from bayesieve.formulas import parser
 
 _SPOKEN = {"&": "AND", "|": "OR", "^": "XOR", "~": "NOT ", "==": "=", "!=": "≠", "<=": "≤"}
@@ -13,7 +15,7 @@ _MEANINGS = {
     "balanced_accuracy": "the same, with all classes weighted equally",
     "log_loss": "surprise at the truth; lower is better",
     "rmse": "the root mean squared error; lower is better",
-    "concordance": "the share of pairs put in the right order",
+    "concordance": "the share of pairs put in the right order; a coin gets 0.5",
 }
 
 
@@ -57,6 +59,7 @@ class Score:
     """How to print one column of a table of held-out scores, known or not."""
 
     column: str
+    of_probabilities: bool = False  # then a log loss can't be negative, as it can for densities
 
     @property
     def name(self) -> str:
@@ -66,14 +69,34 @@ class Score:
     def meaning(self) -> str:
         return _MEANINGS.get(self.column, "")
 
-    def value(self, value: float, error: float | None = None) -> str:
-        style = ".1%" if self.column.endswith("accuracy") else ".3f" if self.column == "log_loss" else ".3g"
-        text = format(value, style)
-        return text if error is None else f"{text} ± {self.value(error)}"
+    def value(self, value: float) -> str:
+        style = ".1%" if self.column.endswith("accuracy") else "#.3g" if self.column == "rmse" else ".3f"
+        return format(value, ",.0f" if abs(value) >= 100 else style)
 
-    def compared(self, figures: Mapping[str, float]) -> str:
-        model, guess = self.value(figures["model"], figures["error"]), self.value(figures["baseline"])
-        return f"the {self.name} was {model} against {guess} for a guess"
+    def stated(self, figures: Mapping[str, float], independent: int, row: str = "model") -> tuple[str, str]:
+        """The model's score or its gain, and the 95% interval. That of a share is Wilson's."""
+        value, error = figures[row], figures["error" if row == "model" else "gain_error"]
+        half, centre = (width := errors_in_interval(independent)) * error, value
+        if row == "model" and self.column.endswith(("accuracy", "concordance")):
+            spread = width**2 * (
+                error**2 / (value * (1 - value)) if 0 < value < 1 and error else 1 / independent
+            )
+            centre = (value + spread / 2) / (1 + spread)
+            half = (spread * value * (1 - value) + spread**2 / 4) ** 0.5 / (1 + spread)
+        is_positive = row == "model" and (self.column != "log_loss" or self.of_probabilities)
+        low = max(centre - half, 0.0) if is_positive else centre - half
+        return self.value(value), f"{self.value(low)} to {self.value(centre + half)}"
+
+    def compared(self, figures: Mapping[str, float], independent: int) -> str:
+        model, interval = self.stated(figures, independent)
+        return (
+            f"the {self.name} was {model} ({interval}) against {self.value(figures['baseline'])} for a guess"
+        )
+
+
+def errors_in_interval(independent: int) -> float:
+    """How many standard errors a 95% interval reaches on each side."""
+    return float(stdtrit(independent - 1, 0.975))
 
 
 def joined(items: Iterable[Any], word: str = "and", most: int = 6) -> str:
@@ -84,11 +107,14 @@ def joined(items: Iterable[Any], word: str = "and", most: int = 6) -> str:
     return f"{', '.join(texts[:-1])} {word} {texts[-1]}" if len(texts) > 1 else "".join(texts)
 
 
-def percent(share: float) -> str:
+def percent(share: float, decimals: int = 0) -> str:
     """A probability, which is never rounded to certainty."""
     if share != share:
         return "unknown"
-    return ">99%" if share >= 0.995 else "<1%" if share <= 0.005 else f"{share:.0%}"
+    least = 10.0 ** -(decimals + 2)
+    if min(share, 1 - share) <= least / 2 * (1 + 1e-9):
+        return f">{1 - least:.{decimals}%}" if share > 0.5 else f"<{least:.{decimals}%}"
+    return f"{share:.{decimals}%}"
 
 
 def chance(share: float) -> str:

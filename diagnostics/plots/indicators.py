@@ -27,6 +27,8 @@ from bayesieve.diagnostics.plots.style import (
     shown_names,
 )
 
+SMALL = 0.4  # if no probability reaches this, an axis stops short of 1
+
 
 def plot_inclusion(
     trace: xr.DataTree,
@@ -61,7 +63,10 @@ def plot_inclusion(
     name_rows(ax, shown.index, labels)
     highest = np.ceil(1000 * rest["probability"].max()) / 1000
     note = f"\nThe other {len(rest):,} are each at most {highest:g}" if len(rest) else ""
-    ax.set(xlim=(0, 1), xlabel=f"Probability of being in the model{note}")
+    widest = pd.concat([shown["probability"] + 2 * shown["mcse"], shown["prior"]]).max()
+    ax.set(
+        xlim=(0, 1.1 * widest if 0 < widest < SMALL else 1), xlabel=f"Probability of being in the model{note}"
+    )
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
     return finished(ax)
 
@@ -119,7 +124,7 @@ def plot_chains(
     gaps = np.ptp(by_chain, axis=0)
     (widest,) = shown_names(fit.index[[gaps.argmax()]], labels)
     ax.set_title(f"Widest gap between chains: {gaps.max():.2f}\n({widest})", fontsize=10, parse_math=False)
-    limits = (-0.03, 1.03)
+    limits = np.array([-0.03, 1.03]) * (by_chain.max() if 0 < by_chain.max() < SMALL else 1)
     ax.set(
         xlim=limits, ylim=limits, xlabel="Probability in the other chains", ylabel="Probability in one chain"
     )

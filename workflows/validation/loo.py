@@ -90,11 +90,23 @@ def compare(fits: Mapping[str, xr.DataTree | LeaveOneOut], **options: Any) -> pd
     results = {
         name: fit if isinstance(fit, LeaveOneOut) else loo(fit, **options) for name, fit in fits.items()
     }
-    (first, result), *others = results.items()
-    for name, other in others:
-        if difference := result.scored.difference(other.scored):
-            raise InputError(f"{first!r} and {name!r} can't be compared: their {difference} differ.")
+    require_same({name: result.scored for name, result in results.items()})
     return arviz_stats.compare(results)
+
+
+def scored(fit: Fit, groups: Any = None) -> Scored:
+    """What `loo` would score in this fit."""
+    units = fit.family.units
+    numbers = number_groups(groups, units)[0].astype(np.int64)
+    return Scored(units.name, tuple(units.labels), units.outcome.fingerprint, numbers.tobytes())
+
+
+def require_same(fits: Mapping[str, Scored]) -> None:
+    """Refuse fits whose scores can't be compared."""
+    (first, own), *others = fits.items()
+    for name, other in others:
+        if difference := own.difference(other):
+            raise InputError(f"{first!r} and {name!r} can't be compared: their {difference} differ.")
 
 
 def loo(
@@ -184,9 +196,7 @@ def loo(
         pareto_k=by_unit(np.bincount(numbers, shapes)),
         unit=unit,
         refitted=by_unit(np.isin(np.arange(len(each)), numbers[redone])),
-        scored=Scored(
-            units.name, tuple(units.labels), units.outcome.fingerprint, numbers.astype(np.int64).tobytes()
-        ),
+        scored=scored(fit, groups),
     )
 
 

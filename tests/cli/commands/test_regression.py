@@ -115,3 +115,37 @@ def test_a_mistake_is_named(run, tmp_path, options, message):
     code, printed = run("regression", cohort(30, 0), options)
     assert code == 2 and message in printed.err.splitlines()[-1]
     assert not (tmp_path / "fit").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "advice"),
+    [
+        ("regression", "--target years", "with --event 'status'"),
+        ("boolean", "--target weight --target-cut 0", "regression takes its values"),
+        ("boolean", "--target stage", "regression uses their order"),
+        ("boolean", "--target status", None),
+    ],
+)
+def test_the_summary_says_where_another_command_suits_better(run, tmp_path, command, options, advice):
+    table = cohort(40, 0)
+    _, printed = run(command, table.assign(stage=table.grade.map({"low": 1, "mid": 2, "high": 3})), options)
+    assert advice in printed.out if advice else "Another command" not in printed.out
+    assert ("Another command" in (tmp_path / "fit" / "report.html").read_text()) == bool(advice)
+
+
+def test_compare_ranks_fits_of_the_same_rows_and_refuses_others(run, tmp_path, capsys):
+    table = cohort(60, 0)
+    fits = {"all": (table, "weight"), "blind": (table, "weight --drop g1"), "other": (table, "exposure")}
+    for name, (rows, target) in fits.items():
+        assert run("regression", rows, f"--target {target} --out {tmp_path / name}")[0] == 0
+    blind, whole, other = (str(tmp_path / name) for name in ("blind", "all", "other"))
+    assert run_command(["compare", blind, whole]) == 0
+    printed = capsys.readouterr().out
+    expected = bs.loo(bs.load(tmp_path / "all" / "trace.nc"), random_seed=1).elpd
+    assert printed.startswith(f"{whole} predicts best.") and f"Linear regression  {expected:8.3f}" in printed
+    for folders, message in (
+        ([whole, other], "outcomes"),
+        ([whole], "two or more"),
+        ([whole, "absent"], "absent"),
+    ):
+        assert run_command(["compare", *folders]) == 2 and message in capsys.readouterr().err

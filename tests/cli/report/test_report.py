@@ -17,6 +17,7 @@ import pymc as pm
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import bayesieve as bs
 from bayesieve.cli.report.answers import Answers
@@ -98,6 +99,9 @@ def pages(report):
     boolean = fit(bs.boolean_model(X, y))
     wide = bits(100, [*AWKWARD, *(f"gene{number}" for number in range(9995))])
     wide = wide.rename(columns={"gene0": "long" * 40}) + rng.normal(0, 0.01, wide.shape)
+    times = rng.exponential(np.exp(-numbers["<script>"] + X['a"b'] * 2))
+    mixed = numbers.assign(**{'a"b': X['a"b'].map({0: "$no{", 1: "_yes"})})
+    survival = fit(bs.regression_model(mixed, np.minimum(times, 9), event=times < 9), precision=0.05)
     details = {
         "target": "</title><script>",
         "source": "<u>.csv",
@@ -109,6 +113,9 @@ def pages(report):
         "probit": report(fit(bs.probit_model(numbers, numbers["<script>"] > numbers["TGF-β"])), **details),
         "network": report(fit(bs.network_model(circuit(), np.zeros(80))), **details),
         "wide": report(fit(bs.boolean_model(wide, (wide.iloc[:, [0, 5]] > 0.5).all(axis=1))), **details),
+        "survival": report(
+            survival, validation=bs.cross_validate(survival, folds=2, precision=0.2, random_seed=1), **details
+        ),
         "noise": report(fit(bs.boolean_model(X, rng.integers(2, size=len(X))))),
     }
 
@@ -130,9 +137,10 @@ def test_the_truth_table_has_the_counts_of_the_data(pages):
 def test_held_out_accuracy_stands_beside_the_baseline(pages):
     commonest = planted()[1].value_counts(normalize=True).max()
     parts = pages["boolean"].parts
-    assert f"accuracy was 100.0% ± 0.0% against {commonest:.1%}" in parts["trust"]
+    low = 120 / (120 + stats.t.ppf(0.975, 119) ** 2)  # Wilson's bound if all 120 are right
+    assert f"accuracy was 100.0% ({low:.1%} to 100.0%) against {commonest:.1%}" in parts["trust"]
     assert "It predicts better than a guess." in parts["trust"]
-    assert f"100.0% ± 0.0% {commonest:.1%}" in parts["validation"]
+    assert f"100.0% {low:.1%} to 100.0% {commonest:.1%}" in parts["validation"]
 
 
 @pytest.mark.parametrize(
@@ -141,6 +149,7 @@ def test_held_out_accuracy_stands_beside_the_baseline(pages):
         ({"accuracy": 0.045, "log_loss": 0.1}, "warn", "The test can't tell it from a guess."),
         ({"accuracy": 0.045, "log_loss": 0.3}, "good", "but its accuracy doesn't clearly."),
         ({"accuracy": 0.0, "log_loss": -0.3}, "warn", "It predicts worse than a guess."),
+        ({"concordance": 0.3, "log_loss": 0.1}, "warn", "beats a guess, but its log loss doesn't clearly."),
         ({"rmse": 0.3, "log_loss": 0.3}, "good", "It predicts better than a guess."),
         ({"log_loss": 0.3}, "good", "It predicts better than a guess."),
     ],
@@ -187,7 +196,8 @@ def test_the_methods_give_the_citation_seed_and_command(pages, kind, author):
 @pytest.mark.parametrize("kind", ["boolean", "probit", "network", "wide"])
 def test_names_stay_text_and_nothing_is_loaded(pages, kind):
     page = pages[kind]
-    assert not {tag for tag, _ in page.tags} & {"script", "link", "a", "iframe", "s", "q"}
+    assert not {tag for tag, _ in page.tags} & {"link", "a", "iframe", "s", "q"}
+    assert [tag for tag, _ in page.tags].count("script") == (kind != "network")  # that of the table
     assert all(attrs["src"].startswith("data:") for _, attrs in page.tags if "src" in attrs)
     assert not re.search(r"url\(|@import", page.parts["head"])
     assert set(AWKWARD[:3] if kind != "wide" else AWKWARD[:1]) <= set(page.plotted)
@@ -336,6 +346,18 @@ def test_a_probability_is_never_rounded_to_certainty():
 
 
 MEASURE = """<pre></pre>{frames}<script>
+function used(page) {{
+  const search = page.querySelector("#lookup input");
+  if (!search) return null;
+  const shown = () => [...page.querySelectorAll("#lookup tbody tr:not([hidden])")].map(row => row.cells);
+  const sort = page.querySelectorAll("#lookup button")[1];
+  sort.click();
+  sort.click();
+  const rising = shown().map(cells => Number(cells[1].dataset.value));
+  search.value = "<SCR";
+  search.dispatchEvent(new Event("input"));
+  return {{rising, found: shown().map(cells => cells[0].textContent)}};
+}}
 onload = () => document.querySelector("pre").textContent = JSON.stringify(
   [...document.querySelectorAll("iframe")].map(frame => {{
     const page = frame.contentDocument;
@@ -344,6 +366,7 @@ onload = () => document.querySelector("pre").textContent = JSON.stringify(
       overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
       drawn: [...page.images].map(image => image.naturalWidth > 0),
       scripts: page.scripts.length,
+      table: used(page),
       loaded: frame.contentWindow.performance.getEntriesByType("resource").length,
       font: getComputedStyle(page.querySelector("h1")).fontFamily,
     }};
@@ -368,7 +391,11 @@ def test_every_page_draws_and_fits_a_phone_and_a_desktop_in_chromium(pages, tmp_
     measured = json.loads(unescape(re.search("<pre>(.*?)</pre>", dom).group(1)))
     assert len(measured) == len(frames)
     for page in measured:
-        assert (page["overflow"], page["scripts"], page["loaded"]) == (0, 0, 0), page
+        has_table = not page["name"].startswith("network")
+        assert (page["overflow"], page["scripts"], page["loaded"]) == (0, has_table, 0), page
+        if has_table:
+            assert page["table"]["found"] == ["<script>"], page
+            assert page["table"]["rising"] == sorted(page["table"]["rising"]), page
         assert page["drawn"] and all(page["drawn"]), page
         assert "serif" in page["font"], page
 
@@ -390,3 +417,48 @@ def test_series_that_seldom_change_are_not_plainly_trusted():
     assert verdict.status == "warn" and "The variables seldom change." in [
         each.title for each in verdict.checks
     ]
+
+
+def test_survival_gets_curves_and_hazard_ratios_for_a_stated_step(pages):
+    page = pages["survival"]
+    ratio = re.search(r" ([\d.]+) \([^)]*\) for one standard deviation of <script>", page.parts["finding"])
+    assert float(ratio.group(1)) == pytest.approx(np.e, rel=0.3)
+    assert re.search(rf"<script> >99% [\d.]+ {ratio.group(1)} ", page.parts["coefficients"])
+    assert 'lower value of a"b (_yes against $no{)' in page.parts["finding"]
+    assert "Kaplan-Meier" in page.parts["data"] and "Concordance" in page.parts["validation"]
+    assert {"_yes", "$no{", "high"} <= {text.split(" ")[0] for text in page.plotted}
+
+
+def test_a_diffuse_signal_gets_its_group_its_directions_and_an_axis_that_fits(report):
+    rng = np.random.default_rng(0)
+    hidden, X = rng.normal(size=40), pd.DataFrame(rng.normal(size=(40, 600))).add_prefix("g")
+    X.iloc[:, :50] = hidden[:, None] + 0.03 * X.iloc[:, :50]
+    trace = fit(bs.regression_model(X, rng.normal(-hidden, 0.8), max_size=1), precision=0.05)
+    parts = report(trace, "dose").parts
+    assert "one of 50 correlated variables" in parts["finding"] and "(falls with dose)" in parts["finding"]
+    assert "follows principal component 1" in parts["trust"]
+    assert bs.plot_inclusion(trace).axes[0].get_xlim()[1] < 2 * bs.inclusion(trace).probability.max() < 0.8
+
+
+def test_an_outcome_that_follows_a_batch_is_not_plainly_trusted_unless_that_is_a_covariate(tmp_path):
+    rng, batch = np.random.default_rng(0), np.arange(90) % 3
+    X = pd.DataFrame(rng.normal(size=(90, 3)), [f"s{row}" for row in range(90)], list("abc"))
+    samples = pd.DataFrame({"batch": batch + 7, "ward": np.arange(90) // 45, "id": X.index}, X.index)[::-1]
+    y, path = rng.normal(2 * X.a + 2 * (batch == 1)), tmp_path / "report.html"
+    bs.write_report(fit(bs.regression_model(X, y), precision=0.05), path, samples=samples)
+    assert re.search("With care.*follows “batch”\\.", Page(path).parts["trust"])
+    assert "ward" in Page(path).parts["factors"] and "“id”" not in Page(path).parts["factors"]
+    adjusted = fit(bs.regression_model(X, y, covariates=samples[["batch"]]), precision=0.05)
+    bs.write_report(adjusted, path, samples=samples)
+    assert "“batch”" not in Page(path).parts["trust"]
+    with pytest.raises(bs.InputError, match="each of the fit's rows"):
+        bs.write_report(adjusted, path, samples=samples[1:])
+
+
+def test_a_family_that_does_not_suit_is_named_with_a_remedy(report):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 3))
+    text = report(fit(bs.regression_model(X, X[:, 0] + rng.lognormal(size=150)), precision=0.05)).parts[
+        "trust"
+    ]
+    assert re.search("With care.*skewed errors.*family student", text)

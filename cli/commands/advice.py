@@ -1,0 +1,54 @@
+"""Where the data look better suited to another command or option than the one that was typed."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from bayesieve.cli.commands.supervised import Study
+from bayesieve.cli.options import Job
+from bayesieve.cli.report.answers import Answers
+from bayesieve.data.matrices import column_range, stored
+
+_TIME = re.compile(
+    r"(.*[ _.])?(time|surv\w*|follow.?up|days?|weeks?|months?|years?|os|pfs|rfs|dfs)([ _.].*)?", re.I
+)
+_EVENT = re.compile(r"(.*[ _.])?(event|status|dead|death|died|censor\w*|relapse)([ _.].*)?", re.I)
+MOST_LEVELS = 3  # of variables such as mutations and genotypes
+MANY = 20
+
+
+def advice(job: Job, study: Study, answers: Answers, has_signal: bool) -> Iterator[str]:
+    """A sentence or two for each."""
+    target, count, labels = job.target.target, len(study.X.names), answers.fit.family.only_outcome.labels
+    cut = sum(table.levels.continuous.sum() for table in answers.about.cuts)
+    if not job.rows.event and _TIME.fullmatch(target) and (event := _event_column(study, target)):
+        yield (
+            f"If {target!r} is a time and {event!r} says whether it ended in an event, this fit ignores the "
+            f"censoring. Use `bayesieve regression` with --event {event!r}."
+        )
+    elif job.target.target_cut is not None:
+        yield f"Cutting {target!r} loses information. `bayesieve regression` takes its values as they are."
+    elif job.model.of_classes and not job.order and len(labels) > 2 and study.y.dtype.kind in "iuf":
+        yield "The classes are numbers. If they are grades, `bayesieve regression` uses their order."
+    if labels and cut > max(count / 2, MANY):
+        yield (
+            "Most variables are continuous, and were cut into levels. `bayesieve probit` takes their values "
+            "as they are; `bayesieve compare` tells which fit predicts better."
+        )
+    elif len(labels) == 2 and not (has_signal or job.model.finds_interactions) and _are_levels(study):
+        yield "The variables have few levels. `bayesieve boolean` also finds those that act only together."
+
+
+def _event_column(study: Study, target: str) -> str | None:
+    for table in (study.table.samples, study.table):
+        for name in filter(_EVENT.fullmatch, table.columns):
+            if name != target and pd.Series(table[name]).nunique() == 2:
+                return name
+    return None
+
+
+def _are_levels(study: Study) -> bool:
+    lowest, highest = column_range(study.X.values)
+    return bool(np.nanmax(highest - lowest) < MOST_LEVELS and not (stored(study.X.values) % 1 > 0).any())
