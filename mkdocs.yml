@@ -9,7 +9,7 @@ extra_css: [site.css]
 
 nav:
   - Home: index.md
-  - Models: [boolean.md, networks.md, probit.md, priors.md, pathways.md]
+  - Models: [boolean.md, networks.md, regression.md, probit.md, priors.md, pathways.md]
   - Use: [input.md, results.md, command-line.md, report.md, estimators.md, scale.md]
   - Look up: [limits.md, performance.md, saved-format.md, architecture.md, reference.md]
 

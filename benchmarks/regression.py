@@ -3,12 +3,13 @@
     python benchmarks/regression.py                  # everything, in about ten minutes
     python benchmarks/regression.py finemap --runs 200
 
-It needs Rscript with susieR. Times are CPU seconds on one thread after compilation, from the table to the
-answer.
+It needs Rscript with susieR, MASS and survival. Times are CPU seconds on one thread after
+compilation, from the table to the answer.
 """
 
 import argparse
 import json
+import logging
 import resource
 import subprocess
 import tempfile
@@ -33,6 +34,12 @@ for (k in seq_len(ncol(Y))) {
   cat("[", seconds, ", [", toString(sets), "]]\\n")
 }
 """
+STANDARD = {
+    "normal": "lm(y ~ a + b, d)",
+    "ordinal": 'MASS::polr(factor(y) ~ a + b, d, method = "probit", Hess = TRUE)',
+    "count": "MASS::glm.nb(y ~ a + b, d)",
+    "survival": "survival::coxph(survival::Surv(y, event) ~ a + b, d)",
+}
 PURITY = 0.5  # susieR reports only sets whose members all correlate at least this much; ours are held to it
 
 
@@ -101,6 +108,31 @@ def finemap_large(options):
     beside_susie(X, max(options.runs // 40, 3), rng)
 
 
+def standard(options):
+    """With two forced variables and 3,000 rows, the posterior should match maximum likelihood."""
+    rng, rows = np.random.default_rng(options.seed), []
+    X = pd.DataFrame(rng.normal([0, 5], [1, 3], (3000, 2)), columns=["a", "b"])
+    mean, end = X @ [0.6, -0.1], rng.exponential(3, 3000)
+    time_to = np.ceil(10 * rng.weibull(1.5, 3000) * np.exp(-mean / 1.5)) / 10
+    outcomes = {
+        "normal": rng.normal(mean),
+        "ordinal": np.digitize(rng.normal(mean), [-1, 0, 0.5]),
+        "count": rng.poisson(rng.gamma(2, np.exp(mean))),
+        "survival": np.minimum(time_to, end),
+    }
+    for family, y in outcomes.items():
+        table = X.assign(y=y, event=time_to <= end).astype(float).to_csv(index=False)
+        script = f'd <- read.csv("stdin"); cat(t(coef(summary({STANDARD[family]}))[c("a", "b"), ]))'
+        printed = subprocess.check_output(["Rscript", "-e", script], input=table, text=True)
+        theirs = np.array(printed.split(), float).reshape(2, -1)[:, [0, 1 + (family == "survival")]]
+        more = {"event": time_to <= end} if family == "survival" else {}
+        model = bs.regression_model(X, y, family=family, forced=["a", "b"], **more)
+        found = bs.coefficients(bs.sample(model, random_seed=0)).loc[["a", "b"], ["mean", "sd"]].to_numpy()
+        shift, ratio = (found[:, 0] - theirs[:, 0]) / theirs[:, 1], found[:, 1] / theirs[:, 1]
+        rows.append({"family": family, "shifts in errors": shift.round(2), "sd over error": ratio.round(2)})
+    show("Coefficients beside R's", rows)
+
+
 def hard_tables(rng):
     X = (rng.random((500, 2000)) < 0.02).astype(int)
     yield "Rare mutations", X, X[:, :6].any(axis=1) ^ (rng.random(500) < 0.03)
@@ -123,7 +155,7 @@ def hard(options):
     rows = []
     for name, X, y in hard_tables(np.random.default_rng(options.seed)):
         started = time.process_time()
-        trace = bs.sample(bs.probit_model(X, y), random_seed=options.seed, cores=1, max_seconds=60)
+        trace = bs.sample(bs.probit_model(X, y), random_seed=options.seed, cores=1)
         rows.append(
             {
                 "table": name,
@@ -136,7 +168,7 @@ def hard(options):
     show("Probits that are hard to sample", rows)
 
 
-SECTIONS = {section.__name__: section for section in (hard, finemap, finemap_large)}
+SECTIONS = {section.__name__: section for section in (hard, standard, finemap, finemap_large)}
 
 
 def main():
@@ -147,6 +179,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)
     X = np.random.default_rng(0).normal(size=(30, 8))
     ours(X[:, 1:], X[:, 0] + X[:, 1], 0)  # compile
     for classes in (2, 3):

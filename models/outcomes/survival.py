@@ -49,17 +49,19 @@ class Survival(Outcome):
     """The hazard is ``rate * exp(predictor + level)``. The intervals' levels are a centred random walk.
 
     The PyMC variable holds the times. A row is at risk from its entry to its time, when it has the event or
-    is censored.
+    is censored. Tied events show that times were rounded, so each event is placed half a step earlier, which
+    agrees closely with Efron's method. If one falls on its row's entry, every row enters a step earlier.
     """
 
     kind: ClassVar[str] = "survival"
     words: ClassVar[Words] = Words(
         "Survival regression",
-        "Hazards were proportional, over a baseline that was constant between quantiles of the event times.",
+        "Hazards were proportional, over a baseline that was constant between quantiles of the event times. "
+        "Tied events were placed at the middle of their step of time.",
         "A coefficient is the log hazard ratio for one more unit of the variable.",
         remedy="Read a hazard ratio as an average over time, and compare it with the curves.",
     )
-    learned: ClassVar[tuple[str, ...]] = ("knots", "rate")
+    learned: ClassVar[tuple[str, ...]] = ("knots", "rate", "step", "lead")
     columns: ClassVar[tuple[str, ...]] = ("event", "entry")
     absorbs_intercept: ClassVar[bool] = True
 
@@ -68,6 +70,8 @@ class Survival(Outcome):
     entry: NDArray[np.float64]
     knots: Any = None  # where one interval ends, and the next begins
     rate: Any = None  # events for each unit of time at risk
+    step: Any = 0.0  # the usual gap between distinct times, if events are tied
+    lead: Any = 0.0  # the shortest time at risk, if some event has none
 
     def __post_init__(self) -> None:
         if self.knots is None:
@@ -78,6 +82,9 @@ class Survival(Outcome):
             knots = np.unique(np.quantile(ends, np.arange(1, count) / count, method="inverted_cdf"))
             self.knots = knots[(knots > self.entry.min()) & (knots < ends.max())].tolist()
             self.rate = len(ends) / float((self.time - self.entry).sum())
+            spans, gaps = self.time - self.entry, np.diff(np.unique(self.time))
+            self.step = float(np.median(gaps)) if len(gaps) and len(np.unique(ends)) < len(ends) else 0.0
+            self.lead = float(spans[spans > 0].min()) if (spans[self.event > 0] == 0).any() else 0.0
 
     @classmethod
     def of(cls, y: Any, event: Any = None, entry: Any = None) -> Self:
@@ -119,15 +126,19 @@ class Survival(Outcome):
 
     def _exposure(self, entry: Any, time: Any, library: Any = np) -> Any:
         """``[interval, row]``: the time at risk."""
-        bounds = np.array([0, *self.knots, np.inf])[:, None]
-        return library.maximum(library.minimum(time, bounds[1:]) - library.maximum(entry, bounds[:-1]), 0)
+        bounds, start = np.array([-np.inf, *self.knots, np.inf])[:, None], entry - self.lead
+        return library.maximum(library.minimum(time, bounds[1:]) - library.maximum(start, bounds[:-1]), 0)
+
+    def _own_exposure(self, time: Any, library: Any = np) -> Any:
+        earlier = self.event * library.minimum(self.step, time - self.entry + self.lead) / 2
+        return self._exposure(self.entry, time - earlier, library)
 
     def _hazards(self, parameters: NDArray) -> NDArray[np.float64]:
         return self.rate * np.exp(parameters @ self._layout.T)
 
     def kernel(self) -> tuple[Callable, tuple]:
         exposure = aligned_zeros(len(self.knots) + 1, len(self))
-        exposure[:, : len(self)] = self._exposure(self.entry, self.time)
+        exposure[:, : len(self)] = self._own_exposure(self.time)
         layout = np.pad(self._layout, ((0, 0), (0, 1)), constant_values=math.log(self.rate))
         interval, work = (
             np.searchsorted(self.knots, self.time),
@@ -138,16 +149,16 @@ class Survival(Outcome):
     def logp(self, value: TensorVariable, predictor: TensorVariable, parameters: TensorVariable) -> Any:
         log_hazard = math.log(self.rate) + (self._layout * parameters).sum(axis=1)
         at_end = log_hazard[(value > np.reshape(self.knots, (-1, 1))).sum(axis=0)]
-        cumulative = pt.exp(log_hazard) @ self._exposure(self.entry, value, pt)
+        cumulative = pt.exp(log_hazard) @ self._own_exposure(value, pt)
         return self.event * (predictor[0] + at_end) - pt.exp(predictor[0]) * cumulative
 
     def quantile(self, share: Any, predictor: NDArray, parameters: NDArray) -> NDArray:
         """The time of the event, uncensored, of a row that lasts until its entry."""
-        hazards, bounds = self._hazards(parameters), np.array([0, *self.knots])
-        needed = hazards @ self._exposure(0, self.entry) - np.log1p(-share) * np.exp(-predictor[0])
+        hazards, bounds = self._hazards(parameters), np.array([-self.lead, *self.knots])
+        needed = hazards @ self._exposure(0, self.entry - self.lead) - np.log1p(-share) * np.exp(-predictor[0])
         reached = hazards @ self._exposure(0, bounds)
         last = np.searchsorted(reached, needed, side="right") - 1
-        return bounds[last] + (needed - reached[last]) / hazards[last]
+        return np.maximum(bounds[last] + (needed - reached[last]) / hazards[last], self.entry)
 
     @property
     def predicted(self) -> list:

@@ -25,6 +25,8 @@ from bayesieve.samplers.pymc.conditional import Conditional
 
 STEPS: dict[str, type["SieveStep"]] = {}
 
+MOST_SPARE_THINNING = 6  # where moves are cheap and many are needed, so that they outweigh the other steps
+
 
 class SieveStep(BlockedStep):
     """Update one block of indicators by many compiled moves a draw.
@@ -126,7 +128,7 @@ class SieveStep(BlockedStep):
         if self.tune and self.made <= self.tuning_draws:
             draws = chain.tune(1, self.made / self.tuning_draws)
         else:
-            draws = chain.draw(1, self.thin)
+            draws = chain.draw(1, self.thin * int(np.clip(chain.spare_effort / 2, 1, MOST_SPARE_THINNING)))
         self.last = draws.indicators[0].ravel()
         factors = self.conditional.origin.draw(self.last, point, self.rng)
         latent = {self.conditional.latent[field]: values[0] for field, values in draws.latent.items()}

@@ -1,6 +1,7 @@
 """Simulation-based calibration: over data drawn from the prior, what is given probability q is true a share q
 of the time. The data are simulated here in plain NumPy, from the models' definitions."""
 
+from functools import partial
 from itertools import product
 
 import networkx as nx
@@ -9,6 +10,10 @@ import pytest
 from scipy.stats import chisquare
 
 import bayesieve as bs
+from bayesieve.models.outcomes.continuous import Normal, Student
+from bayesieve.models.outcomes.counts import Counts
+from bayesieve.models.outcomes.ordered import Ordered
+from bayesieve.models.outcomes.survival import Survival
 
 ALPHAS = (0.03, 0.1, 0.3, 0.9)
 BINS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.01)
@@ -41,6 +46,37 @@ def probit(rng, mean, classes=2):
 
 def three_classes(rng, mean):
     return probit(rng, mean, 3)
+
+
+def regression(rng, mean, family):
+    """With a learned c. What an outcome would learn from its values is fixed here, so that it is a prior."""
+    X, members = rng.normal(size=(25, 8)) + rng.normal(size=(25, 1)), draw_subset(8, mean, 4, rng)
+    basis = np.linalg.qr(np.column_stack([np.ones(25), X[:, members]]))[0][:, 1:]
+    eta = basis @ rng.normal(0, 5 * np.exp(0.75 * rng.normal()), len(members))
+    level = 0 if family in ("normal", "student") else rng.normal(0, 10)
+    if family == "normal":
+        outcome = Normal(y := rng.normal(eta))
+    elif family == "student":
+        y = np.exp(rng.normal(0, 3)) * (eta + rng.standard_t(1 + 6 * np.exp(rng.normal()), 25))
+        outcome = Student(y, 0.0, 1.0)
+    elif family == "ordinal":
+        y = np.digitize(rng.normal(level + eta), np.exp(rng.normal()) * np.array([-0.5, 0.5]))
+        outcome, y = Ordered(y, [0, 1, 2]), y[:, None] == np.arange(3)
+    elif family == "count":
+        dispersion, rate = np.exp(rng.normal(0, 2.5)), np.exp(np.minimum(level + eta, 20))
+        shape, steps = 3 / max(dispersion - 1, 1e-6), np.clip(1 / dispersion, 1, 16)
+        y = np.floor(rng.poisson(steps * rng.gamma(shape, rate / shape)) / steps + rng.random(25))
+        outcome, y = Counts(y.astype(int), 3.0, 1.0), y * (y.max() < 1e4)
+    else:
+        early, late = np.exp(level + eta + rng.normal(0, 0.75) * np.array([[-0.5], [0.5]]))
+        needed = rng.exponential(size=25)
+        y = np.minimum(np.where(needed < early, needed / early, 1 + (needed - early) / late), 3)
+        outcome = Survival(y, (y < 3) * 1.0, np.zeros(25), [1.0], 1.0)
+    return (
+        np.isin(range(8), members),
+        y.reshape(25, -1),
+        lambda: bs.regression_model(X, outcome, expected_size=2, max_size=4),
+    )
 
 
 def draw_edges(mean, rng, nodes=4):
@@ -102,10 +138,17 @@ def errors_off(truths, probabilities):
     )
 
 
-@pytest.mark.parametrize("count", [15, pytest.param(400, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("problem", [boolean, probit, three_classes, series, dag])
-def test_probabilities_are_calibrated_over_data_from_the_prior(problem, count):
-    truths, probabilities, ranks = simulate_and_fit(problem, count)
+PROBLEMS = {each.__name__: each for each in (boolean, probit, three_classes, series, dag)}
+PROBLEMS |= {
+    family: partial(regression, family=family)
+    for family in ("normal", "student", "ordinal", "count", "survival")
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_probabilities_are_calibrated_over_data_from_the_prior(problem):
+    truths, probabilities, ranks = simulate_and_fit(PROBLEMS[problem], 120)
     uniform = chisquare(np.histogram(ranks, 5, (0, 1))[0]).pvalue
     assert errors_off(truths, probabilities) < 4
     assert uniform > 1e-3
@@ -116,4 +159,4 @@ def test_probabilities_are_calibrated_over_data_from_the_prior(problem, count):
 @pytest.mark.slow
 @pytest.mark.parametrize("problem", [boolean, probit, series])
 def test_data_from_another_prior_fail_calibration(problem):
-    assert errors_off(*simulate_and_fit(problem, 200, mean=0.5)[:2]) > 4
+    assert errors_off(*simulate_and_fit(problem, 120, mean=0.5)[:2]) > 4

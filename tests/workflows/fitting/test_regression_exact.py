@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 import regression_reference as plain
 from reference import subset_prior, trace_errors_off
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import bayesieve as bs
 
@@ -97,3 +97,32 @@ def test_the_declared_logp_is_the_plain_density(kind):
         with np.errstate(all="ignore"):
             (expected,) = plain.log_joint(case, members, point[None])
         assert logp({"gamma": gamma, "y_parameters": stored}) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("step", [1e-9, 0.1])
+def test_with_many_rows_log_hazard_ratios_match_efrons_partial_likelihood(step):
+    rng = np.random.default_rng(0)
+    X, end = rng.normal([0, 5], [1, 3], (1500, 2)), rng.exponential(3, 1500)
+    time = step * np.round(rng.weibull(1.5, 1500) * np.exp(-X @ [0.6, -0.1] / 1.5) / step)
+    time, event = np.minimum(time, end), time <= end
+    tied = (time[event, None] == time) & event
+    gone = np.tril(tied[:, event], -1).sum(axis=1) / tied.sum(axis=1)
+    at_risk = (time[event, None] <= time) - gone[:, None] * tied
+
+    def loss(slopes):
+        return np.log(at_risk @ np.exp(X @ slopes)).sum() - (X[event] @ slopes).sum()
+
+    best = optimize.minimize(loss, np.zeros(2))
+    trace = bs.sample(bs.regression_model(X, time, event=event, forced=[0, 1]), random_seed=0)
+    found, errors = bs.coefficients(trace).loc[[0, 1]], np.sqrt(best.hess_inv.diagonal())
+    assert (np.abs(found["mean"] - best.x) < errors / 2).all()
+    np.testing.assert_allclose(found["sd"], errors, rtol=0.2)
+
+
+def test_the_one_carrier_of_a_mutation_who_died_at_time_zero_proves_nothing():
+    rng = np.random.default_rng(0)
+    time = np.append(0, np.ceil(rng.exponential(10, 99)))
+    trace = bs.sample(bs.regression_model(np.eye(100, 60), time, event=np.ones(100)), random_seed=0)
+    assert bs.check(trace)
+    assert bs.inclusion(trace)["probability"].max() < 0.5
+    assert bs.bayes_factor(trace).log < 1
