@@ -155,7 +155,9 @@ class Survival(Outcome):
     def quantile(self, share: Any, predictor: NDArray, parameters: NDArray) -> NDArray:
         """The time of the event, uncensored, of a row that lasts until its entry."""
         hazards, bounds = self._hazards(parameters), np.array([-self.lead, *self.knots])
-        needed = hazards @ self._exposure(0, self.entry - self.lead) - np.log1p(-share) * np.exp(-predictor[0])
+        needed = hazards @ self._exposure(0, self.entry - self.lead) - np.log1p(-share) * np.exp(
+            -predictor[0]
+        )
         reached = hazards @ self._exposure(0, bounds)
         last = np.searchsorted(reached, needed, side="right") - 1
         return np.maximum(bounds[last] + (needed - reached[last]) / hazards[last], self.entry)

@@ -20,6 +20,7 @@ from bayesieve.samplers.regression.state import new_part, settle
 SHORTLIST = 500  # the variables that are looked at again between passes over all
 MOST_NEWTON_STEPS = 30
 C_GRID = np.linspace(-3, 3, 9)  # in standard deviations of the prior
+STEP_LENGTHS = 3.0 ** np.arange(-4, 3)
 DIFFERENCE = 1e-5  # in a parameter, for its derivative
 
 
@@ -43,6 +44,8 @@ def run_pilot(families: Sequence[RegressionFamily], prior: SubsetPrior) -> Pilot
     """Add the best variable for as long as that raises the Laplace posterior. It only shapes proposals."""
     compiled, largest = [family.outcome.compiled() for family in families], len(prior.log_size) - 1
     parts = [new_part(*each, len(prior.forced) + largest) for each in zip(families, compiled, strict=True)]
+    for part, family in zip(parts, families, strict=True):
+        part.rows.parameters[:] = family.outcome.rough_parameters
     screens, members = [new_screen(part) for part in parts], prior.forced.tolist()
     merit, free = np.zeros(len(prior.log_weight)), np.flatnonzero(prior.log_weight > -np.inf)
     shortlist, next_pass = free, 0
@@ -117,8 +120,8 @@ def _step_parameters(part: Part, compiled: Compiled) -> tuple[NDArray[np.float64
     slopes /= DIFFERENCE
     spread = np.linalg.inv(np.linalg.cholesky(slopes @ slopes.T + np.diag(tightness**2 + 0.1)))
     pull = spread @ (slopes.sum(axis=1) - (start - mean) * tightness**2)
-    for length in 0.5 ** np.arange(8) if pull @ pull > 1 else ():
-        if log_posterior(start + length * pull @ spread) > before:
-            return spread, True
-    part.rows.parameters[:] = start
-    return spread, False
+    # Outliers inflate that curvature, so longer steps are tried too.
+    trials = start + np.outer(STEP_LENGTHS if pull @ pull > 0.1 else [], pull @ spread)
+    gains = np.array([0.0, *(log_posterior(trial) - before for trial in trials)])
+    part.rows.parameters[:] = [start, *trials][np.nanargmax(gains)]
+    return spread, bool(np.nanmax(gains) > 0.5)

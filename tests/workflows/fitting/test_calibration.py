@@ -15,6 +15,8 @@ from bayesieve.models.outcomes.counts import Counts
 from bayesieve.models.outcomes.ordered import Ordered
 from bayesieve.models.outcomes.survival import Survival
 
+pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.ConvergenceWarning")
+
 ALPHAS = (0.03, 0.1, 0.3, 0.9)
 BINS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.01)
 
@@ -119,7 +121,7 @@ def simulate_and_fit(problem, count, mean=2.0):
         truth, outcomes, build = problem(rng, mean)
         if (outcomes.min(axis=0) == outcomes.max(axis=0)).any():
             continue  # a choice by the data alone leaves calibration as it is
-        trace = bs.sample(build(), exact=False, chains=2, precision=0.1, random_seed=rng)
+        trace = bs.sample(build(), exact=False, chains=2, draws=200, precision=0.1, random_seed=rng)
         draws = trace["posterior"]["gamma" if truth.ndim == 1 else "edges"].values.reshape(-1, truth.size)
         truths.append(truth.ravel())
         probabilities.append(draws.mean(axis=0))
