@@ -140,7 +140,7 @@ def coefficients(answers: Answers, found: Finding) -> Content:
     steps = {name: typical_step(column_of(answers.inputs, name)) for name in shown}
     step = table["variable"].map(steps).where(is_variable).astype(float).fillna(1.0)
     rows = table.assign(scale=spread / widest, step=step).to_dict("records")
-    return {"rows": rows, "by_class": "class" in table, "ratio": ratio}
+    return {"rows": rows, "by_class": "class" in table and not answers.about.rising, "ratio": ratio}
 
 
 def credible_sets(answers: Answers, found: Finding) -> Content:

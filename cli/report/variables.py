@@ -122,7 +122,10 @@ class Variables:
         if (more := len(self.groups) - MOST_SPOKEN) > 0:
             sentences.append(f"The same holds for {counted(more, 'more set')}, under Credible sets.")
         if self.groups:
-            sentences.append("The members of a set stand in for each other, and none is sure alone.")
+            sentences.append(
+                "The members of a set stand in for each other: all may go with the outcome, but one is "
+                "enough, and the data don't say which."
+            )
         paragraphs = [" ".join([*sentences, self._remainder()]), *self._rules(), *self._directions()]
         return Finding("clear" if sure else "many", self._clear_headline(), paragraphs)
 
@@ -131,6 +134,10 @@ class Variables:
         for group in self.groups:
             alike = "interchangeable" if group["least_correlation"] >= ALIKE else "correlated"
             parts.append(f"{'one' if parts else 'One'} of {group['size']} {alike} variables")
+            if len(self.groups) == 1 and not self.sure:  # "one of" alone would read as "only one of"
+                parts = [
+                    f"A set of {group['size']} {alike} variables, led by {self.names(group['variables'][0])},"
+                ]
         if len(parts) == 1:
             return f"{parts[0]} {'helps to predict' if self._holds_more() else 'predicts'} {self.outcome}."
         if len(self.groups) > 1 or len(parts) > 6 or len("".join(parts)) > LONGEST_HEADLINE_NAMES:

@@ -83,15 +83,15 @@ class Score:
             )
             centre = (value + spread / 2) / (1 + spread)
             half = (spread * value * (1 - value) + spread**2 / 4) ** 0.5 / (1 + spread)
+        if not half:  # all samples gained alike, which says nothing of how others would
+            return self.value(value), ""
         is_positive = row == "model" and (self.column != "log_loss" or self.of_probabilities)
         low = max(centre - half, 0.0) if is_positive else centre - half
         return self.value(value), f"{self.value(low)} to {self.value(centre + half)}"
 
     def compared(self, figures: Mapping[str, float], independent: int) -> str:
         model, interval = self.stated(figures, independent)
-        return (
-            f"the {self.name} was {model} ({interval}) against {self.value(figures['baseline'])} for a guess"
-        )
+        return f"the {self.name} was {model}{f' ({interval})' * bool(interval)} against {self.value(figures['baseline'])} for a guess"
 
 
 def errors_in_interval(independent: int) -> float:

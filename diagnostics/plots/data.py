@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
@@ -36,6 +37,7 @@ from bayesieve.models.outcomes.views import Layer, Measured, View
 
 PANEL_INCHES = (3.4, 2.9)
 MOST_VECTOR_DOTS = 300  # more are drawn as pixels, which keeps a file small
+LONG_TAIL = 6  # times the ninth decile: past this, a linear axis would squeeze most dots into a line
 MOST_STATES = 100  # of the posterior, for the fit's own predictions
 
 
@@ -135,14 +137,18 @@ def plot_effects(
     names = shown_names(table.index, labels)
     towards = [f" → {shortened(label)}" for label in table.get("class", [])] or [""] * len(table)
     texts = [
-        f"{name}{to} ({p:.0%})" for name, to, p in zip(names, towards, table["probability"], strict=True)
+        f"{name}{to} ({p:.0%})".replace("(100%)", "(>99%)")
+        for name, to, p in zip(names, towards, table["probability"], strict=True)
     ]
     name_rows(ax, table.index, labels)
     ax.set_yticklabels(texts, parse_math=False)
     if ratio:
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_minor_formatter("{x:g}" if np.ptp([0, *low, *high]) < 2 else "")
+        width = np.ptp([0, *low, *high])
+        ax.xaxis.set_major_locator(
+            AutoLocator() if width < 1.5 else LogLocator(subs=(1, 2, 5) if width < 5 else (1,))
+        )
+        ax.xaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
     what = (ratio or "coefficient").replace("_", " ").capitalize()
     ax.set_xlabel(f"{what} for one standard deviation, or between two values\nif in (with this probability)")
     return finished(ax)
@@ -205,15 +211,24 @@ def draw(view: View, ax: Axes) -> None:
     named = [
         (mark, layer.label) for layer in view.layers if (mark := _mark(layer, series, ax)) and layer.label
     ]
+    dots = view.layers[0]
+    is_long = [dots.style == "dots" and _has_long_tail(values) for values in (dots.x, dots.y)]
+    is_long[0] &= not view.x_levels
+    for axis, values, logged in zip("xy", (dots.x, dots.y), is_long, strict=True):
+        if logged:  # linear near zero, so that zeros are shown
+            getattr(ax, f"set_{axis}scale")(
+                "symlog", linthresh=10 ** np.ceil(np.log10(np.quantile(values[values > 0], 0.02)))
+            )
+            getattr(ax, f"{axis}axis").set_major_formatter("{x:,.10g}")
     if view.diagonal:
-        start = float(view.layers[0].x.min())
-        ax.axline((start, start), slope=1, color=GREY, linewidth=0.8, zorder=0)
+        line = np.linspace(*(view.y_limits or (dots.x.min(), dots.x.max())), 200)
+        ax.plot(line, line, color=GREY, linewidth=0.8, zorder=0)
     if view.x_levels:
         _name_levels(view.x_levels, ax)
     if view.y_limits:
         ax.set_ylim(view.y_limits[0] - 0.02, view.y_limits[1] + 0.02)
-    ax.set_xlabel(_wrapped(view.x_name), parse_math=False)
-    ax.set_ylabel(_wrapped(view.y_name), parse_math=False)
+    ax.set_xlabel(_wrapped(view.x_name + " (log scale)" * is_long[0]), parse_math=False)
+    ax.set_ylabel(_wrapped(view.y_name + " (log scale)" * is_long[1]), parse_math=False)
     ax.set_title(view.title, fontsize=10, parse_math=False)
     if named:
         marks, texts = zip(*named, strict=True)
@@ -245,6 +260,10 @@ def _mark(layer: Layer, series: int, ax: Axes) -> Any:
             return ax.plot(x, y, "--", color=colour, linewidth=1)[0]
         case "ticks":
             return ax.plot(x, y, "|", ms=5, color=colour, rasterized=len(x) > MOST_VECTOR_DOTS)[0]
+
+
+def _has_long_tail(values: NDArray) -> bool:
+    return bool(values.min() >= 0 and 0 < LONG_TAIL * np.quantile(values, 0.9) < values.max())
 
 
 def _name_levels(levels: Sequence[str], ax: Axes) -> None:

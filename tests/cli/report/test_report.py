@@ -168,8 +168,9 @@ def test_the_probit_says_which_way_each_variable_points(pages):
     parts = pages["probit"].parts
     assert "higher value of <script>" in parts["finding"]
     assert "lower value of TGF-β" in parts["finding"]
-    assert "<script> True >99% +" in parts["coefficients"]
-    assert "TGF-β True >99% -" in parts["coefficients"]
+    assert "being True" in parts["coefficients"]
+    assert "<script> >99% +" in parts["coefficients"]
+    assert "TGF-β >99% -" in parts["coefficients"]
 
 
 def test_the_network_lists_its_links_and_rules(pages):

@@ -82,3 +82,22 @@ def test_arvizs_summary_trace_and_rank_plots_work_on_what_is_monitored(wide):
 def test_arvizs_summary_works_on_a_whole_trace():
     assert az.summary(fits.fit("boolean")).index.tolist() == [f"gamma[{name}]" for name in "abcde"]
     assert "edges[u, v]" in az.summary(fits.fit("series")).index
+
+
+def test_the_data_are_drawn_as_they_are_and_effects_for_a_standard_deviation():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(0, 5, (80, 2)), columns=NAMES[:2])
+    X.iloc[0, 0] = 15  # its count is far beyond the rest
+    y = rng.poisson(np.exp(2 + 0.4 * X["$x$"]))
+    trace = bs.sample(bs.regression_model(X, y), precision=0.1, random_seed=0)
+    figures = [
+        bs.plot_data(trace, NAMES[:2], target=NAMES[1]),
+        bs.plot_effects(trace),
+        bs.plot_calibration(trace),
+    ]
+    for figure in figures:
+        figure.draw_without_rendering()
+    data, effects, _ = (figure.axes[0] for figure in figures)
+    np.testing.assert_allclose(data.lines[0].get_xydata(), np.c_[X["$x$"], y], 1e-6)
+    assert data.get_yscale() == "symlog" and "log scale" in data.get_ylabel()
+    assert effects.collections[1].get_offsets()[0, 0] == pytest.approx(np.exp(0.4 * X["$x$"].std()), rel=0.05)
