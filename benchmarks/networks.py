@@ -437,8 +437,8 @@ def measured(rng):
 def baselines(rng):
     """False edges among 30 unrelated genes whose series each have a baseline of their own."""
     fits = {
-        "infer_network": lambda *data: bs.infer_network(*data, max_parents=2),
-        "fit_targets": bs.fit_targets,
+        "infer_network": lambda *data: bs.infer_network(*data, nodes="boolean", max_parents=2),
+        "fit_targets": functools.partial(bs.fit_targets, model="boolean"),
         "cell, no offsets": functools.partial(bs.fit_targets, offsets=False),
         "flip": lambda *data: bs.exact(bs.network_model(*data, noise="flip", max_parents=2)),
         "flip, no offsets": lambda *data: bs.exact(

@@ -16,7 +16,7 @@ from bayesieve.data.networks.series import Transitions
 # All values are standardised. `benchmarks/measurements.py` measures these choices.
 PERSISTENCE = 0.5  # the share of its value that a node is expected to keep over the usual step
 BEND = 0.66  # the size of a parent's bend beside its slope
-SLOPE_RIDGE, OWN_RIDGE, LEVEL_RIDGE = 1.0, 4.0, 0.01  # prior precisions, over the noise's
+OWN_RIDGE, LEVEL_RIDGE = 4.0, 0.01  # prior precisions, over the noise's
 NOISES = ((0.3, 0.0), (3.0, 0.0), (1.0, 0.3), (1.0, 3.0))  # variances of the process and the drift
 TRENDS = (((1.0, 0.0), 2.0), ((1.0, 0.0), 0.5), ((1.0, 3.0), 1.0))  # noise, and how fast their waves fade
 DRIFT_MEMORY = 0.9  # the drift's correlation over the usual step
@@ -50,6 +50,8 @@ class Block:
         ``[unit, node]``: whether the node's term counts.
     """
 
+    slope_spread = 1.5  # of its prior, in standard deviations of the noise
+
     def __init__(self, values: NDArray[np.float64], design: Transitions, counted: NDArray[np.bool_]) -> None:
         self.design, self.counted, self.gain = design, counted, np.ones(len(counted))
         self.rows = np.union1d(design.before, design.after)
@@ -63,7 +65,7 @@ class Block:
     def features(self, values: NDArray, units: NDArray | slice, sources: NDArray) -> NDArray[np.float64]:
         """``[unit, 2 * source]``: each source's value and its bend, read from standardised values."""
         own = values[np.ix_(self.design.before[units], sources)]
-        return _paired(own, BEND * np.abs(own)) * self.gain[units, None]
+        return _paired(own, BEND * np.abs(own)) * self.gain[units, None] * self.slope_spread
 
     def own(self, values: NDArray, units: NDArray | slice, nodes: NDArray) -> NDArray[np.float64]:
         """``[unit, node, column]``: the response, and then the node's own covariates."""
@@ -150,6 +152,8 @@ class Course(Block):
     stands for unmeasured inputs and for the series' baseline. Without them, any node that drifts as it does
     would pass for a parent. For the same reason it may follow a trend in time, or a factor that many share.
     """
+
+    slope_spread = 1.0  # one step takes a node half way
 
     def __init__(self, values: NDArray[np.float64], design: Transitions, counted: NDArray[np.bool_]) -> None:
         super().__init__(values, design, counted)
@@ -267,4 +271,4 @@ def _spread(values: NDArray) -> NDArray[np.float64]:
 
 
 def _paired(first: NDArray, second: NDArray) -> NDArray[np.float64]:
-    return np.stack([first, second], axis=2).reshape(len(first), 2 * first.shape[1]) / np.sqrt(SLOPE_RIDGE)
+    return np.stack([first, second], axis=2).reshape(len(first), 2 * first.shape[1])

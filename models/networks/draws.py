@@ -81,23 +81,33 @@ class RuleDraws(NamedTuple):
         )
 
 
-def edge_signs(nodes: Nodes, distinct: Distinct) -> NDArray[np.int64]:
-    """[source, owner]: 1 if the source raises the target whatever the other parents are, -1 if it lowers."""
-    owners, places = np.unique(distinct.owners, return_inverse=True)
-    draws, (net, gross) = (
-        np.bincount(distinct.chosen.ravel()),
-        np.zeros((2, len(nodes.packed.levels), len(owners))),
+def edge_signs(nodes: Nodes, graphs: Sequence[NDArray[np.int8]]) -> NDArray[np.int64]:
+    """[source, target]: 1 if the source raises the target whatever the other parents are, -1 if it lowers."""
+    distinct, count = Distinct.of(graphs), len(graphs[0])
+    draws, totals = np.bincount(distinct.chosen.ravel()), np.zeros((count + 1, count, 2))
+    np.add.at(
+        totals, (distinct.sets, distinct.owners[:, None]), draws[:, None, None] * effects(nodes, distinct)
     )
+    return signs_of(totals[:-1])  # the last row took the padding
+
+
+def effects(nodes: Nodes, distinct: Distinct) -> NDArray[np.float64]:
+    """[set, position, 2]: a parent's net effect over the states of the others, and its gross effect."""
+    found = np.zeros((*distinct.sets.shape, 2))
     for rows, counts in distinct.tables(nodes):
         totals = counts.sum(axis=-1)
         means = counts @ np.arange(counts.shape[-1]) / np.maximum(totals, 1)
         for axis in range(1, totals.ndim):
             sizes, change = np.moveaxis(totals, axis, -1), np.diff(np.moveaxis(means, axis, -1))
             low, high = sizes[..., :-1], sizes[..., 1:]
-            effects = (change * low * high / np.maximum(low + high, 1)).reshape(len(rows), -1)
-            edges = distinct.sets[rows, axis - 1], places[rows]
-            np.add.at(net, edges, draws[rows] * effects.sum(axis=1))
-            np.add.at(gross, edges, draws[rows] * np.abs(effects).sum(axis=1))
+            each = (change * low * high / np.maximum(low + high, 1)).reshape(len(rows), -1)
+            found[rows, axis - 1] = np.column_stack([each.sum(axis=1), np.abs(each).sum(axis=1)])
+    return found
+
+
+def signs_of(found: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Read `effects`, or sums of them."""
+    net, gross = found[..., 0], found[..., 1]
     return (np.sign(net) * (np.abs(net) > CONSISTENT * gross)).astype(np.int64)
 
 

@@ -24,7 +24,7 @@ from bayesieve.models.core.description import Description
 from bayesieve.models.core.units import Units
 from bayesieve.models.networks.boolean_scores import BooleanScores
 from bayesieve.models.networks.description import describe_network
-from bayesieve.models.networks.draws import Distinct, edge_signs
+from bayesieve.models.networks.draws import edge_signs
 from bayesieve.models.networks.logp import SymbolicUnits, cell_logp, flip_logp
 from bayesieve.models.networks.node import EvenRoot, FlippedNode, Mechanism, Node, simulate_levels
 from bayesieve.models.networks.node_scores import GraphFamily
@@ -300,7 +300,7 @@ class NetworkFamily(GraphFamily):
         """``[source, target]``, given all draws."""
         draws = indicators.reshape(-1, *probability.shape)
         some = list(draws[:: max(1, len(draws) // SIGN_DRAWS)])
-        return edge_signs(self.coding.nodes, Distinct.of(some)) * np.outer(self.ordered, self.ordered)
+        return edge_signs(self.coding.nodes, some) * np.outer(self.ordered, self.ordered)
 
     def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
         if threshold != 0.5:

@@ -106,4 +106,4 @@ class ContinuousNodes(NodeModel):
             signs[sources] += own * scores.signs(0, own)
             complete &= found.complete
         mcse = np.full(len(signs), 0.0 if complete else np.nan)
-        return Found(probability, mcse, prior_inclusion(self._prior(target)), np.sign(signs), complete)
+        return Found(probability, mcse, prior_inclusion(self._prior(target)), complete, np.sign(signs))

@@ -172,7 +172,8 @@ def fit_targets(
     done, failed = _run(
         nodes, wanted, (NodeFit(**entry) for entry in earlier), executor, journal, progressbar
     )
-    fits = _tabulate([done[target] for target in wanted if target in done], failed, family.names, used)
+    ordered = [done[target] for target in wanted if target in done]
+    fits = _tabulate(ordered, nodes.signs(ordered), failed, family.names, used)
     for problem in fits.problems:
         warnings.warn(problem, ConvergenceWarning, stacklevel=2)
     return fits
@@ -234,7 +235,9 @@ def _run(
     return done, failed
 
 
-def _tabulate(fits: list[NodeFit], failed: dict[int, str], names: list, settings: dict) -> TargetFits:
+def _tabulate(
+    fits: list[NodeFit], signs: np.ndarray, failed: dict[int, str], names: list, settings: dict
+) -> TargetFits:
     labels = pd.Index(names, tupleize_cols=False)
 
     def column(field: str, dtype: type) -> np.ndarray:
@@ -246,7 +249,7 @@ def _tabulate(fits: list[NodeFit], failed: dict[int, str], names: list, settings
             "source": labels[column("sources", int)],
             "target": labels[places.repeat([len(fit.sources) for fit in fits])],
             **{field: column(field, float) for field in ("probability", "mcse", "prior")},
-            "sign": column("sign", int),
+            "sign": signs,
         }
     )
     targets = pd.DataFrame(

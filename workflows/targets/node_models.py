@@ -17,7 +17,7 @@ from bayesieve.kernels.counts.packed import MISSING
 from bayesieve.kernels.parents.sets import MOST_INPUTS
 from bayesieve.kernels.runtime.clock import allowing
 from bayesieve.models.core.family import Supervised
-from bayesieve.models.networks.draws import Distinct, edge_signs
+from bayesieve.models.networks.draws import Distinct, effects, signs_of
 from bayesieve.models.networks.family import NetworkFamily
 from bayesieve.models.networks.node_scores import NodeScores
 from bayesieve.models.outcomes.classes import Classes
@@ -53,8 +53,8 @@ class Found(NamedTuple):
     probability: NDArray[np.float64]
     mcse: NDArray[np.float64]
     prior: NDArray[np.float64]
-    sign: NDArray
     converged: bool
+    sign: NDArray | None = None  # unless the model works them out for all targets at once
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class NodeModel(ABC):
         with allowing(1, self.settings.max_seconds):
             found = self._fit(target, rng) if self.candidates[target] else None
         nothing = np.zeros(len(self.rows))
-        probability, mcse, prior, sign, converged = found or (nothing, nothing, nothing, nothing, True)
+        probability, mcse, prior, converged, sign = found or (nothing, nothing, nothing, True, None)
         kept = np.flatnonzero(probability >= self.settings.min_probability)
         return NodeFit(
             target,
@@ -91,7 +91,7 @@ class NodeModel(ABC):
             probability[kept].tolist(),
             mcse[kept].tolist(),
             prior[kept].tolist(),
-            sign[kept].astype(int).tolist(),
+            [] if sign is None else sign[kept].astype(int).tolist(),
             float(probability.sum() - probability[target]),
             int(self.rows[target]),
             None if converged else self.settings.max_seconds,
@@ -101,6 +101,10 @@ class NodeModel(ABC):
     def _fit(self, target: int, rng: np.random.Generator) -> Found | None:
         """None for a flat node."""
 
+    def signs(self, fits: list[NodeFit]) -> NDArray[np.int64]:
+        """Those of all the fits' edges, in order."""
+        return np.array([sign for fit in fits for sign in fit.sign], np.int64)
+
 
 class LevelNodes(NodeModel):
     """A target is its level."""
@@ -109,18 +113,21 @@ class LevelNodes(NodeModel):
         super().__init__(family, priors, settings)
         self.nodes, self.ordered = family.coding.nodes, family.ordered
 
-    def _signs(self, target: int, probability: NDArray[np.float64]) -> NDArray[np.int64]:
-        """Each kept source's, in the table of it and the target's likeliest other parents."""
-        kept = np.flatnonzero(probability >= self.settings.min_probability)
-        given = kept[np.argsort(-probability[kept])[: min(SIGN_PARENTS, (probability > 0.5).sum())]]
-        if not len(kept):
-            return np.zeros(len(probability), np.int64)
-        sets, is_given = np.full((len(kept), MOST_INPUTS), -1), np.isin(kept, given)
-        sets[:, : len(given)], sets[:, len(given)] = given, np.where(is_given, -1, kept)
-        # The many sets of an unlikely source mustn't outweigh that of the likely ones alone.
-        chosen = np.repeat(np.arange(len(kept)), np.where(is_given, len(kept), 1))[:, None]
-        signs = edge_signs(self.nodes, Distinct(np.full(len(kept), target), sets, chosen))
-        return signs[:, 0] * self.ordered * self.ordered[target]
+    def signs(self, fits: list[NodeFit]) -> NDArray[np.int64]:
+        """Each source's, in the table of it and its target's likeliest other parents."""
+        parts = [np.empty((0, 1 + MOST_INPUTS), np.int64)]
+        for fit in fits:
+            ranked = sorted(zip(fit.probability, fit.sources, strict=True), reverse=True)[:SIGN_PARENTS]
+            given = [source for probability, source in ranked if probability > 0.5]
+            rows = np.full((len(fit.sources), 1 + MOST_INPUTS), -1)
+            rows[:, 0], rows[:, 1], rows[:, 2 : 2 + len(given)] = fit.target, fit.sources, given
+            parts.append(rows)
+        if not len(edges := np.vstack(parts)):
+            return np.empty(0, np.int64)
+        targets, sources, others = edges[:, 0], edges[:, 1:2], edges[:, 2:]
+        sets = np.hstack([sources, -np.sort(-np.where(others == sources, -1, others))])
+        found = effects(self.nodes, Distinct(targets, sets, np.arange(len(sets))[None]))[:, 0]
+        return signs_of(found) * self.ordered[targets] * self.ordered[sources[:, 0]]
 
 
 class ScoredNodes(LevelNodes):
@@ -139,8 +146,7 @@ class ScoredNodes(LevelNodes):
         before = prior_inclusion(prior)
         before[target] += loop / 2
         mcse = np.full(len(before), 0.0 if found.complete else np.nan)
-        probability = found.inclusion[:, 0]
-        return Found(probability, mcse, before, self._signs(target, probability), found.complete)
+        return Found(found.inclusion[:, 0], mcse, before, found.complete)
 
 
 class SampledNodes(LevelNodes):
@@ -177,9 +183,7 @@ class SampledNodes(LevelNodes):
         cut_short = budget.hurried or "cut_short" in sampler.facts
         converged = not cut_short and (budget.converged or bool(verdict_of(draws, budget.precision)))
         probability, mcse, *_ = frequencies(draws.indicators)
-        return Found(
-            probability, mcse, posterior.prior.inclusion(), self._signs(target, probability), converged
-        )
+        return Found(probability, mcse, posterior.prior.inclusion(), converged)
 
     def _family(self, target: int) -> Supervised | None:
         known = self.levels[:, target] != MISSING

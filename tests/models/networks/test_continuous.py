@@ -36,7 +36,7 @@ def t_density(response, columns, noise):
 
 
 def steady_score(parents, child):
-    columns = np.column_stack([np.full(len(child), 10), parents, 0.66 * np.abs(parents)])
+    columns = np.column_stack([np.full(len(child), 10), 1.5 * parents, 0.99 * np.abs(parents)])
     return np.array([t_density(child, columns, np.eye(len(child)))])
 
 
