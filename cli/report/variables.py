@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.cli.report.answers import LIKELY, SURE, Answers
-from bayesieve.cli.report.evidence import HINT, Finding, odds_ratio, strength, undecided
+from bayesieve.cli.report.evidence import HINT, STRONG, Finding, odds_ratio, strength, undecided
 from bayesieve.cli.report.words import chance, counted, joined
 from bayesieve.diagnostics.plots.data import column_of, typical_step
 
@@ -28,6 +28,7 @@ class Variables:
         self.candidates = table["probability"]
         by_prior = odds_ratio(answers, table) < HINT
         self.sure = table.index[(self.candidates >= SURE) & ~by_prior].tolist()
+        self.risen = (self.candidates >= LIKELY) & (odds_ratio(answers, table) >= STRONG)
         named = {*table.index[self.candidates >= SURE]}
         sets = answers.credible_sets.to_dict("records")
         self.groups = [each for each in sets if not named & set(each["variables"])]
@@ -51,13 +52,18 @@ class Variables:
         elif evidence == "unknown":
             found = undecided(self.answers, f"anything predicts {self.outcome}")
         else:
-            found = self._hint() if evidence == "hint" or self.sure else self._nothing()
+            found = self._hint() if evidence == "hint" or self.sure or self._has_lead() else self._nothing()
         if given := self.answers.given:
             found.paragraphs.append(
                 f"{self.names.joined(given)} {'was' if len(given) == 1 else 'were'} put in every model by "
                 "your choice, which is no evidence. The finding is about what the other variables add."
             )
         return found
+
+    def _has_lead(self) -> bool:
+        """One variable's evidence is diluted in the Bayes factor by all the others."""
+        factor = self.answers.bayes_factor
+        return factor is not None and factor.log > 0 and bool(self.risen.any())
 
     def _nothing(self) -> Finding:
         about, nothing = self.answers.about, f"nothing{' more' * bool(self.answers.given)}"

@@ -91,7 +91,8 @@ class Score:
 
     def compared(self, figures: Mapping[str, float], independent: int) -> str:
         model, interval = self.stated(figures, independent)
-        return f"the {self.name} was {model}{f' ({interval})' * bool(interval)} against {self.value(figures['baseline'])} for a guess"
+        model += f" ({interval})" * bool(interval)
+        return f"the {self.name} was {model} against {self.value(figures['baseline'])} for a guess"
 
 
 def errors_in_interval(independent: int) -> float:

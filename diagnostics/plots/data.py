@@ -221,7 +221,8 @@ def draw(view: View, ax: Axes) -> None:
             )
             getattr(ax, f"{axis}axis").set_major_formatter("{x:,.10g}")
     if view.diagonal:
-        line = np.linspace(*(view.y_limits or (dots.x.min(), dots.x.max())), 200)
+        low, high = view.y_limits or (dots.x.min(), dots.x.max())
+        line = np.linspace(low, high, 200)
         ax.plot(line, line, color=GREY, linewidth=0.8, zorder=0)
     if view.x_levels:
         _name_levels(view.x_levels, ax)

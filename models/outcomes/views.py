@@ -102,8 +102,8 @@ def reliability(chances: NDArray, happened: NDArray[np.bool_], name: str) -> Vie
 
 
 def just_before(entry: NDArray, time: NDArray) -> NDArray:
-    """The time after which each row is at risk. One that ends as it enters is at risk for that instant."""
-    return np.minimum(entry, np.nextafter(time, -1))
+    """The time after which each row is at risk: at its own end, and at 0 if it is there from the start."""
+    return np.where(entry > 0, np.minimum(entry, np.nextafter(time, -1)), -1.0)
 
 
 def hazard_steps(entry: NDArray, time: NDArray, event: NDArray) -> tuple[NDArray, NDArray]:

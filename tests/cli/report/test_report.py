@@ -463,3 +463,12 @@ def test_a_family_that_does_not_suit_is_named_with_a_remedy(report):
         "trust"
     ]
     assert re.search("With care.*skewed errors.*family student", text)
+
+
+@pytest.mark.parametrize(("log_factor", "kind"), [(0.9, "hint"), (-0.5, "nothing")])
+def test_a_variable_that_rose_far_is_a_hint_if_the_bayes_factor_leans_its_way(log_factor, kind):
+    X = bits(100, range(9))
+    answers = Answers(fit(bs.boolean_model(X.iloc[:, 1:], X[0])))
+    answers.inclusion.iloc[0] = [0.88, 0.0, 0.11]
+    answers.bayes_factor = SimpleNamespace(log=log_factor, mcse=0.0)
+    assert finding_of(answers).kind == kind

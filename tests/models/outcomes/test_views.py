@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest, ttest_1samp
+from scipy.stats import CensoredData, binomtest, ecdf, ttest_1samp
 
 from bayesieve.models.outcomes import misfit, views
 
@@ -20,6 +20,13 @@ def test_kaplan_meier_is_the_product_over_the_risk_sets(rows):
     times, alive = views.kaplan_meier(entry, time, event)
     steps = [1 - event[time == at].sum() / ((entry < at) & (at <= time)).sum() for at in times]
     np.testing.assert_allclose(alive, np.cumprod(steps))
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.booleans()), min_size=1, max_size=15))
+def test_kaplan_meier_is_scipys_also_with_times_of_zero(rows):
+    time, event = np.array(rows, float).T
+    times, alive = views.kaplan_meier(0 * time, time, event)
+    np.testing.assert_allclose(alive, ecdf(CensoredData.right_censored(time, event == 0)).sf.evaluate(times))
 
 
 @given(SPELLS)
