@@ -135,7 +135,9 @@ def genome(options):
         print(f"{model}, {count} targets: {each}; two cores are {walls[1] / walls[2]:.2f} times as fast")
     if not options.slice_only:
         with tempfile.TemporaryDirectory() as folder:
-            run = cost_of("-m", "bayesieve.cli", "network", path, "--jobs", 2, "--out", folder)
+            run = cost_of(
+                "-m", "bayesieve.cli", "network", "--nodes", "boolean", path, "--jobs", 2, "--out", folder
+            )
         print(f"All {table.shape[1]:,} genes on two cores: {run}\n{run.output}", flush=True)
 
 
