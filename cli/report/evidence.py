@@ -42,7 +42,7 @@ def strength(answers: Answers) -> Literal["strong", "hint", "none", "unknown"]:
 def stated_factor(answers: Answers) -> str:
     """The Bayes factor in a sentence."""
     if (factor := answers.bayes_factor) is None:
-        return f"There is no Bayes factor. {answers.refusals[bayes_factor]}"
+        return f"There is no Bayes factor. {answers.refusals[bayes_factor]}".replace("`", "")
     value = f"{np.exp(factor.log):.3g}" if abs(factor.log) < 6.9 else f"10^{factor.log / np.log(10):.1f}"
     pooled = any(cut.pooled is not None for cut in answers.about.cuts)
     return (

@@ -27,7 +27,11 @@ class Factor(NamedTuple):
     rows: np.ndarray
     share: float
     p: float
-    followed: bool
+    beyond_chance: bool
+
+    @property
+    def followed(self) -> bool:
+        return self.beyond_chance and self.share >= LEAST_SHARE
 
 
 def factors(associations: Associations, samples: pd.DataFrame | None) -> list[Factor]:
@@ -44,8 +48,8 @@ def factors(associations: Associations, samples: pd.DataFrame | None) -> list[Fa
         else:
             design[rows] = measured.values
         share, p = associations.link(design.reshape(len(column), -1))
-        followed = p < LEVEL / sum(kind == each[0] for each in tried) and share >= LEAST_SHARE
-        found.append(Factor(kind, measured, rows, share, p, followed))
+        beyond_chance = p < LEVEL / sum(kind == each[0] for each in tried)
+        found.append(Factor(kind, measured, rows, share, p, beyond_chance))
     return sorted(found, key=lambda each: (not each.followed, -each.share))
 
 

@@ -104,7 +104,7 @@ class Variables:
             f"{self._leaders()} A low probability here doesn't mean that a variable is unrelated: "
             f"others may stand in for it. {self._alone(self.candidates.index[:MOST_SPOKEN])}",
         ]
-        if groups := self.answers.loose_groups:
+        if (groups := self.answers.loose_groups) and groups[0]["probability"] > best:
             names, share = groups[0]["variables"], chance(groups[0]["probability"])
             paragraphs.append(
                 f"A group stands out more: one of {counted(len(names), 'correlated variable')}, led by "

@@ -15,7 +15,7 @@ from bayesieve.data.design import Design
 from bayesieve.data.matrices import dense
 from bayesieve.models.core.family import Family
 
-UNCLEAR = "no clear trend"  # where a t test has a p over 0.05
+UNCLEAR = "no clear trend"  # where a t test has a p over 0.05, allowing for the choice among classes
 BLOCK_CELLS = 4_000_000
 COMPONENTS, LEAST_FOR_COMPONENTS = 3, 20  # with fewer variables, any that matters is much of a component
 MOST_FOR_COMPONENTS, MOST_COMPONENT_CELLS = 2000, 10_000_000
@@ -55,7 +55,9 @@ class Associations:
             best, 1 * (correlation > 0)
         ]
         free = max(len(self._fixed) - self._fixed.shape[1] - 1, 1)
-        words[free * correlation**2 <= stdtrit(free, 0.975) ** 2 * (1 - correlation**2)] = UNCLEAR
+        words[free * correlation**2 <= stdtrit(free, 1 - 0.025 / len(trends)) ** 2 * (1 - correlation**2)] = (
+            UNCLEAR
+        )
         has_order = [len(self.inputs.categories.get(each, ())) <= 2 for each in self.inputs.names]
         table = pd.DataFrame({"correlation": correlation, "direction": words}, pd.Index(self.inputs.names))
         return table.where(pd.Series(has_order & (correlation != 0), table.index), axis=0)
