@@ -43,6 +43,8 @@ def stated_factor(answers: Answers) -> str:
     """The Bayes factor in a sentence."""
     if (factor := answers.bayes_factor) is None:
         return f"There is no Bayes factor. {answers.refusals[bayes_factor]}".replace("`", "")
+    if not answers.verdict and strength(answers) != "strong":
+        return "There is no Bayes factor. A search that hasn't converged can make it far too small."
     value = f"{np.exp(factor.log):.3g}" if abs(factor.log) < 6.9 else f"10^{factor.log / np.log(10):.1f}"
     pooled = any(cut.pooled is not None for cut in answers.about.cuts)
     return (

@@ -21,6 +21,7 @@ from scipy import stats
 
 import bayesieve as bs
 from bayesieve.cli.report.answers import Answers
+from bayesieve.cli.report.evidence import stated_factor
 from bayesieve.cli.report.finding import finding as finding_of
 from bayesieve.cli.report.page import Origin, render
 from bayesieve.cli.report.trust import held_out, trust
@@ -303,6 +304,7 @@ def test_nothing_is_said_only_of_what_was_searched(verdict, headline):
     answers = Answers(fit(bs.boolean_model(X.iloc[:, 1:], X[0])), "y")
     answers.verdict = Verdict(**verdict)
     assert finding_of(answers).headline.startswith(headline)
+    assert stated_factor(answers).startswith("There is no") == ("problems" in verdict)
 
 
 def test_a_fit_without_a_bayes_factor_says_why_and_never_that_nothing_matters(tmp_path):
