@@ -87,7 +87,7 @@ def row_terms(case, eta, own):
             event.sum() / (y - entry).sum() * np.exp(first + sign * own[0] / 2) for sign in (-1, 1)
         )
         lead = (y - entry)[y > entry].min() * (y == entry)[event].any()
-        step, entry, is_early = np.median(np.diff(np.unique(y))), entry - lead, y <= knot
+        step, entry, is_early = np.median(np.diff(np.unique(y[event]))), entry - lead, y <= knot
         y = y - event * np.minimum(step, y - entry) / 2
         spent = early * np.clip(np.minimum(y, knot) - entry, 0, None)
         spent += late * np.clip(y - np.maximum(entry, knot), 0, None)

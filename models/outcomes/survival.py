@@ -70,7 +70,7 @@ class Survival(Outcome):
     entry: NDArray[np.float64]
     knots: Any = None  # where one interval ends, and the next begins
     rate: Any = None  # events for each unit of time at risk
-    step: Any = 0.0  # the usual gap between distinct times, if events are tied
+    step: Any = 0.0  # the usual gap between the times of events, if some are tied
     lead: Any = 0.0  # the shortest time at risk, if some event has none
 
     def __post_init__(self) -> None:
@@ -82,8 +82,8 @@ class Survival(Outcome):
             knots = np.unique(np.quantile(ends, np.arange(1, count) / count, method="inverted_cdf"))
             self.knots = knots[(knots > self.entry.min()) & (knots < ends.max())].tolist()
             self.rate = len(ends) / float((self.time - self.entry).sum())
-            spans, gaps = self.time - self.entry, np.diff(np.unique(self.time))
-            self.step = float(np.median(gaps)) if len(gaps) and len(np.unique(ends)) < len(ends) else 0.0
+            spans, gaps = self.time - self.entry, np.diff(np.unique(ends))
+            self.step = float(np.median(gaps)) if 0 < len(gaps) < len(ends) - 1 else 0.0
             self.lead = float(spans[spans > 0].min()) if (spans[self.event > 0] == 0).any() else 0.0
 
     @classmethod

@@ -50,6 +50,7 @@ def driver(accept):
                 elif kind == 3:
                     jump(walk, proposals, rng)
                 else:
+                    assert kind == 4, "this move has no branch"
                     flip_group(walk, proposals.sets[int(rng.random() * len(proposals.sets))], rng)
             for variable in range(len(state)):
                 state[variable] = walk.selected[variable]

@@ -15,7 +15,7 @@ from bayesieve.models.outcomes.counts import Counts
 from bayesieve.models.outcomes.ordered import Ordered
 from bayesieve.models.outcomes.survival import Survival
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesieve.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Not converged")
 
 ALPHAS = (0.03, 0.1, 0.3, 0.9)
 BINS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.01)
