@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from reference import subsets
-from scipy import optimize, special, stats
+from scipy import interpolate, optimize, special, stats
+
+from bayesieve.models.outcomes.survival import Survival
 
 KINDS = ("normal", "student", "ordinal", "count", "even count", "survival", "two classes", "three classes")
 ROWS, VARIABLES, LARGEST = 30, 4, 2
@@ -54,13 +56,15 @@ def own_prior(case):
     if case.kind in ("normal", "student"):
         spread = np.log(np.abs(case.y - np.median(case.y)).mean())
         return [(spread, None)] if case.kind == "normal" else [(spread, 3), (np.log(6), 1)]
-    steps = len(knots(case)) if case.kind == "survival" else 0
-    return {"ordinal": [(0, 1)], "count": [(0, 2.5)]}.get(family_name(case.kind), [(0, 0.75)] * steps)
+    if case.kind == "survival":
+        bends = baseline(case).bends
+        return [(0, np.hypot(0.75, 4 * width / np.ptp(bends))) for width in np.diff(bends)]
+    return {"ordinal": [(0, 1)], "count": [(0, 2.5)]}.get(family_name(case.kind), [])
 
 
-def knots(case):
-    ends = np.sort(case.y[case.more["event"]])
-    return [ends[(len(ends) - 1) // 2]] if len(ends) >= 20 else []
+def baseline(case):
+    """Only for where the baseline bends, and where its intervals end."""
+    return Survival.of(case.y, **case.more)
 
 
 def row_terms(case, eta, own):
@@ -82,17 +86,22 @@ def row_terms(case, eta, own):
         wins = (special.ndtr(gaps + node).prod(axis=1) / special.ndtr(node) for node in nodes)
         return np.log(sum(map(np.multiply, weights / weights.sum(), wins)))
     if case.kind == "survival":
-        (knot,), event, entry = knots(case), case.more["event"], case.more["entry"]
-        early, late = (
-            event.sum() / (y - entry).sum() * np.exp(first + sign * own[0] / 2) for sign in (-1, 1)
-        )
-        lead = (y - entry)[y > entry].min() * (y == entry)[event].any()
-        step, entry, is_early = np.median(np.diff(np.unique(y[event]))), entry - lead, y <= knot
-        y = y - event * np.minimum(step, y - entry) / 2
-        spent = early * np.clip(np.minimum(y, knot) - entry, 0, None)
-        spent += late * np.clip(y - np.maximum(entry, knot), 0, None)
-        return event * np.log(np.where(is_early, early, late)) - spent
+        return survival_terms(y, first, own[..., 0], baseline(case), **case.more)
     return count_terms(y, np.exp(first), np.exp(own[0]), y.mean())
+
+
+def survival_terms(y, eta, steps, grid, event, entry):
+    lead = (y - entry)[y > entry].min() * (y == entry)[event].any()
+    start, bounds = entry - lead, np.array([grid.bends[0], *grid.knots, grid.bends[-1]])
+    end = y - event * np.minimum(np.median(np.diff(np.unique(y[event]))), y - start) / 2
+    at_bends = np.pad(steps.cumsum(axis=0), ((1, 0), (0, 0)))
+    at_bends -= (at_bends[1:] + at_bends[:-1]).mean(axis=0) / 2
+    levels = interpolate.make_interp_spline(grid.bends, at_bends, k=1)((bounds[1:] + bounds[:-1]) / 2).T
+    levels += np.log(event.sum() / (y - entry).sum())
+    spent = np.diff(np.clip(np.array([-np.inf, *grid.knots, np.inf])[:, None], start, end), axis=0)
+    return event * (eta + levels[:, np.searchsorted(grid.knots, end)]) - np.exp(eta) * (
+        np.exp(levels) @ spent
+    )
 
 
 def count_terms(y, mean, dispersion, typical):

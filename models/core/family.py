@@ -260,7 +260,7 @@ class Supervised(Family):
         return self.outcome.values
 
     def with_observed(self, observed: NDArray) -> Self:
-        return dataclasses.replace(self, outcome=self.outcome.with_values(observed))
+        return dataclasses.replace(self, outcome=self.outcome.with_values(observed).relearned())
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         return dataclasses.replace(

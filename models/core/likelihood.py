@@ -83,7 +83,15 @@ class Likelihood(Distribution):
         if isinstance(value, Constant):  # `pm.observe` may have given labels in place of codes
             family = self._observing(value.data)
             value = pt.as_tensor(family.observed)
-        return family.logp(value, tensors["indicators"], **self._fields(tensors))
+        logp = family.logp(value, tensors["indicators"], **self._fields(tensors))
+        for field in family.latent if family is not self.family else ():  # its prior follows the outcome
+            others = {name: each for name, each in tensors.items() if name != field}
+            new, old = (
+                each.latent_distribution(field).logp(tensors[field], **others)
+                for each in (family, self.family)
+            )
+            logp += pt.switch(pt.isinf(old), 0.0, new - old).sum()
+        return logp
 
     def sample(self, rng: np.random.Generator, **values: NDArray) -> NDArray:
         for name in self.unpredictable:
@@ -91,7 +99,7 @@ class Likelihood(Distribution):
                 raise InputError(
                     f"`{name}` of {self.name!r} changed after the fit. Use bs.predict(trace, X)."
                 )
-        fitted = self._fitted()
+        fitted = self._fitted(values)
         family = (fitted or self.family).given(self._fields(values))
         return family.simulate(values["indicators"], values.get("X"), rng, fitted is not None)
 
@@ -138,10 +146,19 @@ class Likelihood(Distribution):
             latest = self._latest = (np.array(observed), self.family.with_observed(observed))
         return latest[1]
 
-    def _fitted(self) -> Family | None:
+    def _fitted(self, values: Mapping[str, NDArray]) -> Family | None:
         """The family that the trace was fitted to, if this is a draw of the posterior predictive."""
         if (call := posterior_predictive_call()) is None:
             return None
+        name, drawn = self.record.indicators, call.point
+        is_kept = (
+            same(values[field], drawn.get(self.record.random[field], ())) for field in self.family.latent
+        )
+        if name in drawn and not same(values["indicators"], drawn[name]) and any(is_kept):
+            raise InputError(
+                f"The parameters of {self.name!r} in this trace belong to its own draws of {name!r}, which "
+                "were replaced, as by `pm.do`. Sample the changed model first."
+            )
         if not self.record.observed_may_change:
             if call.observed_data is not None and self.name in call.observed_data:
                 return self._observing(call.observed_data[self.name].values)

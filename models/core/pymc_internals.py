@@ -32,6 +32,7 @@ class PredictiveCall(NamedTuple):
 
     model: pm.Model
     observed_data: Any  # the trace's group, or None
+    point: dict[str, Any]  # the draw of the trace that is being used
 
 
 def posterior_predictive_call() -> PredictiveCall | None:
@@ -43,7 +44,7 @@ def posterior_predictive_call() -> PredictiveCall | None:
     frame, code = inspect.currentframe(), inspect.unwrap(pm.sample_posterior_predictive).__code__
     while frame is not None and frame.f_code is not code:
         frame = frame.f_back
-    return frame and PredictiveCall(frame.f_locals["model"], frame.f_locals["observed_data"])
+    return frame and PredictiveCall(*(frame.f_locals[name] for name in ("model", "observed_data", "param")))
 
 
 def chain_number(rng: np.random.Generator) -> int:

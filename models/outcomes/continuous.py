@@ -41,9 +41,10 @@ def _student_rows(pointer: Any, _: NDArray) -> float:
     for row in range(len(values)):
         residual = values[row] - rows.predictor[0, row]
         rows.terms[row] = constant - 0.5 * (freedom + 1) * math.log1p(residual**2 / width)
-        rows.gradient[0, row] = (freedom + 1) * residual / (width + residual**2)
-    # The expected curvature, since an outlier's own is negative.
-    rows.curvature[0, 0, : len(values)] = (freedom + 1) / (freedom + 3) * freedom / width
+        weight = (freedom + 1) / (width + residual**2)
+        rows.gradient[0, row] = weight * residual
+        # An outlier's own curvature is negative. This has its mean, and leads to the mode from afar.
+        rows.curvature[0, 0, row] = weight * (freedom + 1) / (freedom + 3)
     return add_up(rows.terms)
 
 
@@ -83,6 +84,9 @@ class Normal(Outcome):
     @property
     def centre(self) -> float:
         return self.middle
+
+    def rough_fit(self, shift: Any) -> Any:
+        return self.numbers - shift
 
     @property
     def parameter_prior(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -154,6 +154,10 @@ class Outcome(Scorable):
         """A predictor that roughly suits the average row."""
         return 0.0
 
+    def rough_fit(self, shift: Any) -> Any:
+        """Where the search for the predictor less this offset begins: one number, or one a row."""
+        return self.centre - np.mean(shift)
+
     @property
     def parameter_prior(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The means and standard deviations of the parameters. An infinite one is flat."""

@@ -1,4 +1,4 @@
-"""Times to an event, under proportional hazards with a baseline that is constant between knots."""
+"""Times to an event, under proportional hazards with a flexible baseline."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,20 +20,26 @@ from bayesieve.models.outcomes import misfit, views
 from bayesieve.models.outcomes.outcome import Outcome, Words, finite_numbers, refuse_rows
 from bayesieve.models.outcomes.scores import Forecast, Score
 
-MOST_INTERVALS = 12
-EVENTS_IN_INTERVAL = 10  # at least, where there are that many
-STEP_SPREAD = 0.75  # of the log hazard from one interval to the next
+MOST_SEGMENTS = 10
+EVENTS_IN_SEGMENT = 10  # at least, where there are that many
+# The prior spread of the log hazard's change over a segment: its own, and its share of that over all the time
+STEP_SPREAD, WHOLE_SPREAD = 0.75, 4.0
+SHARES = np.arange(1, 20) / 20  # where knots stand: in the events, the entries and exits, and the time
 
 
 @kernel
 def _survival_rows(pointer: Any, _: NDArray) -> float:
     rows, (event, interval, exposure, layout, log_hazard, cumulative) = pointer[0]
-    clear(cumulative)
+    has_changed = False
     for place in range(len(layout)):
-        log_hazard[place] = layout[place, -1]
+        level = layout[place, -1]
         for step, size in enumerate(rows.parameters):
-            log_hazard[place] += layout[place, step] * size
-        add_multiple(cumulative, math.exp(log_hazard[place]), exposure[place])
+            level += layout[place, step] * size
+        has_changed, log_hazard[place] = has_changed or level != log_hazard[place], level
+    if has_changed:
+        clear(cumulative)
+        for place, level in enumerate(log_hazard):
+            add_multiple(cumulative, math.exp(level), exposure[place])
     expected = rows.curvature[0, 0]
     set_exponential(expected, rows.predictor[0])
     expected[len(event) :] = 0.0
@@ -46,28 +52,32 @@ def _survival_rows(pointer: Any, _: NDArray) -> float:
 
 @dataclass(eq=False)
 class Survival(Outcome):
-    """The hazard is ``rate * exp(predictor + level)``. The intervals' levels are a centred random walk.
+    """The hazard is ``rate * exp(predictor + level)``. The level is a random walk between bends.
+
+    It is taken as constant within short intervals. Long ones would let a variable that goes with the time at
+    risk, such as age at entry, stand in for the slope within them.
 
     The PyMC variable holds the times. A row is at risk from its entry to its time, when it has the event or
-    is censored. Tied events show that times were rounded, so each event is placed half a step earlier, which
-    agrees closely with Efron's method. If one falls on its row's entry, every row enters a step earlier.
+    is censored. Tied events show that times were rounded, so each is placed half a step earlier, much as in
+    Efron's method. If one falls on its row's entry, every row enters a step earlier.
     """
 
     kind: ClassVar[str] = "survival"
     words: ClassVar[Words] = Words(
         "Survival regression",
-        "Hazards were proportional, over a baseline that was constant between quantiles of the event times. "
-        "Tied events were placed at the middle of their step of time.",
+        "Hazards were proportional, over a baseline whose log was linear between quantiles of the event "
+        "times. Tied events were placed at the middle of their step of time.",
         "A coefficient is the log hazard ratio for one more unit of the variable.",
         remedy="Read a hazard ratio as an average over time, and compare it with the curves.",
     )
-    learned: ClassVar[tuple[str, ...]] = ("knots", "rate", "step", "lead")
+    learned: ClassVar[tuple[str, ...]] = ("bends", "knots", "rate", "step", "lead")
     columns: ClassVar[tuple[str, ...]] = ("event", "entry")
     absorbs_intercept: ClassVar[bool] = True
 
     time: NDArray[np.float64]
     event: NDArray[np.float64]
     entry: NDArray[np.float64]
+    bends: Any = None  # the ends of the segments within which the level is linear
     knots: Any = None  # where one interval ends, and the next begins
     rate: Any = None  # events for each unit of time at risk
     step: Any = 0.0  # the usual gap between the times of events, if some are tied
@@ -78,9 +88,12 @@ class Survival(Outcome):
             ends = self.time[self.event > 0]
             if not len(ends):
                 raise InputError("There are no events: every row is censored, so nothing can be learned.")
-            count = int(np.clip(len(ends) // EVENTS_IN_INTERVAL, 1, MOST_INTERVALS))
-            knots = np.unique(np.quantile(ends, np.arange(1, count) / count, method="inverted_cdf"))
-            self.knots = knots[(knots > self.entry.min()) & (knots < ends.max())].tolist()
+            count = int(np.clip(len(ends) // EVENTS_IN_SEGMENT, 1, MOST_SEGMENTS))
+            first, last = self.entry.min(), self.time.max()
+            self.bends = np.unique([first, *np.quantile(ends, np.arange(1, count) / count), last]).tolist()
+            marks = ends, np.append(self.time, self.entry[self.entry > first]), [first, last]
+            knots = np.unique([np.quantile(each, SHARES) for each in marks])
+            self.knots = knots[(knots > first) & (knots < last)].tolist()
             self.rate = len(ends) / float((self.time - self.entry).sum())
             spans, gaps = self.time - self.entry, np.diff(np.unique(ends))
             self.step = float(np.median(gaps)) if 0 < len(gaps) < len(ends) - 1 else 0.0
@@ -101,7 +114,9 @@ class Survival(Outcome):
         return cls(np.ones(rows), np.ones(rows), np.zeros(rows))
 
     def with_values(self, values: NDArray) -> Self:
-        return self.like(values, self.event, self.entry)
+        raise InputError(
+            "The times set a survival model's baseline, so give them as `observed`, with `event`."
+        )
 
     def like(self, y: Any, event: Any = None, entry: Any = None, **_: Any) -> Self:
         if event is None and not self.event.all():
@@ -116,40 +131,42 @@ class Survival(Outcome):
 
     @property
     def parameter_prior(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        return np.zeros(len(self.knots)), np.full(len(self.knots), STEP_SPREAD)
+        shares = np.diff(self.bends) / np.ptp(self.bends)
+        return np.zeros(len(shares)), np.hypot(STEP_SPREAD, WHOLE_SPREAD * shares)
 
     @property
     def _layout(self) -> NDArray[np.float64]:
         """``[interval, step]``: what takes the steps to the levels."""
-        sums = np.tri(len(self.knots) + 1, len(self.knots), -1)
-        return sums - sums.mean(axis=0)
+        bounds, count = np.array([self.bends[0], *self.knots, self.bends[-1]]), len(self.bends) - 1
+        passed = ((bounds[:-1] + bounds[1:])[:, None] / 2 - self.bends[:-1]) / np.diff(self.bends)
+        return passed.clip(0, 1) - (count - 0.5 - np.arange(count)) / count
 
     def _exposure(self, entry: Any, time: Any, library: Any = np) -> Any:
         """``[interval, row]``: the time at risk."""
         bounds, start = np.array([-np.inf, *self.knots, np.inf])[:, None], entry - self.lead
         return library.maximum(library.minimum(time, bounds[1:]) - library.maximum(start, bounds[:-1]), 0)
 
-    def _own_exposure(self, time: Any, library: Any = np) -> Any:
-        earlier = self.event * library.minimum(self.step, time - self.entry + self.lead) / 2
-        return self._exposure(self.entry, time - earlier, library)
+    def _end(self, time: Any, library: Any = np) -> Any:
+        return time - self.event * library.minimum(self.step, time - self.entry + self.lead) / 2
 
     def _hazards(self, parameters: NDArray) -> NDArray[np.float64]:
         return self.rate * np.exp(parameters @ self._layout.T)
 
     def kernel(self) -> tuple[Callable, tuple]:
         exposure = aligned_zeros(len(self.knots) + 1, len(self))
-        exposure[:, : len(self)] = self._own_exposure(self.time)
+        exposure[:, : len(self)] = self._exposure(self.entry, self._end(self.time))
         layout = np.pad(self._layout, ((0, 0), (0, 1)), constant_values=math.log(self.rate))
         interval, work = (
-            np.searchsorted(self.knots, self.time),
-            (np.zeros(len(layout)), aligned_zeros(len(self))),
+            np.searchsorted(self.knots, self._end(self.time)),
+            (np.full(len(layout), np.nan), aligned_zeros(len(self))),
         )
         return _survival_rows, (np.array(self.event), interval, exposure, layout, *work)
 
     def logp(self, value: TensorVariable, predictor: TensorVariable, parameters: TensorVariable) -> Any:
         log_hazard = math.log(self.rate) + (self._layout * parameters).sum(axis=1)
-        at_end = log_hazard[(value > np.reshape(self.knots, (-1, 1))).sum(axis=0)]
-        cumulative = pt.exp(log_hazard) @ self._own_exposure(value, pt)
+        end = self._end(value, pt)
+        at_end = log_hazard[(end > np.reshape(self.knots, (-1, 1))).sum(axis=0)]
+        cumulative = pt.exp(log_hazard) @ self._exposure(self.entry, end, pt)
         return self.event * (predictor[0] + at_end) - pt.exp(predictor[0]) * cumulative
 
     def quantile(self, share: Any, predictor: NDArray, parameters: NDArray) -> NDArray:

@@ -25,6 +25,7 @@ from bayesieve.models.priors.prior_distribution import PriorDistribution, fixed_
 from bayesieve.models.priors.subset import check_positive
 from bayesieve.models.regression.family import RegressionFamily
 
+LARGE_COUNT = 20
 LARGEST_C = 1e9
 SPARE_SLOTS = 250  # beyond twice the expected size, under a prior that has no largest
 
@@ -39,6 +40,14 @@ def regression_rows(
     ``family`` is a kind of outcome or its name, or None to read that from the data. Rows without an outcome
     are left out.
     """
+    if named := [role for role, part in (more | {"offset": offset}).items() if isinstance(part, str)]:
+        raise InputError(f"Give the values of {listing(named)}, one a row, and not the name of a column.")
+    if (
+        isinstance(X, pd.DataFrame)
+        and isinstance(event := more.get("event"), pd.Series)
+        and event.equals(X.get(event.name))
+    ):
+        raise InputError(f"The event {event.name!r} is among the predictors too. Drop it there.")
     labels = paired_column(y.values if isinstance(y, Outcome) else y, X, y, "outcome")
     more = {role: paired_column(part, X, y, role) for role, part in more.items() if part is not None}
     known = pd.concat([labels, *more.values()], axis=1, ignore_index=True).notna().all(axis=1).to_numpy()
@@ -47,7 +56,7 @@ def regression_rows(
         X, kept if isinstance(y, pd.Series) else outcome_values(kept), covariates, sparse=True
     )
     parts = {role: part[known] for role, part in more.items()}
-    outcome = y if isinstance(y, Outcome) else _outcome(family, labels[known], parts)
+    outcome = y if isinstance(y, Outcome) else _outcome(family, labels[known], parts, offset is not None)
     if isinstance(offset, TensorVariable):
         offset = offset if known.all() else offset[np.flatnonzero(known)]
     elif offset is not None:
@@ -111,8 +120,8 @@ def add_regression(
     return add_likelihood(name, family, gamma, **given, **random)
 
 
-def _outcome(family: Any, y: pd.Series, more: Mapping[str, Any]) -> Outcome:
-    kind = _kind_of(y, more) if family is None else outcome_kind(family)
+def _outcome(family: Any, y: pd.Series, more: Mapping[str, Any], has_offset: bool) -> Outcome:
+    kind = _kind_of(y, more, has_offset) if family is None else outcome_kind(family)
     if extra := [role for role in more if role not in kind.columns]:
         raise InputError(f"{listing(extra)} is for a survival outcome, and this one is {kind.kind}.")
     outcome = kind.of(y, **more)
@@ -121,7 +130,7 @@ def _outcome(family: Any, y: pd.Series, more: Mapping[str, Any]) -> Outcome:
     return outcome
 
 
-def _kind_of(y: pd.Series, more: Mapping[str, Any]) -> type[Outcome]:
+def _kind_of(y: pd.Series, more: Mapping[str, Any], has_offset: bool) -> type[Outcome]:
     if more:
         return Survival
     values, distinct = outcome_values(y), y.nunique()
@@ -140,6 +149,8 @@ def _kind_of(y: pd.Series, more: Mapping[str, Any]) -> type[Outcome]:
         return Normal
     if distinct <= MAX_DISCRETE and numbers.min() != 0:  # grades, since counts this small would have zeros
         return Ordered
+    if not has_offset and numbers.min() >= LARGE_COUNT and numbers.mean() > 5 * numbers.std():
+        return Normal  # a rounded measurement may vary less than a count can, and such counts are near normal
     return Counts if numbers.min() >= 0 and numbers.max() <= 2**40 else Normal
 
 

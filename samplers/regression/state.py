@@ -51,7 +51,7 @@ def new_part(family: RegressionFamily, compiled: Compiled, variables: int) -> Pa
         aligned_zeros(design.rows),
     )
     set_given(part, family)
-    typical[:, : design.rows] = outcome.centre - np.mean(family.shift)
+    typical[:, : design.rows] = outcome.rough_fit(family.shift)
     return part
 
 

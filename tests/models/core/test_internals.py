@@ -48,6 +48,7 @@ def test_only_the_posterior_predictive_is_seen_as_such_with_its_model_and_outcom
     trace["posterior"] = trace["prior"]
     pm.sample_posterior_predictive(trace, model, progressbar=False, **PYTHON)
     assert calls[1].model is model
+    assert list(calls[1].point) == ["mean"]
     assert calls[1].observed_data["y"].values.tolist() == [3]
 
 

@@ -70,10 +70,10 @@ def regression(rng, mean, family):
         y = np.floor(rng.poisson(steps * rng.gamma(shape, rate / shape)) / steps + rng.random(25))
         outcome, y = Counts(y.astype(int), 3.0, 1.0), y * (y.max() < 1e4)
     else:
-        early, late = np.exp(level + eta + rng.normal(0, 0.75) * np.array([[-0.5], [0.5]]))
+        early, late = np.exp(level + eta + rng.normal(0, np.hypot(0.75, 4)) * np.array([[-0.25], [0.25]]))
         needed = rng.exponential(size=25)
         y = np.minimum(np.where(needed < early, needed / early, 1 + (needed - early) / late), 3)
-        outcome = Survival(y, (y < 3) * 1.0, np.zeros(25), [1.0], 1.0)
+        outcome = Survival(y, (y < 3) * 1.0, np.zeros(25), [0.0, 2.0], [1.0], 1.0)
     return (
         np.isin(range(8), members),
         y.reshape(25, -1),
