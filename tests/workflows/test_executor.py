@@ -122,9 +122,10 @@ def test_folds_on_a_cluster_equal_local_ones(cluster):
 
 def test_the_command_takes_a_schedulers_address(cluster, tmp_path):
     pd.DataFrame(DATA).add_prefix("g").to_csv(table := tmp_path / "table.csv", index=False)
-    ways = {"here": ["--per-target", "boolean"], "there": ["--scheduler", cluster[0].scheduler.address]}
+    ways = {"here": [], "there": ["--scheduler", cluster[0].scheduler.address]}
     for name, options in ways.items():
-        assert run_command(["network", str(table), "--out", str(tmp_path / name), *options]) == 0
+        command = ["network", str(table), "--per-target", "boolean", "--out", str(tmp_path / name)]
+        assert run_command([*command, *options]) == 0
     assert (tmp_path / "here/edges.csv").read_text() == (tmp_path / "there/edges.csv").read_text()
 
 

@@ -49,9 +49,10 @@ def driver(accept):
                     swap(walk, proposals.variables, rng)
                 elif kind == 3:
                     jump(walk, proposals, rng)
-                else:
-                    assert kind == 4, "this move has no branch"
+                elif kind == 4:
                     flip_group(walk, proposals.sets[int(rng.random() * len(proposals.sets))], rng)
+                else:
+                    raise NotImplementedError
             for variable in range(len(state)):
                 state[variable] = walk.selected[variable]
 
