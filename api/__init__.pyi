@@ -76,4 +76,5 @@ from .workflows.validation.cod import cod as cod
 from .workflows.validation.cross_validation import cross_validate as cross_validate
 from .workflows.validation.loo import compare as compare
 from .workflows.validation.loo import loo as loo
+from .workflows.validation.panel import panel as panel
 from .workflows.validation.sensitivity import sensitivity as sensitivity

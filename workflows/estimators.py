@@ -24,6 +24,7 @@ from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.builders import boolean_model, probit_model, regression_model
 from bayesieve.models.outcomes.ordered import is_ordered
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, available_cores, sample
+from bayesieve.workflows.validation.panel import completed
 
 
 class _Sieve(SelectorMixin, BaseEstimator):
@@ -50,6 +51,7 @@ class _Sieve(SelectorMixin, BaseEstimator):
             cores=self._cores(),
         )
         fit = Fit(self.trace_)
+        self._completed: dict[frozenset, frozenset] = {}  # filled on demand, since predictions don't need it
         self._outcome = fit.family.only_outcome
         self._names = plain_labels(X.columns) if isinstance(X, pd.DataFrame) else list(range(X.shape[1]))
         found = dict(zip(fit.names, probabilities(fit)["probability"], strict=True))
@@ -78,7 +80,11 @@ class _Sieve(SelectorMixin, BaseEstimator):
         self._check_threshold()
         # Interchangeable columns share their probability, so all of them may fall short of the threshold.
         stand_ins = {members[0] for members in credible_sets(self.trace_, self.threshold)["variables"]}
-        return (self.feature_importances_ > self.threshold) | [name in stand_ins for name in self._names]
+        mask = (self.feature_importances_ > self.threshold) | [name in stand_ins for name in self._names]
+        kept = frozenset(name for name, is_kept in zip(self._names, mask, strict=True) if is_kept)
+        if kept not in self._completed:
+            self._completed[kept] = kept.union(completed(Fit(self.trace_), kept))
+        return np.array([name in self._completed[kept] for name in self._names])
 
     def _table(self, X: Any, reset: bool) -> Any:
         """A DataFrame keeps its text columns, and new rows are matched to it by name."""
@@ -168,7 +174,8 @@ class BooleanClassifier(_Classifier):
         The names, or for an array the positions, of columns that are always in.
     threshold
         `transform` keeps each column whose inclusion probability is above this, and the most probable of
-        each group of correlated columns that reaches it together. Predictions don't depend on it.
+        each group of correlated columns that reaches it together. If a regression's signal is spread beyond
+        those, it adds the columns of a `panel`. Predictions don't depend on it.
     precision, max_seconds
         See `sample`.
     n_jobs

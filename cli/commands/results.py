@@ -81,6 +81,8 @@ def _tables(answers: Answers) -> dict[str, pd.DataFrame]:
             included["symbol"] = included["variable"].map(answers.symbols).fillna("")
         if answers.directions is not None:
             tables["inclusion"] = included.join(answers.directions, on="variable")
+    if (panel := answers.panel(finding(answers).kind)) is not None:
+        tables["panel"] = answers.panel_table(panel)
     if answers.edges is not None:
         tables["edges"] = with_symbols(answers.edges, dict(answers.symbols))
     if answers.validation is not None:
@@ -113,6 +115,8 @@ def _show(answers: Answers, tables: dict[str, pd.DataFrame]) -> None:
         show_table(best[["outcome", "probability", "rule"]])
         if best["rule"].iloc[0] in CONSTANT_RULES:
             show("True or False alone: the rate stays on one side of a half. The report has the rates.\n")
+    if "panel" in tables:
+        show(f"A short panel for prediction: {answers.names.joined(tables['panel']['variable'], most=20)}.\n")
     if answers.validation is not None:
         show(f"{answers.validation}\n{held_out(answers, found).title}\n")
     for check in doubts(answers, found):

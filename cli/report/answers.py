@@ -17,8 +17,9 @@ from bayesieve.data.inputs import Columns
 from bayesieve.diagnostics.answers.association import Associations
 from bayesieve.diagnostics.answers.coefficients import coefficients
 from bayesieve.diagnostics.answers.credible import credible_sets
-from bayesieve.diagnostics.answers.inclusion import edges, inclusion
+from bayesieve.diagnostics.answers.inclusion import edges, forced_in, inclusion
 from bayesieve.diagnostics.answers.predictive_check import predictive_check
+from bayesieve.diagnostics.answers.projection import Projection
 from bayesieve.diagnostics.answers.rules import rules
 from bayesieve.diagnostics.answers.truth_table import truth_table
 from bayesieve.diagnostics.convergence.check import Verdict, check
@@ -26,10 +27,10 @@ from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.core.description import Description
 from bayesieve.workflows.evidence.bayes_factor import BayesFactor, bayes_factor
 from bayesieve.workflows.validation.cross_validation import CrossValidation
+from bayesieve.workflows.validation.panel import Panel, panel_of
 
 SURE = 0.9
 LIKELY = 0.5
-ALWAYS = 1 - 1e-9  # the prior probability of what is forced in
 MOST_CHECKED = 30_000  # rows times predicted columns squared; a larger predictive check takes over some 10 s
 GROUP_CORRELATION, LEAST_GROUP, MOST_GROUPS, MOST_LEADERS = 0.7, 0.2, 6, 30
 
@@ -156,6 +157,26 @@ class Answers:
                     groups.append({"variables": names, "probability": chance, "prior": prior})
         return sorted(groups, key=lambda group: -group["probability"])[:MOST_GROUPS]
 
+    @cached_property
+    def _panel(self) -> Panel | None:
+        if self.inclusion is None or (projection := self.ask(lambda *_, **__: Projection(self.fit))) is None:
+            return None
+        sure = self.inclusion["probability"].reindex(self.fit.index).to_numpy() >= SURE
+        if not projection.goes_beyond(np.flatnonzero(sure)):
+            return None
+        found = self.ask(lambda *_, **__: panel_of(projection, self.validation))
+        return found if found is not None and len(found.variables) > len(self.forced) else None
+
+    def panel(self, kind: str) -> Panel | None:
+        """A short list, if this kind of finding is a signal, and the sure variables don't hold it."""
+        return self._panel if kind in ("clear", "many") else None
+
+    def panel_table(self, panel: Panel) -> pd.DataFrame:
+        """Its variables in order, each with its probability and its direction."""
+        assert self.inclusion is not None
+        table = self.inclusion.loc[panel.variables, ["probability"]]
+        return (table if self.directions is None else table.join(self.directions["direction"])).reset_index()
+
     def score(self, column: str) -> Score:
         return Score(column, self.fit.family.observed.dtype.kind != "f")
 
@@ -178,9 +199,7 @@ class Answers:
         """The variables that the prior puts in every model."""
         if self.inclusion is None:
             return []
-        if (prior := self.fit.record.prior) is not None:
-            return self.fit.index[prior.start() > 0].tolist()
-        return self.inclusion.index[self.inclusion["prior"] > ALWAYS].tolist()
+        return self.fit.index[forced_in(self.fit)].tolist()
 
     @property
     def given(self) -> list:

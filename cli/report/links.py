@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from bayesieve.cli.report.answers import ALWAYS, LIKELY, SURE, Answers
+from bayesieve.cli.report.answers import LIKELY, SURE, Answers
 from bayesieve.cli.report.evidence import HINT, STRONG, Finding, odds_ratio, strength, undecided
 from bayesieve.cli.report.words import chance, counted, joined
+from bayesieve.diagnostics.answers.inclusion import ALWAYS
 from bayesieve.models.priors.graph_prior import GraphPrior
 
 

@@ -14,6 +14,11 @@ from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.workflows.validation.refit import whole_prior
 
+PANEL = (
+    " A short panel of variables was chosen by forward search, projecting the posterior mean of the linear "
+    "predictor on each list."
+)
+
 
 def paragraph(answers: Answers, preparation: str) -> str:
     """``preparation`` is what a command did to its table. Without it, the fit says what it knows of that."""

@@ -17,7 +17,7 @@ from markupsafe import Markup, escape
 
 from bayesieve.cli.folder import write_whole
 from bayesieve.cli.report import methods
-from bayesieve.cli.report.answers import ALWAYS, Answers
+from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.evidence import stated_factor
 from bayesieve.cli.report.finding import finding
 from bayesieve.cli.report.sections import MOST_ROWS, SECTIONS
@@ -27,6 +27,7 @@ from bayesieve.cli.terminal import typed_command
 from bayesieve.data.errors import InputError
 from bayesieve.data.numbers import plain_labels
 from bayesieve.data.readers.table import Table
+from bayesieve.diagnostics.answers.inclusion import ALWAYS
 from bayesieve.workflows.validation.cross_validation import CrossValidation
 
 
@@ -104,7 +105,7 @@ def render(answers: Answers, origin: Origin) -> str:
         factor=stated_factor(answers),
         trust=trust(answers, found),
         contents={name: content for name, content in contents.items() if content is not None},
-        methods=methods.paragraph(answers, origin.methods),
+        methods=methods.paragraph(answers, origin.methods) + methods.PANEL * bool(contents["panel"]),
         settings=methods.settings(answers),
     )
 

@@ -27,8 +27,10 @@ from bayesieve.diagnostics.plots.data import (
     typical_step,
 )
 from bayesieve.diagnostics.plots.indicators import plot_chains, plot_inclusion
+from bayesieve.diagnostics.plots.style import BLUE, GREY, ORANGE, finished
 from bayesieve.models.outcomes.views import View
 from bayesieve.models.tables.cell_posterior import describe
+from bayesieve.workflows.validation.panel import Panel
 
 type Content = dict[str, Any] | None
 
@@ -71,6 +73,32 @@ def groups(answers: Answers, found: Finding) -> Content:
     if not found.has_signal or not answers.loose_groups:
         return None
     return {"rows": answers.loose_groups, "correlation": GROUP_CORRELATION}
+
+
+def panel(answers: Answers, found: Finding) -> Content:
+    if (chosen := answers.panel(found.kind)) is None:
+        return None
+    names = list(answers.validation.scores) if answers.validation else []
+    scores = chosen.curve.loc[len(chosen.variables)]
+    return {
+        "chosen": chosen,
+        "rows": answers.panel_table(chosen).to_dict("records"),
+        "scores": [(answers.score(name), scores[name]) for name in names],
+        "figure": bool(names) and _drawn((4.8, 3.2), partial(_draw_curve, chosen)),
+    }
+
+
+def _draw_curve(chosen: Panel, ax: Axes) -> None:
+    assert chosen.whole is not None
+    loss, error, length = chosen.curve["log_loss"], chosen.curve["excess_error"], len(chosen.variables)
+    ax.fill_between(loss.index, loss - error, loss + error, color=BLUE, alpha=0.15, linewidth=0)
+    ax.plot(loss, ".-", color=BLUE, label="A list of this length")
+    ax.axhline(chosen.whole["log_loss"], color=GREY, linestyle="--", label="The whole fit")
+    ax.plot(length, loss[length], "o", color=ORANGE, label="The panel's length")
+    ax.set(xlabel="Variables", ylabel="Held-out log loss")
+    ax.locator_params(axis="x", integer=True)
+    ax.legend(frameon=False)
+    finished(ax)
 
 
 def edges(answers: Answers, found: Finding) -> Content:
@@ -211,6 +239,7 @@ SECTIONS = (
     coefficients,
     credible_sets,
     groups,
+    panel,
     validation,
     factors,
     convergence,

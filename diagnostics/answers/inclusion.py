@@ -12,6 +12,7 @@ from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.answers.target_fits import TargetFits
 from bayesieve.diagnostics.fit import Fit
 
+ALWAYS = 1 - 1e-9  # the prior probability of what is forced in
 BATCHES_PER_CHAIN = 8
 MOST_WATCHED = 24
 LEAST_WATCHED_VARIANCE = 0.02  # rarer indicators make R-hat raise false alarms, and have small errors anyway
@@ -61,6 +62,13 @@ def probabilities(fit: Fit) -> pd.DataFrame:
     known = prior is not None and is_whole is not None and is_whole.all()
     table = {"probability": probability, "mcse": mcse, "prior": np.ravel(prior) if known else np.nan}  # type: ignore[arg-type]
     return pd.DataFrame(table, index=fit.index)
+
+
+def forced_in(fit: Fit) -> NDArray[np.bool_]:
+    """Which indicators the prior puts in every model."""
+    if (prior := fit.record.prior) is not None:
+        return prior.start() > 0
+    return probabilities(fit)["prior"].to_numpy() > ALWAYS
 
 
 def inclusion(trace: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:

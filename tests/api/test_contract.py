@@ -23,7 +23,7 @@ from bayesieve.diagnostics.fit import Fit
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:bayesieve")
 
 TABLES = {"truth_table", "cell_rates", "plot_cell_rates"}
-COEFFICIENTS = {"coefficients", "effects", "plot_effects"}
+COEFFICIENTS = {"coefficients", "effects", "plot_effects", "panel"}
 EDGES = {"edges", "best_network", "attractors", "knock_outs", "noise_rates", "score_network"}
 EDGES |= {"to_networkx", "plot_network"}
 ONE_OUTCOME = {"inclusion", "predictive_check", "plot_data", "plot_calibration"}
@@ -75,6 +75,7 @@ ANSWERS = {name: lambda trace, X, name=name: getattr(bs, name)(trace) for name i
     "score_network": lambda trace, X: bs.score_network(trace, [tuple(X.columns[:2])]),
     "predict": bs.predict,
     "predict at times": lambda trace, X: bs.predict(trace, X, times=[1.0]),
+    "panel": lambda trace, X: bs.panel(trace, folds=0).predict(X),
     "predictive_check": lambda trace, X: bs.predictive_check(trace, 20),
     "plot_data": lambda trace, X: bs.plot_data(trace, 1),
 }
@@ -142,6 +143,9 @@ def test_refits_beat_the_baseline_and_the_report_holds_them(case, trace, tmp_pat
     validation = bs.cross_validate(trace, folds=3, precision=0.1, random_seed=0)
     assert validation.converged and "3-fold cross-validation" in str(validation)
     assert validation.scores.loc["gain"].iloc[0] > 0
+    if "panel" not in MODELS[case].refused:
+        curve = bs.panel(trace, folds=validation).curve
+        assert np.isfinite(curve).all(axis=None) and curve["log_loss"][1] < curve["log_loss"][0]
     bs.write_report(trace, tmp_path / "report.html", validation=validation)
     page = (tmp_path / "report.html").read_text(encoding="utf-8").partition("<body>")[2]
     parts = {"finding", "trust", "inclusion", "credible-sets", "validation", "convergence", "methods"}

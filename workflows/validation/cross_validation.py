@@ -1,21 +1,24 @@
 """Cross-validation in which each fold learns everything anew."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.answers.predict import MOST_STATES
+from bayesieve.diagnostics.answers.projection import can_project
 from bayesieve.diagnostics.answers.scores import score_table
 from bayesieve.models.outcomes.scores import Forecast
 from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS
 from bayesieve.workflows.validation.held_out import (
     REFIT_PRECISION,
+    Search,
     deal,
     forecast_folds,
     joined,
@@ -24,6 +27,16 @@ from bayesieve.workflows.validation.held_out import (
 from bayesieve.workflows.validation.refit import Refit
 
 ROUGH_STATES = 300  # a refit at the default precision has about this many effective draws
+
+
+class Searches(NamedTuple):
+    """What `bs.panel` needs of the folds, so that it doesn't have to refit them."""
+
+    folds: list[Search]
+    whole: Forecast
+    groups: NDArray[np.int64]
+    names: list  # these and the outcome's fingerprint tell whose they are
+    fingerprint: bytes
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,6 +68,7 @@ class CrossValidation:
     converged: bool
     headline: str
     independent: int
+    _searches: Searches | None = None
 
     def __repr__(self) -> str:
         caution = "" if self.converged else "\nSome refits ran out of time before they converged."
@@ -121,8 +135,15 @@ def cross_validate(
     fold_of = deal(numbers, units.outcome.strata, count, rng)
     held = [np.flatnonzero(fold_of == fold) for fold in range(count)]
     states = MOST_STATES if precision < REFIT_PRECISION else ROUGH_STATES
-    found, converged = forecast_folds(
-        refit, held, rng, Executor(n_jobs, scheduler), precision, max_seconds, states
+    found, converged, searches = forecast_folds(
+        refit,
+        held,
+        rng,
+        Executor(n_jobs, scheduler),
+        precision,
+        max_seconds,
+        states,
+        can_project(refit.family),
     )
     outcome, order = units.outcome, np.argsort(np.concatenate(held))
     trivial = joined(outcome.take(own).baseline(outcome.take(fold_of != k)) for k, own in enumerate(held))
@@ -135,4 +156,5 @@ def cross_validate(
         converged,
         f"{count}-fold cross-validation of {len(fold_of):,} {units.name}s{by_group}",
         len(labels),
+        Searches(searches, found, numbers, refit.family.names, outcome.fingerprint) if searches else None,
     )

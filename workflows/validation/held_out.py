@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
 from bayesieve.data.numbers import plain_labels
-from bayesieve.diagnostics.answers.predict import MOST_STATES, forecast
+from bayesieve.diagnostics.answers.predict import MOST_STATES, RowFields, forecast
+from bayesieve.diagnostics.answers.projection import Path, Projection
 from bayesieve.diagnostics.convergence.check import check
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.kernels.runtime.clock import allowed_threads, allowing, out_of_time, seconds_left
 from bayesieve.models.core.units import Units
+from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.outcomes.scores import Forecast
 from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.fitting.sample import sample
@@ -22,6 +24,28 @@ from bayesieve.workflows.validation.refit import Refit
 
 REFIT_PRECISION = 0.04  # a prediction averages over many indicators, so it is more precise than each
 SAMPLING_SHARE = 0.85  # of a fold's seconds; the rest is for its predictions
+
+
+class Search(NamedTuple):
+    """A refit's search for a panel, with the rows that it didn't see."""
+
+    path: Path
+    terms: NDArray[np.float64]
+    shift: NDArray[np.float64]
+    outcome: Outcome
+
+    def forecast(self, length: int) -> Forecast:
+        """That of so many variables."""
+        submodel = self.path.submodel(length)
+        return self.outcome.forecast(submodel.predictor(self.terms, self.shift), submodel.parameters)
+
+
+class HeldOut(NamedTuple):
+    """What the refits say of their folds, one after the other."""
+
+    forecast: Forecast
+    converged: bool  # all of them
+    searches: list[Search]  # if they were asked for
 
 
 def forecast_folds(
@@ -32,8 +56,9 @@ def forecast_folds(
     precision: float,
     max_seconds: float,
     most_states: int = MOST_STATES,
-) -> tuple[Forecast, bool]:
-    """Leave out each list of units in turn. Returns their forecast, and whether every refit converged.
+    search: bool = False,
+) -> HeldOut:
+    """Leave out each list of units in turn. With ``search``, each refit searches for a panel too.
 
     Every fold has its own seed, so the executor changes nothing. The folds share the seconds evenly.
     """
@@ -41,9 +66,11 @@ def forecast_folds(
         raise InputError(f"max_seconds must be positive, not {max_seconds!r}.")
     seeds, rounds = rng.integers(2**31, size=len(folds)).tolist(), -(-len(folds) // executor.workers)
     options = {"precision": precision, "cores": executor.cores_per_task}
-    work = partial(_forecast, refit, most_states, max_seconds / rounds, options)
-    forecasts, converged = zip(*executor.map(work, list(zip(folds, seeds, strict=True))), strict=True)
-    return joined(forecasts), all(converged)
+    work = partial(_forecast, refit, most_states, search, max_seconds / rounds, options)
+    forecasts, converged, searches = zip(
+        *executor.map(work, list(zip(folds, seeds, strict=True))), strict=True
+    )
+    return HeldOut(joined(forecasts), all(converged), [each for own in searches for each in own])
 
 
 def joined(forecasts: Iterable[Forecast]) -> Forecast:
@@ -52,8 +79,13 @@ def joined(forecasts: Iterable[Forecast]) -> Forecast:
 
 
 def _forecast(
-    refit: Refit, most_states: int, seconds: float, options: dict, task: tuple[NDArray[np.int64], int]
-) -> tuple[Forecast, bool]:
+    refit: Refit,
+    most_states: int,
+    search: bool,
+    seconds: float,
+    options: dict,
+    task: tuple[NDArray[np.int64], int],
+) -> HeldOut:
     (fold, seed), units = task, refit.family.units
     with allowing(allowed_threads(), seconds):
         try:
@@ -66,10 +98,16 @@ def _forecast(
         if fit.posterior.attrs.get("interrupted"):
             raise KeyboardInterrupt
         rows = fit.family.new_rows(*units.asked(fold))
-        found = forecast(
-            fit, rows, units.outcome.take(fold), partial(refit.row_fields, fit, units=fold), most_states
-        )
-        return found, bool(check(fit.trace, refit.name)) and not out_of_time()
+        outcome, fields = units.outcome.take(fold), partial(refit.row_fields, fit, units=fold)
+        found = forecast(fit, rows, outcome, fields, most_states)
+        converged = bool(check(fit.trace, refit.name)) and not out_of_time()
+        return HeldOut(found, converged, [_search(fit, rows, outcome, fields)] if search else [])
+
+
+def _search(fit: Fit, rows: Any, outcome: Any, fields: RowFields) -> Search:
+    projection = Projection(fit)
+    path, coded = projection.search(), outcome.coded_like(fit.family.only_outcome)
+    return Search(path, projection.terms(path.order, rows), projection.shift(rows, fields), coded)
 
 
 def deal(

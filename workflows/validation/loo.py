@@ -174,7 +174,7 @@ def loo(
         fold_of = deal(own, units.outcome.strata[redone], max_refits, rng)
         folds = [redone[fold_of == fold] for fold in range(fold_of.max() + 1)]
         refit, executor = Refit(trace, model, var_name), Executor(n_jobs, scheduler)
-        found, converged = forecast_folds(refit, folds, rng, executor, precision, max_seconds)
+        found, converged, _ = forecast_folds(refit, folds, rng, executor, precision, max_seconds)
         terms[np.concatenate(folds)], shapes[redone] = found.log_density, 0.0
     unit = units.name if len(labels) == len(numbers) else "group"
 
