@@ -237,11 +237,13 @@ def _held_out(fit: Fit, validation: CrossValidation, lengths: list[int]) -> pd.D
 
 def _shortest(excess: pd.DataFrame, error: pd.DataFrame) -> tuple[int, str]:
     """Both are ``[length, score]``. Scores such as accuracy are coarse, so they may miss by their error."""
-    allowed, loss = (1 - ENOUGH) * excess.iloc[0].clip(lower=0), excess["log_loss"]
-    if (enough := ~((excess > allowed) & (excess > error.assign(log_loss=0.0))).any(axis=1)).any():
-        return int(enough.idxmax()), f"this is the shortest that keeps {ENOUGH:.0%} of the whole fit's gain."
-    close = loss <= loss.min() + error["log_loss"][loss.idxmin()]
-    return int(close.idxmax()), (
-        f"no list of up to {loss.index[-1]} keeps {ENOUGH:.0%} of the whole fit's gain. This is the "
-        "shortest within one standard error of the best."
-    )
+    short, keeps = "No list matches the whole fit.", f"this is the shortest that keeps {ENOUGH:.0%} of"
+    for floor, reason in (
+        (0.0, f"{keeps} the whole fit's gain."),
+        (excess.min().clip(lower=0), f"{keeps} the best list's gain. {short}"),
+    ):
+        allowed = floor + (1 - ENOUGH) * (excess.iloc[0] - floor).clip(lower=0)
+        misses = (excess > allowed) & (excess > floor + error.assign(log_loss=0.0))
+        if (enough := ~misses.any(axis=1)).any():
+            return int(enough.idxmax()), reason
+    return int(excess["log_loss"].idxmin()), f"this length has the best log loss. {short}"

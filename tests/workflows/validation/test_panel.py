@@ -12,6 +12,7 @@ import bayesieve as bs
 from bayesieve.diagnostics.answers import projection
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.workflows.validation import cross_validation, held_out
+from bayesieve.workflows.validation.panel import _shortest
 
 
 def fitted(X, y, build=bs.regression_model, **settings):
@@ -83,6 +84,22 @@ def test_a_folds_list_and_scores_are_those_of_a_fit_without_it(monkeypatch):
         assert Fit(refit).family.X.rows == X.index[~held].tolist()
         errors[held] = bs.panel(refit, size=2, folds=0).predict(X[held])["mean"] - y[held]
     assert bs.panel(trace, folds=validation).curve["rmse"][2] == pytest.approx(np.mean(errors**2) ** 0.5)
+
+
+@pytest.mark.parametrize(
+    ("log_loss", "accuracy", "length", "words"),
+    [
+        ([1, 0.3, 0.04, 0, 0], [0.5, 0.1, 0.03, 0, 0], 2, "the whole fit's gain"),
+        ([1, 0.3, 0.04, 0, 0], [0.5, 0.1, 0.1, 0, 0], 3, "the whole fit's gain"),
+        ([1, 0.6, 0.55, 0.52, 0.5], [0.5, 0, 0, 0, 0], 3, "the best list's gain"),
+        ([1, 0.6, 0.5, 0.6, 0.6], [0.5, 0.3, 0.3, 0, 0], 2, "the best log loss"),
+        ([-0.1, 0, 0, 0, 0], [0, 0, 0, 0, 0], 0, "the whole fit's gain"),
+    ],
+)
+def test_the_length_follows_the_held_out_curve(log_loss, accuracy, length, words):
+    excess = pd.DataFrame({"accuracy": accuracy, "log_loss": log_loss})
+    found, reason = _shortest(excess, 0 * excess + [0.04, 0.5])
+    assert found == length and words in reason
 
 
 def test_what_a_list_leaves_out_becomes_noise():
