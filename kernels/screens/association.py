@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.runtime.compiled import inlined_kernel, kernel
-from bayesieve.kernels.screens.sweep import Best, Part, lanes_below, offer
+from bayesieve.kernels.screens.sweep import Best, Part, offer, offer_tiles
 from bayesieve.kernels.screens.tiles import Prefix, Tiles, count_slot, next_prefix, split_rows
 from bayesieve.kernels.vectors.lanes import LANES, above, load, spread, store
 
@@ -88,10 +88,7 @@ def scan(
     while places[-1] < part.end_top:
         end = min(part.end_tile, -(-places[0] // LANES))
         score_tiles(tiles, association, places, part.first_tile, end, prefix)
-        for tile in range(part.first_tile, end):
-            lanes = above(load(prefix.scores, tile), best.scores[0]) & lanes_below(places[0], tile)
-            if lanes:
-                offer(best, prefix.scores[tile], lanes, tile, places)
+        offer_tiles(best, prefix.scores, part.first_tile, end, places)
         next_prefix(places, part.first_tile * LANES + 1)
 
 

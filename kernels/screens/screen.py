@@ -33,6 +33,7 @@ from bayesieve.kernels.screens.sweep import (
     parts_of_sweep,
 )
 from bayesieve.kernels.screens.tiles import Tiles, lay_out, new_prefix
+from bayesieve.kernels.screens.triples import new_counts, scan_triples, tabulate_pairs
 from bayesieve.kernels.vectors.lanes import new_lanes
 
 # Operations, of about a nanosecond each, for all pairs, for all triples, and for each higher order.
@@ -211,10 +212,14 @@ def _further(reach: Reach, size: int, searched: Search, on_all_rows: bool) -> Re
 def best_of_size(search: Search, size: int) -> tuple[NDArray[np.int64], bool]:
     """The places of the subsets of one size that interact most, and whether there was time to look at all."""
     tiles, parts = search.tiles, parts_of_sweep(search.tiles, size)
+    pairs = tabulate_pairs(tiles, search.interactions) if size == 3 else None
 
     def scan_part(part: Part) -> Best:
         best, prefix = new_best(KEPT, size), new_prefix(tiles, most_cells(tiles, size))
-        scan(tiles, search.interactions, part, first_prefix(part, size), prefix, best)
+        places = first_prefix(part, size)
+        if pairs is not None:
+            scan_triples(tiles, search.interactions, pairs, part, places, prefix, new_counts(pairs), best)
+        scan(tiles, search.interactions, part, places, prefix, best)
         return best
 
     kept = new_best(0, size)

@@ -12,9 +12,9 @@ from scipy.special import comb
 
 from bayesieve.kernels.counts.packed import popcount
 from bayesieve.kernels.runtime.clock import allowed_threads
-from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.runtime.compiled import inlined_kernel, kernel
 from bayesieve.kernels.screens.tiles import Tiles
-from bayesieve.kernels.vectors.lanes import LANES
+from bayesieve.kernels.vectors.lanes import LANES, above, load
 
 OPERATIONS_IN_PART = 3e7  # an operation takes about a nanosecond
 _BYTES_IN_SPAN = 2**19  # the tiles of one part stay in a core's own cache
@@ -119,6 +119,15 @@ def offer(best: Best, scores: NDArray[np.float32], lanes: np.uint64, tile: int, 
             for position in range(len(places)):
                 members[position + 1] = places[position]
             _sink(best, scores[lane], best.rows[0])
+
+
+@inlined_kernel
+def offer_tiles(best: Best, scores: NDArray[np.float32], first: int, end: int, places: NDArray) -> None:
+    """`offer` a prefix with each candidate of some tiles that lies below it."""
+    for tile in range(first, end):
+        lanes = above(load(scores, tile), best.scores[0]) & lanes_below(places[0], tile)
+        if lanes:
+            offer(best, scores[tile], lanes, tile, places)
 
 
 @kernel

@@ -11,9 +11,19 @@ from numpy.typing import NDArray
 
 from bayesieve.kernels.counts.packed import MISSING, Packed, popcount
 from bayesieve.kernels.runtime.compiled import inlined_kernel, kernel
-from bayesieve.kernels.vectors.lanes import LANES, as_floats, load, new_lanes, popcounts, spread
+from bayesieve.kernels.vectors.lanes import (
+    COUNTS_WORDS,
+    LANES,
+    as_floats,
+    byte_popcounts,
+    load,
+    new_lanes,
+    popcounts,
+    spread,
+)
 
 _BITS = 32
+_WORDS_AT_ONCE = 255 // _BITS  # whose count fits a byte
 _CELLS_AT_ONCE = 2**22  # of the table, while it is laid out
 
 
@@ -131,8 +141,17 @@ def split_rows(tiles: Tiles, places: NDArray[np.int64], prefix: Prefix) -> int:
 def count_slot(tiles: Tiles, slot: int, mask: NDArray[np.uint32], group: int) -> Any:
     """For each candidate of a tile, count one group's rows that are in a mask and in one of its slots."""
     rows, first = spread(0), slot * len(tiles.everything)
-    for word in range(tiles.first_word[np.uint64(group)], tiles.first_word[np.uint64(group + 1)]):
-        rows += popcounts(load(tiles.slots, first + word) & mask[np.uint64(word)])
+    start, end = tiles.first_word[np.uint64(group)], tiles.first_word[np.uint64(group + 1)]
+    if COUNTS_WORDS:
+        for word in range(start, end):
+            rows += popcounts(load(tiles.slots, first + word) & mask[np.uint64(word)])
+        return as_floats(rows)
+    while start < end:  # other processors count bytes, and adding up a word's four is half of the cost
+        in_bytes, stop = spread(0), min(start + _WORDS_AT_ONCE, end)
+        for word in range(start, stop):
+            in_bytes += byte_popcounts(load(tiles.slots, first + word) & mask[np.uint64(word)])
+        rows += (in_bytes * 0x01010101) >> 24
+        start = stop
     return as_floats(rows)
 
 

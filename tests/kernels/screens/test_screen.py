@@ -14,7 +14,7 @@ from bayesieve.kernels.counts.packed import MISSING, pack, pack_response
 from bayesieve.kernels.counts.table_score import new_table, table_score_at
 from bayesieve.kernels.runtime.clock import allowing
 from bayesieve.kernels.runtime.scorer import Scorer
-from bayesieve.kernels.screens import association, screen, sweep
+from bayesieve.kernels.screens import association, screen, sweep, triples
 
 NOBODY = np.empty(0, np.int64)
 
@@ -100,6 +100,46 @@ def test_the_parts_hold_every_subset_once(columns, size, monkeypatch):
     np.testing.assert_array_equal(scanned(prepared(*table), size, 50)[1], scores[:50])
 
 
+@pytest.mark.parametrize(
+    ("rows", "strata", "most_bytes"), [(90, 1, 2**26), (1500, 3, 2**26), (200, 2, 2**16)]
+)
+def test_triples_by_subtraction_score_as_those_that_are_counted(rows, strata, most_bytes, monkeypatch):
+    monkeypatch.setattr(sweep, "OPERATIONS_IN_PART", 1e6)
+    monkeypatch.setattr(sweep, "_BYTES_IN_SPAN", 1)
+    monkeypatch.setattr(triples, "FEWEST_CANDIDATES", 1)
+    monkeypatch.setattr(triples, "MOST_BYTES", most_bytes)
+    codes, levels, y, classes, groups = random_table(3, rows, 140, strata=strata)
+    codes[:5, 7], levels[9], codes[:9, 9] = MISSING, 3, 2  # the last tile is left to `scan`
+    log_weight = np.random.default_rng(0).normal(size=140)
+    search = prepared(codes, levels, y & codes[:, 0], classes, groups, log_weight=log_weight)
+    tiles, count = search.tiles, int(sweep.comb(140, 3))
+    pairs = triples.tabulate_pairs(tiles, search.additions)
+    assert pairs.covered == (128 if most_bytes > 2**16 else 64)
+
+    def every_score(pairs):
+        best, prefix = sweep.new_best(count, 3), screen.new_prefix(tiles, sweep.most_cells(tiles, 3))
+        for part in sweep.parts_of_sweep(tiles, 3):
+            places = sweep.first_prefix(part, 3)
+            if pairs:
+                counts = triples.new_counts(pairs)
+                triples.scan_triples(tiles, search.additions, pairs, part, places, prefix, counts, best)
+            association.scan(tiles, search.additions, part, places, prefix, best)
+        keys = best.sets[best.rows] @ 140 ** np.arange(3)
+        return np.sort(keys), best.scores[np.argsort(keys)]
+
+    (keys, scores), (all_keys, counted) = every_score(pairs), every_score(None)
+    np.testing.assert_array_equal(keys, all_keys)
+    np.testing.assert_allclose(scores, counted, rtol=1e-4, atol=1e-3)
+
+
+def test_counts_of_many_full_words_do_not_overflow():
+    codes, levels, y, classes, strata = random_table(4, 1200, 3)
+    codes[20:] = 1
+    sets, scores = scanned(prepared(codes, levels, y, classes, strata), 2, 3)
+    expected = [plain_stand_in(codes[:, members], y, classes, strata) for members in sets]
+    np.testing.assert_allclose(scores, expected, rtol=1e-4, atol=1e-3)
+
+
 def test_forced_variables_act_as_strata():
     codes, _, y, classes, strata = table = random_table(2, 120, 6, 3, strata=2)
     sets, scores = scanned(prepared(*table, forced=np.array([0])), 2, 20)
@@ -160,7 +200,8 @@ def test_nothing_is_left_to_search_when_the_covariates_fix_the_outcome():
 @pytest.mark.slow
 def test_the_kernels_are_right_without_any_vector_extension(tmp_path):
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "plain_definition or every_subset_once"]
+    chosen = "plain_definition or every_subset_once or by_subtraction or overflow"
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", chosen]
     subprocess.run(command, env=os.environ | plain, check=True, timeout=300)
 
 
