@@ -23,8 +23,7 @@ from bayesieve.diagnostics.answers.network_scores import rule_scores
 from bayesieve.kernels.parents.flip_score import Rates
 from bayesieve.kernels.parents.node_score import pack_nodes
 from bayesieve.models.networks.boolean_scores import BooleanScores
-from bayesieve.models.priors.subset import log_binomials
-from bayesieve.models.priors.subset_prior import SubsetPrior
+from bayesieve.models.priors.subset_prior import SubsetPrior, log_binomials
 from bayesieve.samplers.chain import Target
 from bayesieve.samplers.graphs.sampler import GraphSampler
 from bayesieve.samplers.pymc.blocks import find_blocks

@@ -1,4 +1,4 @@
-"""What a Potential costs, whether the stated Monte Carlo error is honest, and how long `check` takes."""
+"""What a Potential or a hyperprior costs, whether stated errors are honest, and how long `check` takes."""
 
 import argparse
 import time
@@ -39,6 +39,26 @@ def potential_cost():
             )
 
 
+def hyperprior_model(X, y, kind, is_random):
+    with pm.Model(coords={"predictor": X.columns}) as model:
+        if kind == "rate":
+            rate = pm.Beta("rate", 1, X.shape[1] / 2) if is_random else 2 / X.shape[1]
+            gamma = pm.Bernoulli("gamma", rate, dims="predictor")
+        else:
+            gamma = bs.Subset("gamma", pm.Gamma("size", 2, 1) if is_random else 2, dims="predictor")
+        bs.NoisyBoolean("y", X, gamma, observed=y)
+    return model
+
+
+def hyperprior_cost():
+    for rows, variables in ((100, 100), (200, 1000)):
+        X, y, _ = bs.simulate.boolean("M2", rows=rows, variables=variables, random_seed=1)
+        for kind in ("rate", "expected size"):
+            models = (hyperprior_model(X, y, kind, is_random) for is_random in (False, True))
+            fixed, random = (least_cpu_seconds(by_us(model)) for model in models)
+            print(f"{rows} x {variables}, {kind}: {fixed:.2f} s if fixed, {random:.2f} s with a hyperprior")
+
+
 def by_pymc(model):
     step = (bs.QRGibbsStep if len(model.free_RVs) > 1 else bs.AddRemoveStep)(model=model)
     settings = {"chains": 4, "cores": 1, "quiet": True, "compute_convergence_checks": False}
@@ -74,6 +94,7 @@ def main():
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     data = parser.parse_args().data
     potential_cost()
+    hyperprior_cost()
     check_time()
     if data.exists():
         splice = pd.read_csv(data / "uci_splice/splice_binary.csv.gz")

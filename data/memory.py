@@ -16,6 +16,7 @@ _GROUP_FILES = {
     "": ("memory.max", "memory.current", "inactive_file"),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
+_NO_LIMIT = 2**62  # version 1 writes a number near 2**63 for none
 _claimed = 0.0
 
 
@@ -67,7 +68,9 @@ def _left_by_groups() -> Iterator[float]:
 
 def _left_in(folder: Path, limit: str, use: str, cache: str) -> float:
     try:
-        left = int((folder / limit).read_text()) - int((folder / use).read_text())
+        if (most := int((folder / limit).read_text())) > _NO_LIMIT:
+            return math.inf
+        left = most - int((folder / use).read_text())
         counts = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
     except (OSError, ValueError):  # no such group here, or the limit is "max"
         return math.inf

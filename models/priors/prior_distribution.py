@@ -1,5 +1,6 @@
 """Recognise a prior on indicators in a PyMC graph, and read it as arrays."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -26,6 +27,10 @@ POSITIVE = (0.0, np.inf)
 NOT_NEGATIVE = (-np.finfo(float).tiny, np.inf)
 PROBABILITY = (NOT_NEGATIVE[0], np.nextafter(1.0, 2.0))
 
+# From ``[value, 1]`` of a parameter and some sizes to the log probability of a set of each size,
+# ``[value, size]``, leaving out any terms that the parameter doesn't enter.
+type SizeTerms = Callable[[NDArray[np.float64], NDArray[np.int64]], NDArray[np.float64]]
+
 
 class PriorDistribution(Distribution):
     """The distribution of indicators, which samplers can read as arrays."""
@@ -41,6 +46,11 @@ class PriorDistribution(Distribution):
     def largest(self) -> int | None:
         """The most indicators that are ever on, if the distribution sets a limit."""
         return None
+
+    @property
+    def size_terms(self) -> Mapping[str, SizeTerms]:
+        """For each parameter that bears on the size alone, and so can be integrated out."""
+        return {}
 
     def adopt(self, defaults: dict[str, Any]) -> None:
         """Take a likelihood's defaults for the settings that are still None."""
@@ -71,16 +81,20 @@ class KnownPrior(NamedTuple):
     tensors: dict[str, TensorVariable]
     arrays: Callable[..., Prior]
     ranges: Mapping[str, tuple[float, float]]
+    size_terms: Mapping[str, SizeTerms]
 
 
 def known_prior(indicators: TensorVariable) -> KnownPrior | None:
     """Recognise one of our priors, or Bernoulli indicators."""
     if isinstance(distribution := distribution_of(indicators), PriorDistribution):
-        return KnownPrior(tensors_of(indicators), distribution.arrays, distribution.ranges)
+        return KnownPrior(
+            tensors_of(indicators), distribution.arrays, distribution.ranges, distribution.size_terms
+        )
     if (probability := bernoulli_probability(indicators)) is None:
         return None
-    arrays = partial(_bernoulli, shape_of(indicators))
-    return KnownPrior({"probability": probability}, arrays, {"probability": PROBABILITY})
+    shape = shape_of(indicators)
+    arrays, terms = partial(_bernoulli, shape), {"probability": partial(_bernoulli_terms, math.prod(shape))}
+    return KnownPrior({"probability": probability}, arrays, {"probability": PROBABILITY}, terms)
 
 
 def fixed_prior(indicators: TensorVariable) -> Prior | None:
@@ -91,6 +105,10 @@ def fixed_prior(indicators: TensorVariable) -> Prior | None:
     values = {name: tensor_value(tensor) for name, tensor in known.tensors.items()}
     check_ranges(values, known.ranges)
     return known.arrays(**values)
+
+
+def _bernoulli_terms(count: int, probability: NDArray, sizes: NDArray[np.int64]) -> NDArray[np.float64]:
+    return np.log(probability) * sizes + np.log1p(-probability) * (count - sizes)
 
 
 def _bernoulli(shape: tuple[int, ...], probability: NDArray) -> SubsetPrior:

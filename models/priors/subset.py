@@ -1,6 +1,6 @@
 """Priors over which variables are in: `Subset` and `ThresholdSubset`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,13 +8,19 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorVariable
-from scipy.special import gammaln
+from scipy.special import logsumexp
 
 from bayesieve.data.errors import InputError
 from bayesieve.models.core.indicators import axis_labels, by_name, positions
 from bayesieve.models.core.symbolic import accepts, only_tensors, shape_of
-from bayesieve.models.priors.prior_distribution import NOT_NEGATIVE, POSITIVE, PriorDistribution, add_prior
-from bayesieve.models.priors.subset_prior import SubsetPrior, log_symmetric_sums
+from bayesieve.models.priors.prior_distribution import (
+    NOT_NEGATIVE,
+    POSITIVE,
+    PriorDistribution,
+    SizeTerms,
+    add_prior,
+)
+from bayesieve.models.priors.subset_prior import SubsetPrior, log_binomials, log_symmetric_sums
 
 DEFAULT_EXPECTED_SIZE = 2.0  # this and the next hold where no likelihood brings its own
 DEFAULT_MAX_SIZE = 50
@@ -133,12 +139,6 @@ def check_weights_shape(weights: Any, shape: tuple[int, ...]) -> None:
         raise InputError(f"`weights` must have the shape {shape}, not {found}.")
 
 
-def log_binomials(count: int, largest: int) -> NDArray[np.float64]:
-    """The log number of subsets of each size up to ``largest``."""
-    sizes = np.arange(largest + 1)
-    return gammaln(count + 1) - gammaln(sizes + 1) - gammaln(count - sizes + 1)
-
-
 def symbolic_log_symmetric_sums(weights: TensorVariable, largest: int) -> TensorVariable:
     """The log elementary symmetric polynomials of the last axis, along a new first axis."""
     partial_sums, log_sums = pt.ones_like(weights), [pt.zeros_like(weights[..., 0])]
@@ -220,6 +220,14 @@ class _Geometric(_SubsetDistribution):
             logp, mean > 0, weights[free] > 0, msg="expected_size > 0, random weights > 0"
         )
 
+    @property
+    def size_terms(self) -> Mapping[str, SizeTerms]:
+        def terms(mean: NDArray, sizes: NDArray) -> NDArray:
+            cost = np.log1p(1 / mean)
+            return -sizes * cost - logsumexp(-self.sizes * cost, axis=1, keepdims=True)
+
+        return {"expected_size": terms}
+
     def _mean(self, expected_size: Any) -> Any:
         if expected_size is not None:
             return expected_size
@@ -238,6 +246,14 @@ class _Threshold(_SubsetDistribution):
         penalty = pt.as_tensor(self._penalty(strength))
         normaliser = pt.logsumexp(penalty + log_binomials(int(self.free.sum()), self.sizes[-1]))
         return self._by_size(value, penalty - normaliser)
+
+    @property
+    def size_terms(self) -> Mapping[str, SizeTerms]:
+        def terms(strength: NDArray, sizes: NDArray) -> NDArray:
+            penalty, counts = self._penalty(strength), log_binomials(int(self.free.sum()), self.sizes[-1])
+            return penalty[:, sizes] - logsumexp(penalty + counts, axis=1, keepdims=True)
+
+        return {"strength": terms}
 
     def _penalty(self, strength: Any) -> Any:
         if self.k0 is None:

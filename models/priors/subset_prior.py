@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, gammaln, softmax
 
 from bayesieve.data.errors import InputError
 
@@ -97,6 +97,11 @@ class SubsetPrior(NamedTuple):
     def inclusion(self) -> NDArray[np.float64]:
         if self._is_independent():
             return expit(self.log_weight) + self.start()
+        free = self.log_weight[is_free := self.log_weight > -np.inf]
+        if len(free) and np.ptp(free) == 0:  # the tables below would grow with the square of an open size
+            sizes = np.arange(min(len(self.log_size), len(free) + 1))
+            shares = softmax(self.log_size[sizes] + sizes * free[0] + log_binomials(len(free), sizes[-1]))
+            return is_free * (shares @ sizes / len(free)) + self.start()
         before = log_symmetric_sums(self.log_weight, len(self.log_size) - 1)
         after = self._log_completions()
         joint = before[:-1, :-1] + self.log_weight + after[1:, 1:] - after[0, 0]
@@ -130,6 +135,12 @@ class SubsetPrior(NamedTuple):
             table[size, :-1] = self.log_weight + table[size + 1, 1:]
             table[size] = np.logaddexp.accumulate(table[size, ::-1])[::-1]
         return table
+
+
+def log_binomials(count: int, largest: int) -> NDArray[np.float64]:
+    """The log number of subsets of each size up to ``largest``."""
+    sizes = np.arange(largest + 1)
+    return gammaln(count + 1) - gammaln(sizes + 1) - gammaln(count - sizes + 1)
 
 
 def log_symmetric_sums(log_weight: NDArray[np.float64], largest: int) -> NDArray[np.float64]:

@@ -69,16 +69,16 @@ def other_terms(model: pm.Model, block: Block) -> list[TensorVariable]:
     own = {*block.likelihoods, *block.variables}
     others = [term for term in (*model.basic_RVs, *model.potentials) if term not in own]
     for latent in block.latent:
-        for term in (term for term in others if _depends(model, term, [latent])):
+        for term in (term for term in others if depends(model, term, [latent])):
             raise InputError(f"{term.name!r} depends on {latent.name!r}, which only its likelihood may.")
     for factor in block.factors if block.is_product else ():
         for term in (*others, *block.factors):
-            if term is not factor and _depends(model, term, [factor], past=block.indicators):
+            if term is not factor and depends(model, term, [factor], past=block.indicators):
                 raise InputError(
                     f"{term.name!r} depends on the factor {factor.name!r}, which is summed out. Let it "
                     f"depend on the product {block.indicators.name!r} alone."
                 )
-    terms = [term for term in others if _depends(model, term, block.factors)]
+    terms = [term for term in others if depends(model, term, block.factors)]
     is_known = block.is_product or not block.factors or known_prior(block.indicators)
     return terms if is_known else [block.indicators, *terms]
 
@@ -137,7 +137,7 @@ def _blocks_of(
     yield from blocks or [Block(moves, indicators, factors)]
 
 
-def _depends(
+def depends(
     model: pm.Model,
     term: TensorVariable,
     variables: Sequence[TensorVariable],

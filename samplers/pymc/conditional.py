@@ -20,7 +20,7 @@ from bayesieve.samplers.acceptance import log_belief, no_beliefs
 from bayesieve.samplers.chain import Draws, Sampler, Target, latent_key
 from bayesieve.samplers.pymc.beliefs import BoundTerms, Terms
 from bayesieve.samplers.pymc.blocks import Block, likelihood_of, other_terms
-from bayesieve.samplers.pymc.origins import origin_of
+from bayesieve.samplers.pymc.origins import Origin, origin_of
 from bayesieve.samplers.pymc.probing import allowed_start, rewarded_groups, single_effects
 from bayesieve.samplers.registry import SAMPLERS, prior_sampler
 
@@ -36,10 +36,17 @@ class Conditional:
         Values of the other free variables, at which the beliefs are probed.
     admitted_by
         Families outside the model whose limits on the indicators hold too, for a run on the prior alone.
+    origin
+        In place of the block's own.
     """
 
     def __init__(
-        self, model: pm.Model, block: Block, point: Point, admitted_by: Sequence[Family] = ()
+        self,
+        model: pm.Model,
+        block: Block,
+        point: Point,
+        admitted_by: Sequence[Family] = (),
+        origin: Origin | None = None,
     ) -> None:
         self.name, self.shape = block.indicators.name, shape_of(block.indicators)
         self.moves, self.point = block.moves, point
@@ -49,7 +56,7 @@ class Conditional:
         for variable in block.likelihoods:
             self._add_likelihood(model, variable)
         self.admitted_by = [*self.families, *admitted_by]
-        self.origin, terms = origin_of(model, block), other_terms(model, block)
+        self.origin, terms = origin or origin_of(model, block), other_terms(model, block)
         self.has_other_terms = bool(terms)
         self.terms = Terms(model, self.origin, terms) if terms or self.origin.has_belief else None
         self.tilt, self.groups = np.zeros(int(np.prod(self.shape))), no_beliefs().groups
@@ -68,7 +75,8 @@ class Conditional:
     @property
     def prior_is_closed(self) -> bool:
         """Whether the arrays of the prior that the model was built with are the whole prior."""
-        return self.terms is None and self.origin.is_own and not self.origin.parameters.is_random
+        is_random = self.origin.parameters.is_random or self.origin.is_averaged
+        return self.terms is None and self.origin.is_own and not is_random
 
     def prior_inclusion(self) -> NDArray[np.float64]:
         """The probabilities under the whole prior of a fixed target; NaN where there is no closed form."""

@@ -15,7 +15,7 @@ from pytensor.tensor.random.op import RandomVariable
 from bayesieve.data.errors import InputError
 from bayesieve.models.core.pymc_internals import bernoulli_probability
 from bayesieve.models.core.symbolic import Parameters, Point, check_ranges, plain, shape_of
-from bayesieve.models.priors.prior_distribution import PROBABILITY, known_prior
+from bayesieve.models.priors.prior_distribution import PROBABILITY, KnownPrior, known_prior
 from bayesieve.models.priors.product import read_product
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
 from bayesieve.samplers.pymc.blocks import Block
@@ -27,6 +27,7 @@ class Origin(ABC):
     """It translates between a chain's state and a point of the model, and gives the prior as arrays."""
 
     is_own = False  # the indicators are a free variable
+    is_averaged = False  # over a hyperparameter, which `hyperparameters` draws
     has_belief = False  # a part of their prior isn't in the arrays
     parameters: Parameters  # of the prior
     ranges: Mapping[str, tuple[float, float]]
@@ -62,6 +63,10 @@ class Origin(ABC):
         """The normalised log prior of the indicators, if it stands for the logp of variables summed out."""
         return 0.0
 
+    def hyperparameters(self, indicators: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
+        """The variables that the prior is averaged over and their value variables, given draws."""
+        return {}
+
     def extended(self, point: Point) -> Point:
         """A point with what `belief` reads."""
         return point
@@ -76,9 +81,9 @@ class Free(Origin):
 
     is_own = True
 
-    def __init__(self, model: pm.Model, block: Block) -> None:
+    def __init__(self, model: pm.Model, block: Block, known: KnownPrior | None = None) -> None:
         super().__init__(model, block)
-        known, self.dtype = known_prior(block.indicators), block.indicators.dtype
+        known, self.dtype = known or known_prior(block.indicators), block.indicators.dtype
         if "float" in self.dtype:
             raise InputError(f"The indicators {self.name!r} must be zeros and ones, not continuous.")
         self.arrays: Callable[..., Prior] | None = known.arrays if known else None

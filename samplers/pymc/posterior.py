@@ -20,6 +20,7 @@ def posterior_of(
     if not conditional.origin.is_own:
         states = draws.indicators.reshape(draws.log_posterior.size, -1)
         posterior |= _stacked([conditional.origin.draw(state, {}, rng) for state in states], shape)
+    posterior |= conditional.origin.hyperparameters(draws.indicators, rng)
     if derived := {each.name: plain(each) for each in model.deterministics if each.name not in posterior}:
         outputs = dict(zip(derived, model.replace_rvs_by_values(list(derived.values())), strict=True))
         for name, output in outputs.items():
@@ -28,7 +29,7 @@ def posterior_of(
         function = pytensor.function(inputs, list(outputs.values()), on_unused_input="ignore")
         found = (function(*(posterior[each.name][at] for each in inputs)) for at in np.ndindex(shape))
         posterior |= _stacked([dict(zip(outputs, values, strict=True)) for values in found], shape)
-    return posterior
+    return {name: values for name, values in posterior.items() if name in model.named_vars}
 
 
 def _stacked(points: list[dict[str, NDArray]], shape: tuple[int, ...]) -> dict[str, NDArray]:

@@ -20,6 +20,7 @@ from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION, Convergen
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.samplers.pymc.blocks import Block, find_blocks, likelihood_of, other_terms
 from bayesieve.samplers.pymc.conditional import Conditional
+from bayesieve.samplers.pymc.hyperprior import integrated
 from bayesieve.samplers.pymc.posterior import posterior_of
 from bayesieve.workflows.fitting.chains import Budget, Progress
 from bayesieve.workflows.fitting.pymc_rounds import run_pymc, sample_prior
@@ -77,6 +78,7 @@ def sample(
         The draws a chain that are spent on tuning. By default the steps decide.
     target_accept
         For NUTS, if the model has parameters that need it. By default 0.8, and 0.99 if that diverges.
+        Giving it also leaves to NUTS a hyperparameter of the size, which is otherwise integrated out.
     **unknown
         Refused. `pm.sample` takes PyMC's other arguments, and runs the same steps.
 
@@ -108,8 +110,8 @@ def sample(
     with _progress(progressbar) as report:
         budget = Budget(precision, max_seconds, chains, cores or available_cores(), report)
         budget.fixed_draws, budget.tuning_draws = draws, tune
-        if _is_one_block(model, blocks):
-            trace = _sample_block(model, blocks[0], moves, exact, budget, rng)
+        if conditional := _only_target(model, blocks, may_integrate=target_accept is None):
+            trace = _sample_block(model, blocks[0], conditional, moves, exact, budget, rng)
         elif exact:
             raise InputError("Only a model whose one free variable is the indicators can be enumerated.")
         else:
@@ -156,15 +158,26 @@ def _check_pymc_arguments(draws: Any, tune: Any, target_accept: Any, unknown: di
         raise InputError(f"target_accept must be between 0 and 1, not {target_accept!r}.")
 
 
-def _is_one_block(model: pm.Model, blocks: list[Block]) -> bool:
-    return len(blocks) == 1 and len(model.free_RVs) == len(blocks[0].variables)
+def _only_target(model: pm.Model, blocks: list[Block], may_integrate: bool) -> Conditional | None:
+    """That of a model which needs none of PyMC's steps."""
+    if len(blocks) > 1:
+        return None
+    if len(model.free_RVs) == len(blocks[0].variables):
+        return Conditional(model, blocks[0], {})
+    origin = integrated(model, blocks[0]) if may_integrate else None
+    return Conditional(model, blocks[0], {}, origin=origin) if origin else None
 
 
 def _sample_block(
-    model: pm.Model, block: Block, moves: str, exact: bool | None, budget: Budget, rng: np.random.Generator
+    model: pm.Model,
+    block: Block,
+    conditional: Conditional,
+    moves: str,
+    exact: bool | None,
+    budget: Budget,
+    rng: np.random.Generator,
 ) -> xr.DataTree:
     """Drive the kernels without PyMC."""
-    conditional = Conditional(model, block, {})
     name = conditional.name
     if model.deterministics:
         example = recorder(model)(model.initial_point())

@@ -121,7 +121,8 @@ def test_a_fixed_prior_is_honoured_by_the_chains_and_by_enumeration(prior, log_p
 )
 def test_a_hyperprior_is_sampled_in_the_same_run(name):
     prior, log_prior = RANDOM[name]
-    assert_matches(bs.sample(model_with(prior), random_seed=0, cores=1), log_prior)
+    by_nuts = {"target_accept": 0.8} if name == "beta" else {}  # or it would be integrated out
+    assert_matches(bs.sample(model_with(prior), random_seed=0, cores=1, **by_nuts), log_prior)
 
 
 @pytest.mark.slow

@@ -185,7 +185,7 @@ multiprocessing.set_start_method("spawn")
 X = np.random.default_rng(0).integers(2, size=(60, 6))
 with pm.Model():
     bs.NoisyBoolean("y", X, pm.Bernoulli("gamma", pm.Beta("rate", 1, 3), shape=6), observed=X[:, 0])
-    assert bs.inclusion(bs.sample(200, tune=200, cores=2, random_seed=0)).index[0] == 0
+    assert bs.inclusion(bs.sample(200, tune=200, target_accept=0.8, cores=2, random_seed=0)).index[0] == 0
 """
 
 

@@ -86,6 +86,6 @@ def test_nuts_and_its_tuning_end_in_time_and_every_chain_has_draws(charge):
         bs.NoisyBoolean("y", X, pm.Bernoulli("gamma", pm.Beta("rate", 1, 3), shape=6), observed=y)
         now = charge(pm.NUTS, "astep", lambda *given: 0.1)
         with pytest.warns(bs.ConvergenceWarning, match="seconds ran out"):
-            trace = bs.sample(max_seconds=LIMIT, cores=1, random_seed=0)
+            trace = bs.sample(max_seconds=LIMIT, target_accept=0.8, cores=1, random_seed=0)
     assert LIMIT <= now[0] < 1.25 * LIMIT
     assert np.greater_equal(trace["posterior"]["rate"].shape, (4, 20)).all()
