@@ -10,13 +10,18 @@ from bayesieve.kernels.runtime.clock import out_of_time
 from bayesieve.kernels.runtime.scorer import addresses
 from bayesieve.samplers.acceptance import refresh
 from bayesieve.samplers.chain import Chain, Draws, Target
-from bayesieve.samplers.graphs.lists import MOST_LISTED, GoodSets, ParentLists
-from bayesieve.samplers.graphs.moves import GraphProposals, run
+from bayesieve.samplers.graphs.heads import new_heads
+from bayesieve.samplers.graphs.lists import GoodSets, ParentLists
+from bayesieve.samplers.graphs.moves import LARGEST_BLOCK, GraphProposals, run
 from bayesieve.samplers.graphs.state import REQUEST_HEAD, Scoring, new_graph
 from bayesieve.samplers.graphs.target import GraphTarget
 
 LEAST_MOVES = 16  # of each kind in a draw, however small the network
 BLOCKS_PER_NODE = 2
+KNOWN_BLOCKS_PER_NODE = 1.5  # at most, in a round, once tuning has found some
+NEW_BLOCKS_PER_NODE = 0.5  # at least
+LEARNING_ROUNDS = 3  # in a draw of tuning, after the search
+RECORDED_PER_NODE = 100
 ADAPTATIONS = 5
 SEARCH_SHARE = 0.6  # of tuning
 ALLOWANCE_PER_ROW = 0.1  # nats, as the search begins; local modes get deeper with the data
@@ -58,6 +63,9 @@ class GraphChain(Chain):
 class RegrowingChain(GraphChain):
     """Tuning anneals its way out of the local modes that a poor start leads to. It also learns which nodes
     tend to be linked, and weighs the lists at the chain's own point of the grid.
+
+    The slowest edges are those that turn only with several others. So tuning notes each block whose nodes
+    changed together, and from then on most blocks are drawn from those, the rare as often as the common.
     """
 
     def __init__(
@@ -70,13 +78,18 @@ class RegrowingChain(GraphChain):
         self.proposals = GraphProposals(
             lists,
             _neighbours(self.promise, self.seen),
-            np.empty(MOST_LISTED, np.int64),
-            np.empty(MOST_LISTED),
-            edits=moves * (2 if listed else 6),
+            new_heads(),
+            tuple(np.empty((2, LARGEST_BLOCK, lists.required.shape[1]), np.uint64)),
+            known=np.empty((0, LARGEST_BLOCK), np.int64),
+            record=np.empty((0, LARGEST_BLOCK), np.int64),
+            recorded=np.zeros(1, np.int64),
+            known_share=0.0,
+            edits=moves * ((1 if acyclic else 2) if listed else 6),
             redraws=moves * listed,
             blocks=BLOCKS_PER_NODE * moves * (listed and acyclic),
             groups=min(2 * len(target.beliefs.groups), moves),
         )
+        self.moves, self.record = moves, np.full((RECORDED_PER_NODE * moves * acyclic, LARGEST_BLOCK), -1)
         self.retarget(target, start)
         self.listed_at: int | None = good.point
 
@@ -89,17 +102,33 @@ class RegrowingChain(GraphChain):
         searches = self.proposals.redraws and progress <= SEARCH_SHARE
         start = max(1.0, ALLOWANCE_PER_ROW * self.target.scores.units)
         allowance = start ** (1 - progress / SEARCH_SHARE) if searches else 0.0
-        draws = self.advance(self.proposals, count, 1, allowance)
+        if learns := self.proposals.blocks and not searches:
+            draws = self.advance(self.proposals._replace(record=self.record), count, LEARNING_ROUNDS)
+        else:
+            draws = self.advance(self.proposals, count, 1, allowance)
         self.seen += draws.indicators.sum(axis=0, dtype=np.int32)
         if int(progress * ADAPTATIONS) > self.adapted and not out_of_time():
             self.adapted = int(progress * ADAPTATIONS)
             self.proposals = self.proposals._replace(neighbours=_neighbours(self.promise, self.seen))
             self.seen /= 2
+            if learns and self.adapted == ADAPTATIONS:
+                self._adopt_blocks()
             if (point := int(self.scoring.point[0])) != self.listed_at:
                 with suppress(TimeoutError):  # the old weights are as valid
                     lists = self.good.weighed(self.target, point).lists(self.target.prior)
-                    self.proposals, self.listed_at = self.proposals._replace(lists=lists), point
+                    self.proposals, self.listed_at = (
+                        self.proposals._replace(lists=lists, heads=new_heads()),
+                        point,
+                    )
         return draws
+
+    def _adopt_blocks(self) -> None:
+        blocks = self.record[: self.proposals.recorded[0]]
+        known = blocks[np.unique(np.sort(blocks, axis=1), axis=0, return_index=True)[1]]
+        if len(known):
+            repeats = min(2 * len(known), int(KNOWN_BLOCKS_PER_NODE * self.moves))
+            total = max(repeats + int(NEW_BLOCKS_PER_NODE * self.moves), self.moves)
+            self.proposals = self.proposals._replace(known=known, blocks=total, known_share=repeats / total)
 
     def draw(self, count: int, thin: int = 1) -> Draws:
         return self.advance(self.proposals, count, thin)

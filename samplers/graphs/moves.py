@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel
+from bayesieve.kernels.runtime.compiled import as_int, inlined_kernel, inner_kernel, kernel
 from bayesieve.samplers.acceptance import Beliefs
+from bayesieve.samplers.graphs.heads import Heads, draw_set, read_head
 from bayesieve.samplers.graphs.lists import ParentLists
 from bayesieve.samplers.graphs.state import (
     GraphState,
@@ -27,7 +28,6 @@ from bayesieve.samplers.graphs.state import (
 )
 from bayesieve.samplers.weighted import uniform_below
 
-FAINT = 0.02  # a list is read until all that is left weighs this little beside the allowed sets so far
 GROWTH = 0.65  # the chance that a block takes one more node
 LARGEST_BLOCK = 12
 
@@ -37,12 +37,16 @@ class GraphProposals(NamedTuple):
 
     lists: ParentLists
     neighbours: NDArray[np.float64]  # [node, other]: cumulative chances that a block grows this way
-    allowed: NDArray[np.int64]  # room for the places in a list that a node may take
-    cumulative: NDArray[np.float64]  # and for their weights
+    heads: Heads  # of these lists
+    descendants: tuple[NDArray[np.uint64], ...]  # room, [position, word], for a block's way forth and back
+    known: NDArray[np.int64]  # blocks that have changed together before, padded with -1
+    record: NDArray[np.int64]  # where tuning notes such blocks, in a ring; without rows otherwise
+    recorded: NDArray[np.int64]  # one number
     edits: int
     redraws: int
     blocks: int
     groups: int
+    known_share: float  # of the blocks
 
 
 @inner_kernel
@@ -82,9 +86,25 @@ def toggle_rewarded(graph: GraphState, scoring: Scoring, beliefs: Beliefs, rng: 
     return -np.inf if scoring.prior.acyclic and closes_cycle(graph) else 0.0
 
 
+@inlined_kernel
+def choose_block(graph: GraphState, proposals: GraphProposals, rng: np.random.Generator) -> None:
+    """Touch a known block or a new one, whatever the present graph is."""
+    if rng.random() < proposals.known_share:
+        for node in proposals.known[uniform_below(len(proposals.known), rng.random())]:
+            if node < 0:
+                break
+            touch(graph, node)
+    else:
+        _grow_block(graph, proposals.neighbours, rng)
+    if rng.random() < 0.5:  # so that an order and its reverse are equally likely
+        block = graph.touched[: graph.touched[-1]]
+        for position in range(len(block) // 2):
+            block[position], block[-1 - position] = block[-1 - position], block[position]
+
+
 @inner_kernel
-def choose_block(graph: GraphState, neighbours: NDArray[np.float64], rng: np.random.Generator) -> None:
-    """Touch a few nodes that tend to be linked, mostly along a path, whatever the present graph is."""
+def _grow_block(graph: GraphState, neighbours: NDArray[np.float64], rng: np.random.Generator) -> None:
+    """Touch a few nodes that tend to be linked, mostly along a path."""
     node = uniform_below(len(graph.parents), rng.random())
     touch(graph, node)
     for _ in range(2 * LARGEST_BLOCK):
@@ -95,13 +115,9 @@ def choose_block(graph: GraphState, neighbours: NDArray[np.float64], rng: np.ran
             node = other
             if graph.touched[-1] == LARGEST_BLOCK or rng.random() > GROWTH:
                 break
-    if rng.random() < 0.5:  # so that an order and its reverse are equally likely
-        block = graph.touched[: graph.touched[-1]]
-        for position in range(len(block) // 2):
-            block[position], block[-1 - position] = block[-1 - position], block[position]
 
 
-@inner_kernel
+@inlined_kernel
 def regrow(
     graph: GraphState, proposals: GraphProposals, acyclic: bool, forced: bool, rng: np.random.Generator
 ) -> float:
@@ -111,64 +127,45 @@ def regrow(
     reversal with both parent sets redrawn; along a path it turns the whole path round. A ``forced`` move
     ignores the way back, and is for searches only.
     """
-    block, lists, log_hastings = graph.touched[: graph.touched[-1]], proposals.lists, 0.0
+    block, lists, (forth, back) = graph.touched[: graph.touched[-1]], proposals.lists, proposals.descendants
     for node in block:
         set_parents(graph, node, lists.required[node])
-    for position in range(0 if forced else len(block)):
-        node = block[-1 - position]
+    heads, last, log_hastings, changes = proposals.heads, len(block) - 1, 0.0, False
+    for position, node in enumerate(block):
+        graph.blocked[:] = 0
+        if acyclic:
+            block_descendants(graph, node)
+        for word in range(len(graph.blocked)):
+            forth[position, word] = back[last - position, word] = graph.blocked[word]
+    for position, node in enumerate(block):
+        slot = read_head(lists, heads, node, forth[position])
+        place = draw_set(lists, heads, node, slot, rng.random())
+        if place < 0 or overlap(lists.bits[place], forth[position]):
+            return -np.inf
+        log_hastings -= lists.log_weight[place] - heads.summary[slot].log_total
+        set_parents(graph, node, lists.bits[place])
+        _pass_up(forth[position : last + 1], lists.bits[place])
+        changes |= differ(lists.bits[place], graph.saved[node])
+    if forced or not changes:  # most blocks grow back as they were
+        return 0.0
+    for position in range(len(block)):
+        node = block[last - position]
         place = _find(lists, node, graph.saved[node])
         if place < 0:
             return -np.inf
-        log_hastings += lists.log_weight[place] - _read_list(graph, proposals, node, acyclic)[1]
-        set_parents(graph, node, graph.saved[node])
-    for node in block:
-        set_parents(graph, node, lists.required[node])
-    for node in block:
-        count, log_total, total = _read_list(graph, proposals, node, acyclic)
-        place = _draw_set(proposals, node, count, total * rng.random()) if count else -1
-        if place < 0 or overlap(lists.bits[place], graph.blocked):
-            return -np.inf
-        log_hastings -= lists.log_weight[place] - log_total
-        set_parents(graph, node, lists.bits[place])
-    return 0.0 if forced else log_hastings
+        slot = read_head(lists, heads, node, back[position])
+        log_hastings += lists.log_weight[place] - heads.summary[slot].log_total
+        _pass_up(back[position : last + 1], graph.saved[node])
+    return log_hastings
 
 
-@inner_kernel
-def _read_list(
-    graph: GraphState, proposals: GraphProposals, node: int, acyclic: bool
-) -> tuple[int, float, float]:
-    """Note the sets at the head of a node's list that it may take, and count them.
-
-    Return also the weight of those plus that of the whole unread tail, allowed or not: as a log, and
-    relative to the first. A draw from the tail that closes a cycle is a rejection.
-    """
-    graph.blocked[:] = 0
-    if acyclic:
-        block_descendants(graph, node)
-    lists, count, weight, total = proposals.lists, np.uint64(0), 1.0, 0.0
-    for place in range(np.uint64(lists.first[node]), np.uint64(lists.first[node + 1])):
-        if not overlap(lists.bits[place], graph.blocked):
-            total += weight
-            proposals.allowed[count], proposals.cumulative[count] = place, total
-            count += np.uint64(1)
-            if weight * lists.tail[place] < FAINT * total:
-                total += weight * lists.tail[place]
-                break
-        weight *= lists.step[place] if count else 1.0
-    return as_int(count), lists.log_weight[proposals.allowed[0]] + math.log(total) if count else 0.0, total
-
-
-@inner_kernel
-def _draw_set(proposals: GraphProposals, node: int, count: int, mark: float) -> int:
-    """The place in the list at which the weights, as last read, add up to the mark."""
-    lists, place = proposals.lists, proposals.allowed[first_above(proposals.cumulative[:count], mark)]
-    mark -= proposals.cumulative[count - 1]
-    while mark >= 0:
-        place += 1
-        if place == lists.first[node + 1]:
-            return -1
-        mark -= math.exp(lists.log_weight[place] - lists.log_weight[proposals.allowed[0]])
-    return place
+@inlined_kernel
+def _pass_up(descendants: NDArray[np.uint64], parents: NDArray[np.uint64]) -> None:
+    """The first of some nodes takes parents. Any other that reaches one gains its descendants."""
+    for other in range(1, len(descendants)):
+        gains = np.uint64(0) - np.uint64(overlap(descendants[other], parents))
+        for word in range(len(parents)):
+            descendants[other, word] |= descendants[0, word] & gains
 
 
 @inner_kernel
@@ -177,6 +174,14 @@ def _find(lists: ParentLists, node: int, wanted: NDArray[np.uint64]) -> int:
         if not differ(lists.bits[place], wanted):
             return place
     return -1
+
+
+@inlined_kernel
+def _note(proposals: GraphProposals, block: NDArray[np.int64]) -> None:
+    row = proposals.record[proposals.recorded[0] % len(proposals.record)]
+    proposals.recorded[0] += 1
+    for position in range(len(row)):
+        row[position] = block[position] if position < len(block) else -1
 
 
 @kernel
@@ -208,13 +213,15 @@ def run(
                     log_hastings = toggle_rewarded(graph, scoring, beliefs, rng)
                 else:
                     if move < proposals.edits + proposals.groups + proposals.blocks:
-                        choose_block(graph, proposals.neighbours, rng)
+                        choose_block(graph, proposals, rng)
                     else:
                         touch(graph, (turn + move) % count)
                     log_hastings = regrow(graph, proposals, scoring.prior.acyclic, allowance > 0, rng)
                     if allowance > 0:
                         log_hastings -= allowance * math.log1p(-rng.random())
-                settle(graph, scoring, beliefs, log_hastings, rng)
+                changed = settle(graph, scoring, beliefs, log_hastings, rng)
+                if changed > 1 and len(proposals.record):
+                    _note(proposals, graph.touched[:changed])
         log_posterior[draw] = redraw_point(graph, scoring, rng) + beliefs.value[0]
         for edge in range(len(graph.edges)):
             indicators[draw, edge] = graph.edges[edge]

@@ -121,19 +121,19 @@ def block_descendants(graph: GraphState, node: int) -> None:
 @inner_kernel
 def overlap(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> bool:
     """Whether two sets share a node."""
-    shared = np.uint64(0)
-    for word in range(len(left)):
-        shared |= left[word] & right[word]
-    return shared != 0
+    for word in range(len(left)):  # noqa: SIM110, as numba has no generators
+        if left[word] & right[word]:
+            return True
+    return False
 
 
 @inner_kernel
 def differ(left: NDArray[np.uint64], right: NDArray[np.uint64]) -> bool:
     """Whether two sets differ."""
-    different = np.uint64(0)
-    for word in range(len(left)):
-        different |= left[word] ^ right[word]
-    return different != 0
+    for word in range(len(left)):  # noqa: SIM110
+        if left[word] != right[word]:
+            return True
+    return False
 
 
 @inner_kernel
@@ -215,8 +215,8 @@ def _fill_curve(graph: GraphState, scoring: Scoring, node: int) -> None:
 @inner_kernel
 def settle(
     graph: GraphState, scoring: Scoring, beliefs: Beliefs, log_hastings: float, rng: np.random.Generator
-) -> bool:
-    """Score the nodes that changed, and `decide`."""
+) -> int:
+    """Score the nodes that would change, and `decide`. Return how many did; they begin ``graph.touched``."""
     point, changed, log_ratio = scoring.point[0], 0, log_hastings
     for node in graph.touched[: graph.touched[-1]]:
         if differ(graph.parents[node], graph.saved[node]):
@@ -227,10 +227,10 @@ def settle(
                 log_ratio += scoring.proposed[node] - scoring.curves[node, point]
     graph.touched[-1] = changed
     if changed == 0 or not decide(graph, beliefs, log_ratio, rng):
-        return False
+        return 0
     for node in graph.touched[:changed]:
         scoring.curves[node, point], scoring.stale[node] = scoring.proposed[node], len(scoring.curve) > 1
-    return True
+    return changed
 
 
 @inner_kernel

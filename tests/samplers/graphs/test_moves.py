@@ -39,7 +39,7 @@ def repeat_one_move(move, power, graph, scoring, beliefs, proposals, draws, rng)
                 if move == REDRAW:
                     touch(graph, step % 4)
                 else:
-                    choose_block(graph, proposals.neighbours, rng)
+                    choose_block(graph, proposals, rng)
                 ratio = regrow(graph, proposals, scoring.prior.acyclic, power < 0, rng)
             settle(graph, scoring, beliefs, ratio * power if ratio > -np.inf else ratio, rng)
         for edge in range(len(draw)):
@@ -164,6 +164,24 @@ def test_the_prior_alone_is_sampled_past_one_word_of_nodes():
     errors = by_source.reshape(20, -1, 2).mean(axis=1).std(axis=0, ddof=1) / np.sqrt(20)
     assert (abs(by_source.mean(axis=0) - target.prior.inclusion().mean()) < 4.5 * errors).all()
     assert target.prior.log_probability(draws[-1]) > -np.inf
+
+
+def test_nodes_in_all_bits_of_two_words_have_the_exact_posterior():
+    """Four nodes may be linked, among 70. Tuning learns blocks of them, which then make most of the moves."""
+    places, data = np.array([0, 31, 63, 66]), np.random.default_rng(0).integers(2, size=(len(DATA), 70))
+    data[:, places], weights = DATA, np.zeros((70, 70))
+    weights[np.ix_(places, places)] = 0.3
+    with pm.Model() as model:
+        bs.BooleanNetwork("data", pm.Bernoulli("edges", weights), observed=data, noise="cell")
+    with pm.Model() as small:
+        bs.BooleanNetwork("data", pm.Bernoulli("edges", 0.3, shape=(4, 4)), observed=DATA, noise="cell")
+    target = target_of(model)
+    chain = GraphSampler(target).chain(target, np.random.default_rng(0), target.prior.start(), 0)
+    for tenth in range(1, 11):
+        chain.tune(10, tenth / 10)
+    draws = chain.draw(2000).indicators[:, places][:, :, places]
+    assert len(chain.proposals.known) and not np.linalg.matrix_power(draws, 4).any()
+    assert errors_off(draws, bs.exact(small)["constant_data"]["edges_exact"].values) < 4.5
 
 
 def test_chains_find_the_same_mode_in_plenty_of_data():
