@@ -1,7 +1,8 @@
 """The design matrix of a linear model: gaps filled, labels as dummies, columns on one scale."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,26 +15,54 @@ from bayesieve.kernels.columns import SINGULAR, Predictors, residualise
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 
 
+class UnitTable(NamedTuple):
+    """Any rows of the unit columns, as ``(values - terms @ along.T) * scales``, so that they stay sparse."""
+
+    values: Any  # [row, variable]
+    terms: NDArray[np.float64]  # [row, fixed term], on the basis
+    along: NDArray[np.float64]
+    scales: NDArray[np.float64]
+
+    def combine(self, weights: NDArray) -> NDArray[np.float64]:
+        """``[k, variable]`` to ``[k, row]``."""
+        weights = weights * self.scales
+        return weights @ self.values.T - weights @ self.along @ self.terms.T
+
+    def project(self, vectors: NDArray) -> NDArray[np.float64]:
+        """``[k, row]`` to ``[k, variable]``."""
+        return (vectors @ self.values - vectors @ self.terms @ self.along.T) * self.scales
+
+    def squares(self, weights: NDArray) -> NDArray[np.float64]:
+        """Each row's sum of squares, of a dense table."""
+        return ((self.values - self.terms @ self.along.T) * self.scales) ** 2 @ weights**2
+
+
 class Design:
     """D = [1, covariates, selected columns], with all that it learns from the training rows.
 
     The intercept and the covariates are the fixed terms. A missing cell takes its column's training mean.
+    ``wild`` is as from `wild_cells`: in those columns, any row is held back at the value given there.
     """
 
-    def __init__(self, X: Columns, covariates: Columns, intercept: bool) -> None:
+    def __init__(self, X: Columns, covariates: Columns, intercept: bool, wild: Sequence = ()) -> None:
         if labelled := [name for name, labels in X.categories.items() if len(labels) > 2]:
             raise InputError(
                 f"A regression needs numbers, but {listing(labelled)} holds more than two labels. "
                 "Drop it (--drop), make it a covariate (--covariates), or give each label a column."
             )
         self.X, self.covariates, self.intercept, self.rows = X, covariates, intercept, len(X.rows)
-        self.means = _means(X.values)
+        self.values, self._limits = X.values, np.full((2, len(X.names)), [[-np.inf], [np.inf]])
+        if wild:
+            self.values = X.values.copy()
+            for row, column, value in wild:
+                self._limits[int(value < X.values[row, column]), column] = self.values[row, column] = value
+        self.means = _means(self.values)
         self._choose_terms()
 
     @property
     def fixed(self) -> int:
         """The number of fixed terms."""
-        return len(self._basis)
+        return len(self.basis)
 
     @property
     def term_names(self) -> list:
@@ -51,19 +80,42 @@ class Design:
 
     def selected_matrix(self, values: NDArray, selected: NDArray) -> NDArray[np.float64]:
         """``[row, selected variable]`` for any rows."""
-        return _filled(values, self.means, selected)
+        return _filled(values, self.means, selected).clip(*self._limits[:, selected])
+
+    def unit_table(self, values: Any, fixed: NDArray) -> UnitTable:
+        """For any rows, with their `fixed_matrix`."""
+        lengths = self.predictors.lengths
+        if issparse(values):
+            values, columns = (
+                values.astype(np.float64),
+                np.repeat(np.arange(len(lengths)), np.diff(values.indptr)),
+            )
+            filled = np.where(np.isnan(values.data), self.means[columns], values.data)
+            values.data = filled.clip(*self._limits[:, columns])
+        else:
+            values = self.selected_matrix(values, np.arange(len(lengths)))
+        scales = 1 / np.where(lengths > 0, lengths, np.inf)
+        return UnitTable(values, fixed @ self._to_terms, self.predictors.along, scales)
+
+    @cached_property
+    def training_table(self) -> UnitTable:
+        if not len(units := self.predictors.dense):
+            return self.unit_table(self.values, self.fixed_matrix(self.covariates.values))
+        return UnitTable(
+            units[:, : self.rows].T, np.zeros((self.rows, 0)), np.zeros((len(units), 0)), np.ones(1)
+        )
 
     @cached_property
     def predictors(self) -> Predictors:
         """The columns as kernels take them. It is as large as the table, so answers do without it."""
-        values: Any = self.X.values
+        values: Any = self.values
         count = len(self.X.names)
         require_memory(8.0 * values.size, "The table's columns", "Use fewer of them, or a sparse matrix.")
         basis, dense = (
             aligned_zeros(self.fixed, self.rows),
             aligned_zeros(count * (not issparse(values)), self.rows),
         )
-        basis[:, : self.rows] = self._basis
+        basis[:, : self.rows] = self.basis
         if issparse(values):
             sparse = (
                 values.indptr.astype(np.int64),
@@ -86,7 +138,7 @@ class Design:
         found = self.predictors
         if len(found.dense):
             return found.dense[selected, : self.rows]
-        left = self.selected_matrix(self.X.values, selected).T - found.along[selected] @ self._basis
+        left = self.selected_matrix(self.X.values, selected).T - found.along[selected] @ self.basis
         return left / np.where(found.lengths[selected] > 0, found.lengths[selected], np.inf)[:, None]
 
     def _levels(self, labels: list) -> tuple[NDArray[np.int64], list]:
@@ -123,7 +175,7 @@ class Design:
                 terms.append(term)
         if terms and len(basis) >= self.rows:
             raise InputError(f"The covariates fit all {self.rows} rows exactly. Use fewer of them.")
-        self._terms, self._basis = np.array(terms, np.int64), basis
+        self._terms, self.basis = np.array(terms, np.int64), basis
         self._to_terms = np.ascontiguousarray(recipes[:, [*range(first), *(first + self._terms)]].T)
 
 

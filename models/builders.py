@@ -71,6 +71,9 @@ def probit_model(
     c: float | None = None,
     covariates: Any = None,
     offset: Any = None,
+    background: bool | None = None,
+    groups: Any = None,
+    kinship: Any = None,
     preselect: int | None = None,
     min_t: float | None = None,
 ) -> pm.Model:
@@ -84,7 +87,7 @@ def probit_model(
         A table with a row for each sample, and each sample's class. pandas objects are paired by index.
     expected_size, max_size, weights, forced
         See `Subset`.
-    c, covariates, offset, preselect, min_t
+    c, covariates, offset, background, groups, kinship, preselect, min_t
         See `MultinomialProbit`.
 
     Returns
@@ -99,7 +102,9 @@ def probit_model(
     >>> model = bs.probit_model(X, X[:, 0] > X[:, 1])
     """
     prior = subset_of_candidates(expected_size, max_size, weights, forced)
-    columns, outcome, fixed, offset = regression_rows(X, y, covariates, class_kind(y), offset)
+    columns, outcome, fixed, offset, relations = regression_rows(
+        X, y, covariates, class_kind(y), offset, groups, kinship
+    )
     return model_of_rows(
         columns,
         outcome,
@@ -108,6 +113,8 @@ def probit_model(
         MultinomialProbit,
         c=c,
         offset=offset,
+        background=background,
+        groups=relations,
         preselect=preselect,
         min_t=min_t,
     )
@@ -128,6 +135,9 @@ def regression_model(
     c: float | None = None,
     covariates: Any = None,
     offset: Any = None,
+    background: bool | None = None,
+    groups: Any = None,
+    kinship: Any = None,
 ) -> pm.Model:
     """Build the model in which ``y`` follows a linear predictor of a few columns of ``X``.
 
@@ -137,7 +147,7 @@ def regression_model(
     ----------
     X, y
         A table with a row for each sample, and each sample's outcome. pandas objects are paired by index.
-    family, event, entry, c, covariates
+    family, event, entry, c, covariates, background, groups, kinship
         See `Regression`.
     expected_size, max_size, weights, forced
         See `Subset`.
@@ -159,10 +169,20 @@ def regression_model(
     1
     """
     prior = subset_of_candidates(expected_size, max_size, weights, forced)
-    columns, outcome, fixed, offset = regression_rows(
-        X, y, covariates, family, offset, event=event, entry=entry
+    columns, outcome, fixed, offset, relations = regression_rows(
+        X, y, covariates, family, offset, groups, kinship, event=event, entry=entry
     )
-    return model_of_rows(columns, outcome, fixed, prior, Regression, c=c, offset=offset)
+    return model_of_rows(
+        columns,
+        outcome,
+        fixed,
+        prior,
+        Regression,
+        c=c,
+        offset=offset,
+        background=background,
+        groups=relations,
+    )
 
 
 def subset_of_candidates(

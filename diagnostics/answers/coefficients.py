@@ -40,6 +40,8 @@ def effects(
         variable out; ``covariate`` along ``term``; ``intercept``; a learned ``c``; and the outcome's own:
         ``sigma``, ``nu``, ``cutpoints``, ``dispersion`` or ``log_baseline_hazard``. For survival there is
         ``hazard_ratio`` too, and for counts ``rate_ratio``. Three classes or more add the axis ``class``.
+        With a background, groups or kinship there is each one's ``spread`` along ``random``, and the
+        ``share`` of the signal's variance along ``part``: the selected variables and each of those.
 
     Examples
     --------
@@ -113,7 +115,7 @@ def coefficients(
         raise InputError("interval and min_probability must be between 0 and 1.")
     fit, tails = Fit(trace, var_name), [0.5 - interval / 2, 0.5 + interval / 2]
     chosen = _probable(fit, min_probability)
-    found, labels = _effects(fit, chosen, random_seed), fit.family.only_outcome.reported()[0]
+    found, labels = _effects(fit, chosen, random_seed, shares=False), fit.family.only_outcome.reported()[0]
     rows = [
         (
             name,
@@ -142,9 +144,11 @@ def _probable(fit: Fit, least: float) -> NDArray[np.int64]:
     return np.argsort(-shares, stable=True)[: np.count_nonzero((shares >= least) & (shares > 0))]
 
 
-def _effects(fit: Fit, variables: NDArray[np.int64], seed: Any = 0) -> dict[str, Effect]:
+def _effects(fit: Fit, variables: NDArray[np.int64], seed: Any = 0, shares: bool = True) -> dict[str, Effect]:
     require_memory(24 * len(variables) * fit.indicators[..., 0].size, "These coefficients", "Ask for fewer.")
-    return fit.family.effects(fit.indicators, fit.all_fields(), variables, np.random.default_rng(seed))
+    return fit.family.effects(
+        fit.indicators, fit.all_fields(), variables, np.random.default_rng(seed), shares
+    )
 
 
 def _terms(found: dict[str, Effect], is_in: NDArray[np.bool_]) -> Iterator[tuple[Any, str, float, NDArray]]:

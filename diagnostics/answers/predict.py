@@ -30,6 +30,8 @@ def predict(
     covariates: Any = None,
     *,
     offset: Any = None,
+    groups: Any = None,
+    kinship: Any = None,
     times: Any = None,
     interval: float = 0.9,
     var_name: str | None = None,
@@ -49,6 +51,9 @@ def predict(
     offset
         For a fit with an offset: that of the new rows. It is one number, one a row, or an array
         ``[chain, draw, row]`` that follows the draws of a random one.
+    groups, kinship
+        For a fit with them: the new rows' labels, unless they are columns of ``X``; and their kinship to the
+        fit's rows, ``[new row, fitted row]``. Without them the rows are of new groups, and unrelated.
     times
         For survival: give the probability of no event by each of these, in place of the risk.
     interval
@@ -74,7 +79,7 @@ def predict(
     if not 0 < interval < 1:
         raise InputError(f"interval is a probability between 0 and 1, not {interval!r}.")
     fit, index = Fit(trace, var_name), X.index if isinstance(X, pd.DataFrame) else None
-    rows, fields = new_rows(fit, X, covariates), offset_fields(fit, X, offset)
+    rows, fields = new_rows(fit, X, covariates, groups, kinship), offset_fields(fit, X, offset)
     if times is not None and ((times := finite_numbers(times, "time")) < 0).any():
         raise InputError("A time can't be negative.")
     total: Any = 0.0
@@ -93,9 +98,9 @@ def predict(
     return table
 
 
-def new_rows(fit: Fit, X: Any, covariates: Any = None) -> Any:
+def new_rows(fit: Fit, X: Any, covariates: Any = None, groups: Any = None, kinship: Any = None) -> Any:
     """The user's new rows, as the fit's family takes them."""
-    return fit.family.new_rows(X, _in_row_order(X, covariates))
+    return fit.family.new_rows(X, _in_row_order(X, covariates), *fit.family.related(X, groups, kinship))
 
 
 def offset_fields(fit: Fit, X: Any, offset: Any) -> RowFields:

@@ -181,8 +181,9 @@ class Family(ABC):
         values: Mapping[str, NDArray],
         variables: NDArray[np.int64],
         rng: np.random.Generator,
+        shares: bool = True,
     ) -> dict[str, Effect]:
-        """The draws of `bs.effects`, with the coefficients of these variables. See `watched`."""
+        """The draws of `bs.effects`, with these variables' coefficients and any ``shares``. See `watched`."""
         raise InputError(f"{self.title} has no coefficients. See bs.rules and bs.truth_table.")
 
     def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
@@ -217,6 +218,12 @@ class Family(ABC):
     @abstractmethod
     def new_rows(self, X: Any, covariates: Any = None) -> Any:
         """Match a table's columns by name and code them like the training rows."""
+
+    def related(self, X: Any, groups: Any, kinship: Any) -> tuple:
+        """The further arguments of `new_rows`, from the user's groups and kinship of those rows."""
+        if groups is not None or kinship is not None:
+            raise InputError("This fit has no groups or kinship.")
+        return ()
 
     @property
     @abstractmethod

@@ -240,6 +240,10 @@ class Classes(Labelled):
     def simulate(self, predictor: NDArray, parameters: NDArray, rng: np.random.Generator) -> NDArray:
         return rng.normal(np.pad(predictor, ((0, 1), (0, 0)))).argmax(axis=0)
 
+    def blurred(self, predictor: NDArray, spread: NDArray, parameters: NDArray) -> tuple[NDArray, NDArray]:
+        """It is more of the utilities' own noise, if the classes are symmetric."""
+        return np.ones(1), predictor / np.hypot(1, spread)
+
     def rising(self, name: str) -> str:
         return f"{name} being {self.classes[1]}" if len(self.classes) == 2 else ""
 

@@ -19,6 +19,7 @@ from bayesieve.models.outcomes import misfit, views
 from bayesieve.models.outcomes.scores import Forecast, Scorable, Score
 
 STRATA = 5  # quantiles of a number, over which folds are balanced
+BLUR_STEP, LEAST_BLUR_STEP, BLUR_REACH = 1.2, 0.05, 5.5  # in standard deviations
 
 
 class Words(NamedTuple):
@@ -196,6 +197,21 @@ class Outcome(Scorable):
     def simulate(self, predictor: NDArray, parameters: NDArray, rng: np.random.Generator) -> NDArray:
         """Draw the PyMC variable."""
         return self.quantile(rng.random(predictor.shape[1]), predictor, parameters)
+
+    def noise_size(self, parameters: Any) -> Any:
+        """The `unit` at these parameters, ``[..., parameter]``."""
+        return self.unit * (np.exp(parameters[..., 0]) if self.scaled else 1.0)
+
+    def blurred(self, predictor: NDArray, spread: NDArray, parameters: NDArray) -> tuple[NDArray, NDArray]:
+        """Sum over normal noise in each row's predictor: the weights of some nodes, and all rows at each.
+
+        It is the trapezoid rule, whose error at steps of the integrand's width is under 1e-4.
+        """
+        ratio = spread.max() / self.noise_size(parameters)
+        step = max(BLUR_STEP / np.hypot(1, ratio), LEAST_BLUR_STEP)
+        nodes = step * np.arange(-(BLUR_REACH // step), BLUR_REACH // step + 1)
+        weights = np.exp(-(nodes**2) / 2)
+        return weights / weights.sum(), (predictor[:, None] + np.outer(nodes, spread)).reshape(1, -1)
 
     def null_fit(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The most probable intercepts ``[equation, 1]`` and parameters, with no variable."""

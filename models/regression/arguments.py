@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable
 from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
 from bayesieve.data.inputs import Columns, check_rows, paired_column
 from bayesieve.data.outcome import MAX_DISCRETE, outcome_values
+from bayesieve.data.relations import Relations, check_relations, take_out_groups
 from bayesieve.models.core.distribution import distribution_of
 from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order, warn_of_depth
 from bayesieve.models.core.symbolic import only_tensors, tensor_value
@@ -23,7 +24,8 @@ from bayesieve.models.outcomes.outcome import Outcome, finite_numbers
 from bayesieve.models.outcomes.survival import Survival
 from bayesieve.models.priors.prior_distribution import PriorDistribution, fixed_prior
 from bayesieve.models.priors.subset import check_positive
-from bayesieve.models.regression.family import RegressionFamily
+from bayesieve.models.regression.description import wild_caution
+from bayesieve.models.regression.family import DEFAULT_MAX_SIZE, RegressionFamily
 
 LARGE_COUNT = 20
 LARGEST_C = 1e9
@@ -33,9 +35,16 @@ _log = logging.getLogger("pymc.bayesieve")  # under PyMC's, which shows what it 
 
 
 def regression_rows(
-    X: Any, y: Any, covariates: Any, family: Any, offset: Any = None, **more: Any
-) -> tuple[Columns, Outcome, Columns, Any]:
-    """Pair the table, the outcome with its other columns, the covariates and the offset, and check them all.
+    X: Any,
+    y: Any,
+    covariates: Any,
+    family: Any,
+    offset: Any = None,
+    groups: Any = None,
+    kinship: Any = None,
+    **more: Any,
+) -> tuple[Columns, Outcome, Columns, Any, Relations | None]:
+    """Pair the table, the outcome with its other columns, the covariates, the offset and the relations.
 
     ``family`` is a kind of outcome or its name, or None to read that from the data. Rows without an outcome
     are left out.
@@ -48,6 +57,7 @@ def regression_rows(
         and event.equals(X.get(event.name))
     ):
         raise InputError(f"The event {event.name!r} is among the predictors too. Drop it there.")
+    X, groups = take_out_groups(X, groups)
     labels = paired_column(y.values if isinstance(y, Outcome) else y, X, y, "outcome")
     more = {role: paired_column(part, X, y, role) for role, part in more.items() if part is not None}
     known = pd.concat([labels, *more.values()], axis=1, ignore_index=True).notna().all(axis=1).to_numpy()
@@ -62,7 +72,7 @@ def regression_rows(
     elif offset is not None:
         given = np.full(len(known), offset) if np.ndim(offset) == 0 else offset
         offset = finite_numbers(paired_column(given, X, y, "offset")[known], "offset")
-    return columns, outcome, fixed, offset
+    return columns, outcome, fixed, offset, check_relations(X, y, groups, kinship, known)
 
 
 def checked_rows(
@@ -73,7 +83,7 @@ def checked_rows(
     offset: Any,
     classes: Sequence | int,
     **data: Any,
-) -> tuple[tuple[Columns, Any, Columns], Any]:
+) -> tuple[tuple[Columns, Any, Columns], Any, Relations | None]:
     """`regression_rows` for a distribution, whose data may be tensors, and whose outcome may be absent."""
     X, y = tensor_value(X, "X"), tensor_value(observed, "observed")
     data = {role: tensor_value(part, role) for role, part in data.items()}
@@ -83,8 +93,12 @@ def checked_rows(
         y = outcome_kind(family or "normal").blank(
             len(X.rows) if isinstance(X, Columns) else np.shape(X)[0], classes
         )
-    columns, outcome, fixed, offset = regression_rows(X, y, family=family, offset=offset, **data)
-    return (in_indicator_order(columns, gamma, isinstance(X, pd.DataFrame | Columns)), outcome, fixed), offset
+    columns, outcome, fixed, offset, relations = regression_rows(X, y, family=family, offset=offset, **data)
+    return (
+        (in_indicator_order(columns, gamma, isinstance(X, pd.DataFrame | Columns)), outcome, fixed),
+        offset,
+        relations,
+    )
 
 
 def outcome_kind(family: Any) -> type[Outcome]:
@@ -99,6 +113,13 @@ def outcome_kind(family: Any) -> type[Outcome]:
 def class_kind(y: Any) -> type[Outcome]:
     """An ordered Categorical is fitted as ordered. With two classes the order changes nothing."""
     return Ordered if is_ordered(y) and pd.Series(y).nunique() > 2 else Classes
+
+
+def wants_background(background: Any, columns: Columns) -> bool:
+    """By default, unless all columns can be selected at once: it would then only mimic the selection."""
+    if not (background is None or isinstance(background, bool | np.bool_)):
+        raise InputError(f"background must be True, False or None, not {background!r}.")
+    return len(columns.names) > DEFAULT_MAX_SIZE if background is None else bool(background)
 
 
 def add_regression(
@@ -117,6 +138,8 @@ def add_regression(
         family.unfiltered = np.flatnonzero(prior.start()).tolist()
     _warn_of_unusable(family)
     warn_of_depth(family)
+    if family.wild:
+        warnings.warn(wild_caution(family), DataWarning, stacklevel=4)
     return add_likelihood(name, family, gamma, **given, **random)
 
 

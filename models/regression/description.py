@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesieve.data.errors import listing
 from bayesieve.models.core.description import Description
 
 if TYPE_CHECKING:
@@ -26,6 +27,32 @@ def described(family: "RegressionFamily", plain: Description, name: str) -> Desc
     )
 
 
+def wild_caution(family: "RegressionFamily") -> str:
+    """Which cells were pulled in."""
+    (row, column, value), names = family.wild[0], [family.names[column] for _, column, _ in family.wild]
+    return (
+        f"One cell lay far from all others in {listing(names)}, and was set to the nearest of them: in row "
+        f"{family.X.rows[row]!r} of {names[0]!r}, {family.X.values[row, column]:.4g} became {value:.4g}."
+    )
+
+
+def _random_effects(family: "RegressionFamily") -> Iterator[str]:
+    if background := family.background:
+        yield (
+            "With a prior probability of one half, all variables also had small normal effects at once (a "
+            "background), so a variable's probability is that of its standing out from the rest."
+        )
+        if not background.axes.is_whole:
+            count = len(background.axes.lengths)
+            yield f"The table is large, so the background held only its first {count} principal components."
+    if family.kinship_axes:
+        yield "A random effect followed the samples' kinship."
+    for name, labels in family.relations.labels.items() if family.relations else ():
+        yield f"Each of the {len(labels):,} groups in “{name}” had a random intercept."
+    if family.random_effects:
+        yield "The size of each random effect was learned, from a log-normal prior around that of the noise."
+
+
 def _methods(family: "RegressionFamily") -> Iterator[str]:
     words = family.outcome.words
     yield f"The model was {words.model.lower()} with variable selection."
@@ -36,6 +63,9 @@ def _methods(family: "RegressionFamily") -> Iterator[str]:
     yield f"Coefficients had a g-prior with {scale}{'' if family.intercept else ', and no intercept'}."
     if not getattr(family.outcome, "symmetric", True):
         yield "The last class was the reference."
+    yield from _random_effects(family)
+    if family.wild:
+        yield wild_caution(family)
     if family.offset is not None:
         yield "An offset was added to each sample's linear predictor."
     if np.isnan(family.X.values.sum(dtype=np.float64)):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorVariable
+from scipy.special import expit, log_expit
 
 from bayesieve.data.design import Design
 from bayesieve.kernels.columns import SINGULAR
 from bayesieve.kernels.normal import LOG_ROOT_TWO_PI
 from bayesieve.models.core.distribution import Distribution
+from bayesieve.models.regression.random_effects import LOG_SPREAD_SPREAD
 
 if TYPE_CHECKING:
     from bayesieve.models.regression.family import RegressionFamily
@@ -30,23 +33,39 @@ class Parameters(NamedTuple):
 
     Coefficients are in the columns' own units. The intercept's come first, then the covariates', then those
     of the selected variables in the table's order; the other slots hold zeros. So a trace's size doesn't
-    depend on the number of rows or of columns.
+    depend on the number of rows or of columns, but for the scores of random effects, which are limited.
     """
 
     log_c: Any
     own: Any  # [..., parameter]: the outcome's
     coefficients: Any  # [..., slot, equation]
+    spreads: Any = ()  # [..., random effect]: zero where it is absent
+    scores: tuple = ()  # for each random effect, [..., equation, score]
 
     @classmethod
     def of(cls, vector: Any, family: "RegressionFamily") -> "Parameters":
         first, leading = 1 + len(family.outcome.parameter_prior[0]), tuple(vector.shape)[:-1]
-        coefficients = vector[..., first:].reshape((*leading, family.design.fixed + family.capacity, -1))
-        return cls(vector[..., 0], vector[..., 1:first], coefficients)
+        equations, counts = family.outcome.equations, [len(each.lengths) for each in family.random_effects]
+        sizes = [
+            (family.design.fixed + family.capacity) * equations,
+            len(counts),
+            *np.multiply(counts, equations),
+        ]
+        ends = (first + np.cumsum([0, *sizes], dtype=int)).tolist()
+        coefficients, spreads, *scores = (vector[..., start:end] for start, end in pairwise(ends))
+        return cls(
+            vector[..., 0],
+            vector[..., 1:first],
+            coefficients.reshape((*leading, -1, equations)),
+            spreads,
+            tuple(each.reshape((*leading, equations, -1)) for each in scores),
+        )
 
     @staticmethod
     def length(family: "RegressionFamily") -> int:
-        slots = family.design.fixed + family.capacity
-        return 1 + len(family.outcome.parameter_prior[0]) + slots * family.outcome.equations
+        effects = family.random_effects
+        slots = family.design.fixed + family.capacity + sum(len(each.lengths) for each in effects)
+        return 1 + len(family.outcome.parameter_prior[0]) + len(effects) + slots * family.outcome.equations
 
     def of_variables(self, indicators: NDArray, variables: NDArray[np.int64], fixed: int) -> NDArray:
         """``[chain, draw, variable, equation]``, zero where a variable is out."""
@@ -66,8 +85,16 @@ class Parameters(NamedTuple):
         return found.reshape(*indicators.shape[:2], *found.shape[1:])
 
 
+class Selected(NamedTuple):
+    """The selected columns as in `Predictors`: arrays or tensors, with the column as their first axis."""
+
+    units: Any
+    lengths: Any
+    along: Any
+
+
 class ParameterPrior(Distribution):
-    """The g-prior given the indicators, and the priors of c and of the outcome's parameters.
+    """The g-prior given the indicators, and the priors of c, the outcome's parameters and random effects.
 
     What has a flat prior is drawn at a value that suits the data, and adds nothing to the logp.
     """
@@ -86,34 +113,39 @@ class ParameterPrior(Distribution):
         drawn, vector[0] = Parameters.of(vector, family), math.log(family.scale)
         drawn.own[:] = family.outcome.parameter_prior[0]
         drawn.coefficients[: int(family.intercept)] = family.outcome.centre
+        drawn.spreads[:] = family.outcome.noise_size(drawn.own)
         return vector
 
     def sample(self, rng: np.random.Generator, **values: NDArray) -> NDArray:
-        members, family = np.flatnonzero(values.pop("indicators")), self.family.given(values)
+        indicators, family = values.pop("indicators"), self.family.given(values)
         vector, outcome, predictors = self.start(), family.outcome, family.design.predictors
-        members, spread = members[: family.capacity], outcome.parameter_prior[1]
+        (units, own_lengths, along), spread = family.selected(indicators), outcome.parameter_prior[1]
         vector[0] = math.log(family.scale) + LOG_C_SPREAD * rng.normal() * family.learns_c
         drawn = Parameters.of(vector, family)
         drawn.own[:] += rng.normal(size=len(spread)) * np.where(spread < np.inf, spread, 0)
         size, fixed = math.exp(drawn.own[0]) if outcome.scaled else 1.0, family.design.fixed
         covariance = np.linalg.inv(outcome.precision)
-        noise = size * rng.multivariate_normal(np.zeros(len(covariance)), covariance, fixed + len(members))
+        noise = size * rng.multivariate_normal(np.zeros(len(covariance)), covariance, fixed + len(units))
         # A draw from the prior may be singular, and then spreads over the directions that it has.
-        _, lengths, rotation = np.linalg.svd(family.design.unit_columns(members).T, full_matrices=False)
+        _, lengths, rotation = np.linalg.svd(units.T, full_matrices=False)
         on_units = rotation.T / np.where(lengths > 1e-6, lengths, np.inf) @ noise[fixed:]
         slopes = outcome.unit * math.exp(vector[0] / 2) * on_units
-        slopes /= np.where(predictors.lengths[members] > 0, predictors.lengths[members], np.inf)[:, None]
-        on_basis = -predictors.along[members].T @ slopes
+        slopes /= np.where(own_lengths > 0, own_lengths, np.inf)[:, None]
+        on_basis = -along.T @ slopes
         if (fixed_scale := family.fixed_scale or family.scale) < np.inf:
             drawn.coefficients[:], on_basis = 0, on_basis + fixed_scale**0.5 * noise[:fixed]
         drawn.coefficients[:fixed] += predictors.to_terms @ on_basis
-        drawn.coefficients[fixed : fixed + len(members)] = slopes
+        drawn.coefficients[fixed : fixed + len(units)] = slopes
+        for place, (effect, scores) in enumerate(zip(family.random_effects, drawn.scores, strict=True)):
+            is_present = not effect.may_vanish or rng.random() < expit(family.background_log_odds)
+            drawn.spreads[place] = is_present * outcome.unit * size * rng.lognormal(0, LOG_SPREAD_SPREAD)
+            scores[:] = rng.normal(size=scores.shape)
         return vector
 
     def logp(self, value: TensorVariable, **tensors: TensorVariable) -> TensorVariable:
         family, indicators = self.family, tensors["indicators"]
         outcome, predictors, fixed = family.outcome, family.design.predictors, family.design.fixed
-        drawn, members = Parameters.of(value, family), pt.flatnonzero(indicators)[: family.capacity]
+        drawn, (units, lengths, along) = Parameters.of(value, family), family.symbolic_selected(**tensors)
         c, (mean, spread) = pt.as_tensor(tensors.get("c", np.float64(family.scale))), outcome.parameter_prior
         proper = np.flatnonzero(spread < np.inf)
         logp = _normal_logp(drawn.own[proper], mean[proper], spread[proper]).sum()
@@ -124,28 +156,37 @@ class ParameterPrior(Distribution):
                 -np.inf,
             )
         log_scale = 2 * drawn.own[0] if outcome.scaled else 0.0
-        lengths, slopes = (
-            pytensor.shared(predictors.lengths)[members],
-            drawn.coefficients[fixed : fixed + members.shape[0]],
-        )
-        units = symbolic_units(family.design, members)
+        logp += self._random_effects(drawn, math.log(outcome.unit) + log_scale / 2)
+        slopes = drawn.coefficients[fixed : fixed + lengths.shape[0]]
         log_determinant, is_singular = symbolic_volume(units)
         log_variance = (
             (drawn.log_c if family.learns_c else pt.log(c)) + 2 * math.log(outcome.unit) + log_scale
         )
         log_volume = log_determinant / 2 + pt.log(lengths).sum()
         logp += self._g_prior(
-            units.T @ (lengths[:, None] * slopes), members.shape[0], log_volume, log_variance
+            units.T @ (lengths[:, None] * slopes), lengths.shape[0], log_volume, log_variance
         )
         if fixed and family.fixed_scale != np.inf:
             to_basis = np.linalg.inv(predictors.to_terms)
-            on_basis = (
-                to_basis @ drawn.coefficients[:fixed] + pytensor.shared(predictors.along)[members].T @ slopes
-            )
+            on_basis = to_basis @ drawn.coefficients[:fixed] + along.T @ slopes
             log_variance = pt.log(family.fixed_scale or c) + log_scale
             logp += self._g_prior(on_basis, fixed, np.linalg.slogdet(to_basis)[1], log_variance)
-        allowed = ~is_singular & (pt.neq(indicators, 0).sum() <= family.capacity)
+        allowed = ~is_singular & (pt.neq(indicators, 0).sum() <= family.most_variables)
         return check_parameters(pt.switch(allowed, logp, -np.inf), c > 0, msg="c > 0")
+
+    def _random_effects(self, drawn: Parameters, log_size: Any) -> Any:
+        """A spread of zero is a point of its own, with a probability and not a density."""
+        logp, odds = 0.0, self.family.background_log_odds
+        for place, (effect, scores) in enumerate(zip(self.family.random_effects, drawn.scores, strict=True)):
+            spread, chances = (
+                drawn.spreads[place],
+                log_expit([odds, -odds]) if effect.may_vanish else (0.0, -np.inf),
+            )
+            log_spread = pt.log(pt.maximum(spread, 1e-300))
+            present = chances[0] + _normal_logp(log_spread, log_size, LOG_SPREAD_SPREAD) - log_spread
+            logp += pt.switch(spread > 0, present, pt.switch(spread < 0, -np.inf, chances[1]))
+            logp += _normal_logp(scores, 0.0, 1.0).sum()
+        return logp
 
     def _g_prior(
         self, fitted: TensorVariable, terms: Any, log_volume: Any, log_variance: Any
@@ -174,14 +215,10 @@ def symbolic_units(design: Design, members: TensorVariable) -> TensorVariable:
     )
 
 
-def symbolic_design(design: Design, indicators: TensorVariable) -> TensorVariable:
+def symbolic_design(design: Design, selected: Selected) -> TensorVariable:
     """``[term, row]``: the fixed terms and the selected columns, in their own units."""
-    predictors, members = design.predictors, pt.flatnonzero(indicators)
-    selected = pytensor.shared(predictors.lengths)[members][:, None] * symbolic_units(design, members)
-    selected += pytensor.shared(predictors.along)[members] @ pytensor.shared(
-        predictors.basis[:, : design.rows].copy()
-    )
-    return pt.concatenate([pytensor.shared(design.fixed_matrix(design.covariates.values).T.copy()), selected])
+    columns = selected.lengths[:, None] * selected.units + selected.along @ pytensor.shared(design.basis)
+    return pt.concatenate([pytensor.shared(design.fixed_matrix(design.covariates.values).T.copy()), columns])
 
 
 def symbolic_gram(units: TensorVariable) -> TensorVariable:

@@ -10,7 +10,7 @@ from bayesieve.data.errors import InputError
 from bayesieve.models.core.symbolic import accepts
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.priors.subset import check_positive
-from bayesieve.models.regression.arguments import add_regression, checked_rows, class_kind
+from bayesieve.models.regression.arguments import add_regression, checked_rows, class_kind, wants_background
 from bayesieve.models.regression.family import RegressionFamily
 from bayesieve.models.regression.utility import UtilityFamily
 
@@ -41,6 +41,8 @@ class MultinomialProbit:
         one gets a term for each label.
     offset
         For two classes or ordered ones, as in `Regression`. A positive one favours the later classes.
+    background, groups, kinship
+        As in `Regression`, but not with ``utilities`` or ``symmetric=False``.
     intercept
         Whether the design has the column of ones.
     symmetric
@@ -76,6 +78,9 @@ class MultinomialProbit:
         covariates: Any = None,
         *,
         offset: Any = None,
+        background: bool | None = None,
+        groups: Any = None,
+        kinship: Any = None,
         intercept: bool = True,
         symmetric: bool = True,
         utilities: bool = False,
@@ -88,9 +93,14 @@ class MultinomialProbit:
         _check_filters(preselect, min_t, observed)
         if utilities and offset is not None:
             raise InputError("A probit that holds its utilities takes no offset. Leave out `utilities`.")
-        kind = class_kind(observed) if symmetric and not utilities else Classes
-        (columns, outcome, fixed), offset = checked_rows(
-            X, gamma, observed, kind, offset, classes, covariates=covariates
+        is_published = utilities or not symmetric
+        if is_published and (background or groups is not None or kinship is not None):
+            raise InputError(
+                "The paper's `utilities` and `symmetric=False` take no background, groups or kinship."
+            )
+        kind = class_kind(observed) if not is_published else Classes
+        (columns, outcome, fixed), offset, relations = checked_rows(
+            X, gamma, observed, kind, offset, classes, covariates=covariates, groups=groups, kinship=kinship
         )
         family = (UtilityFamily if utilities else RegressionFamily)(
             columns,
@@ -100,6 +110,8 @@ class MultinomialProbit:
             intercept=bool(intercept),
             preselect=None if preselect is None else int(preselect),
             min_t=min_t,
+            relations=relations,
+            has_background=not is_published and wants_background(background, columns),
         )
         data = {"covariates": covariates}
         return add_regression(name, family, gamma, c, offset, X=X, observed=observed, dims=dims, data=data)

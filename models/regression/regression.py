@@ -6,17 +6,18 @@ from typing import Any
 from pytensor.tensor import TensorVariable
 
 from bayesieve.models.core.symbolic import accepts
-from bayesieve.models.regression.arguments import add_regression, checked_rows
+from bayesieve.models.regression.arguments import add_regression, checked_rows, wants_background
 from bayesieve.models.regression.family import RegressionFamily
 
 
 class Regression:
     r"""An outcome that follows a linear predictor of the selected columns.
 
-    .. math:: \eta = b_0 + Z a + \text{offset} + X_S b, \qquad b \sim N(0, c \, s^2 (X_S^T X_S)^{-1})
+    .. math:: \eta = b_0 + Z a + \text{offset} + X_S b + u, \qquad b \sim N(0, c \, s^2 (X_S^T X_S)^{-1})
 
     Here :math:`Z` are the covariates, :math:`X_S` is what they and the intercept leave of the selected
     columns, and :math:`s` is the size of the outcome's noise. So no answer depends on a column's units.
+    :math:`u` is the sum of the background, the groups and the kinship, each normal with a learned spread.
     The model gains the free variable ``<name>_parameters``, which `QRGibbsStep` updates with the
     indicators, and `effects` reads. A subset whose design is singular has probability zero. A missing cell
     is set to its column's mean over the training rows.
@@ -41,6 +42,15 @@ class Regression:
         one gets a term for each label.
     offset
         One number a row, or any PyMC expression of that shape, such as a random intercept.
+    background
+        Whether all columns also have small effects at once, whose total size is learned and may be zero. A
+        variable's probability then means that it stands out from the rest. By default they do if there are
+        more than 50.
+    groups
+        One or more columns of labels, or their names in ``X``. Each label gets a random intercept.
+    kinship
+        A matrix of relationships between the rows, for a random effect with that covariance. A DataFrame
+        is matched by its labels.
     event, entry
         For survival: 1 where the time is that of the event and 0 where it is censored; and when each row
         came under observation, by default at 0.
@@ -72,6 +82,9 @@ class Regression:
         c: Any = None,
         covariates: Any = None,
         offset: Any = None,
+        background: bool | None = None,
+        groups: Any = None,
+        kinship: Any = None,
         event: Any = None,
         entry: Any = None,
         observed: Any = None,
@@ -79,8 +92,15 @@ class Regression:
         dims: Any = None,
     ) -> TensorVariable:
         data = {"covariates": covariates, "event": event, "entry": entry}
-        rows, offset = checked_rows(X, gamma, observed, family, offset, classes, **data)
-        likelihood = RegressionFamily(*rows, learns_c=c is None)
+        rows, offset, relations = checked_rows(
+            X, gamma, observed, family, offset, classes, groups=groups, kinship=kinship, **data
+        )
+        likelihood = RegressionFamily(
+            *rows,
+            learns_c=c is None,
+            relations=relations,
+            has_background=wants_background(background, rows[0]),
+        )
         return add_regression(
             name, likelihood, gamma, c, offset, X=X, observed=observed, dims=dims, data=data
         )

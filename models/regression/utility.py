@@ -31,6 +31,9 @@ class UtilityFamily(RegressionFamily):
     outcome: Classes
     utility: Any = None  # [row, class]
 
+    def __post_init__(self) -> None:
+        self.wild = []  # the paper takes every cell as it is
+
     @property
     def shrinkage(self) -> float:
         """c / (1 + c)."""

@@ -14,13 +14,15 @@ from bayesieve.models.regression.parameters import Parameters
 from bayesieve.samplers.acceptance import log_belief, refresh
 from bayesieve.samplers.chain import Chain, Draws, Target, latent_key
 from bayesieve.samplers.regression.candidates import Candidates, new_candidates
+from bayesieve.samplers.regression.collapsed import NONE
 from bayesieve.samplers.regression.cycle import run
+from bayesieve.samplers.regression.effects import new_collapsed, typical_spread
 from bayesieve.samplers.regression.jumps import Visits, new_jumps
 from bayesieve.samplers.regression.pilot import Pilot
 from bayesieve.samplers.regression.quadratic import new_solved
 from bayesieve.samplers.regression.screen import new_screen
 from bayesieve.samplers.regression.state import new_part, set_given, settle
-from bayesieve.samplers.regression.tuning import Shape, adapt, new_schedule, plan
+from bayesieve.samplers.regression.tuning import Shape, adapt, new_schedule, plan, plan_effects, shape_of
 from bayesieve.samplers.regression.walk import Likelihood, Selection
 
 ADAPTATIONS = 5
@@ -65,7 +67,7 @@ class RegressionChain(Chain):
         self._arrange()
 
     def tune(self, count: int, progress: float) -> Draws:
-        draws = self._run(count, 1)
+        draws = self._run(count, 1, tuning=True)
         self.visits.add(draws.indicators)
         if (due := int(progress * ADAPTATIONS)) > self.adaptations:
             self.adaptations = due
@@ -85,7 +87,9 @@ class RegressionChain(Chain):
         left = count - len(draws.indicators)
         return draws.followed_by(self.draw(left, thin)) if left else draws
 
-    def _run(self, count: int, thin: int) -> Draws:
+    def _run(self, count: int, thin: int, tuning: bool = False) -> Draws:
+        for each in self.likelihoods:
+            each.collapsed.now["tuning"] = tuning
         stored = tuple(np.zeros((count, Parameters.length(family))) for family in self.families)
         out = np.zeros((count, len(self.merit)), np.int8), np.empty(count), stored
         run(self.likelihoods, self.selection, self.candidates, self.schedule, thin, out, self.rng)
@@ -98,6 +102,7 @@ class RegressionChain(Chain):
         self.selection = self.selection._replace(prior=prior, beliefs=target.beliefs)
         for each, family in zip(self.likelihoods, self.families, strict=True):
             set_given(each.part, family)
+            each.collapsed.now["seen"] = NONE
         if not (
             np.array_equal(indicators, self.selection.selected) and np.array_equal(prior.forced, was.forced)
         ):
@@ -124,10 +129,12 @@ class RegressionChain(Chain):
             is_allowed = prior.log_probability(selected) + log_belief(beliefs, selected) > -np.inf
             selected[variable] = is_allowed and not any(each.is_singular(selected) for each in self.families)
         self._select(selected)
+        for each in self.likelihoods if index % 2 else ():
+            each.part.spreads[:] = typical_spread(each.part)
         if not walks:
             return
         self.schedule.excursions["checked"] = False
-        self._run(1, UNCHECKED_CYCLES)
+        self._run(1, UNCHECKED_CYCLES, tuning=True)
         self.schedule.excursions["checked"] = True
         self.schedule.excursions["proposed"] = self.schedule.excursions["accepted"] = 0
         self._select(self.selection.selected.copy())
@@ -139,7 +146,8 @@ class RegressionChain(Chain):
             part.typical[:], part.rows.parameters[:] = start.typical, start.parameters
             part.now["log_c"] = start.log_c if family.learns_c else part.now["log_c"]
             solved = new_solved(part, self._list_length())
-            likelihoods.append(Likelihood(part, new_screen(part), start.quadratic, solved))
+            collapsed = new_collapsed(start.effects, part)
+            likelihoods.append(Likelihood(part, new_screen(part), start.quadratic, solved, collapsed))
         self.likelihoods, spreads = tuple(likelihoods), [start.spread.copy() for start in self.pilot.starts]
         self.schedule = new_schedule([each.part for each in likelihoods], spreads, len(self.merit))
 
@@ -168,10 +176,9 @@ class RegressionChain(Chain):
         self._renew_lists()
         loose = float((shares * self.candidates.looseness) @ self.listed) if self.visits.draws else size
         size = shares.sum() if self.visits.draws else size
-        shapes = [
-            Shape(each.design.rows, int(self.listed.sum()), each.outcome.equations, each.design.fixed + size)
-            for each in self.families
-        ]
+        shapes = [shape_of(each, int(self.listed.sum()), size) for each in self.likelihoods]
+        for each, shape in zip(self.likelihoods, shapes, strict=True):
+            plan_effects(each.collapsed, shape)
         self.spare_effort = plan(self.schedule, [each.part for each in self.likelihoods], shapes, loose)
 
     def _renew_lists(self) -> None:

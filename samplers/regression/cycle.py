@@ -10,9 +10,10 @@ from bayesieve.kernels.rows import EXACT
 from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel
 from bayesieve.samplers.regression.basis import follow
 from bayesieve.samplers.regression.candidates import Candidates
-from bayesieve.samplers.regression.excursion import excursion
+from bayesieve.samplers.regression.excursion import excursion, set_out
 from bayesieve.samplers.regression.laplace import fine, fit
 from bayesieve.samplers.regression.part import POINT, Part, log_likelihood, log_variances
+from bayesieve.samplers.regression.transport import move_effects, record_effects
 from bayesieve.samplers.regression.walk import Likelihood, Selection, log_subset_prior, members_of
 from bayesieve.samplers.regression.within import (
     hamiltonian,
@@ -67,6 +68,24 @@ def _move_within(part: Part, kinds: NDArray, spread: NDArray, rng: np.random.Gen
 
 
 @inner_kernel
+def move_given_subset(
+    likelihoods: tuple[Likelihood, ...],
+    members: NDArray,
+    schedule: Schedule,
+    has_moved: bool,
+    rng: np.random.Generator,
+) -> None:
+    """The rest of a cycle, after its excursions."""
+    for place, each in enumerate(likelihoods):
+        is_stale = move_effects(each.collapsed, each.part, members, rng) or has_moved
+        follow(each.part.basis, each.part.predictors, members)
+        if rng.random() < schedule.within_chance[place]:
+            _move_within(each.part, schedule.within[place], schedule.spreads[place], rng)
+        elif is_stale:
+            each.part.now[0].log_likelihood = log_likelihood(each.part, each.part.fitted, as_int(EXACT))
+
+
+@inner_kernel
 def record(part: Part, stored: NDArray) -> float:
     """Write log c, the parameters, and the coefficients in the columns' units, the variables' ascending.
 
@@ -118,18 +137,15 @@ def run(
         for _ in range(cycles):
             has_moved = False
             for kind in schedule.excursions:
-                if rng.random() < kind.chance:
-                    has_moved |= excursion(likelihoods, selection, candidates, kind, schedule.room, rng)
-            for place, each in enumerate(likelihoods):
-                follow(each.part.basis, each.part.predictors, members_of(selection))
-                if rng.random() < schedule.within_chance[place]:
-                    _move_within(each.part, schedule.within[place], schedule.spreads[place], rng)
-                elif has_moved:
-                    each.part.now[0].log_likelihood = log_likelihood(
-                        each.part, each.part.fitted, as_int(EXACT)
-                    )
+                left = kind.chance - rng.random()
+                while left > 0:
+                    left -= 1
+                    if set_out(likelihoods, kind, rng):
+                        has_moved |= excursion(likelihoods, selection, candidates, kind, schedule.room, rng)
+            move_given_subset(likelihoods, members_of(selection), schedule, has_moved, rng)
         out[1][draw] = log_subset_prior(selection) + selection.beliefs.value[0]
         for place, each in enumerate(likelihoods):
             out[1][draw] += record(each.part, out[2][place][draw])
+            record_effects(each.collapsed, each.part, out[2][place][draw])
         for variable in members_of(selection):
             out[0][draw, variable] = 1

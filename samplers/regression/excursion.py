@@ -11,9 +11,12 @@ from bayesieve.kernels.vectors.algebra import dot
 from bayesieve.samplers.acceptance import accept
 from bayesieve.samplers.regression.basis import holds
 from bayesieve.samplers.regression.candidates import Candidates
+from bayesieve.samplers.regression.collapsed import NONE, is_summed_out, sum_out
 from bayesieve.samplers.regression.laplace import fit_anew, log_weight
 from bayesieve.samplers.regression.part import Part, copy_rows
+from bayesieve.samplers.regression.transport import carried_ratio, commit
 from bayesieve.samplers.regression.walk import Likelihood, Selection, members_of, stand_in, walk
+from bayesieve.samplers.weighted import uniform_below
 
 MOST_SET_APART, LEAST_OVERLAP = 2, 0.05
 
@@ -21,11 +24,13 @@ MOST_SET_APART, LEAST_OVERLAP = 2, 0.05
 EXCURSION = np.dtype(
     [
         ("quadratic", "?"),  # its walk is on the quadratic score, and not Laplace's
+        ("collapsed", "?"),  # or on the score with a random effect summed out
+        ("sparse", "?"),  # it is made only while no random effect is present
         ("keeps", "?"),  # the coefficients of the terms that stay move along, and aren't drawn anew
         ("checked", "?"),  # false only while a chain finds its start
         ("steps", "i8"),
         ("tries", "i8"),  # draws of the coefficients at each end
-        ("chance", "f8"),  # that a cycle has one
+        ("chance", "f8"),  # how many a cycle has on average
         ("proposed", "f8"),  # how many ended in another subset
         ("accepted", "f8"),
     ]
@@ -42,7 +47,7 @@ class Ends(NamedTuple):
 
 
 @inner_kernel
-def _shared_first(members: NDArray, others: NDArray, forced: int) -> int:
+def shared_first(members: NDArray, others: NDArray, forced: int) -> int:
     count = forced
     for place in range(forced, len(members)):
         variable = members[place]
@@ -89,6 +94,44 @@ def _log_weight_ratio(part: Part, ends: Ends, kind: Any, rng: np.random.Generato
 
 
 @inner_kernel
+def set_out(likelihoods: tuple[Likelihood, ...], kind: Any, rng: np.random.Generator) -> bool:
+    """Choose the random effects to sum out, if any. Returns whether this kind of excursion is to be made."""
+    any_present, any_chosen = False, False
+    for each in likelihoods:
+        spreads, each.collapsed.now[0].effect = each.part.spreads, NONE
+        for spread in spreads:
+            any_present |= spread > 0
+        if kind.collapsed and len(spreads):
+            effect = uniform_below(len(spreads), rng.random())
+            if spreads[effect]:
+                sum_out(each.collapsed, each.part, effect)
+                any_chosen = True
+    return any_chosen if kind.collapsed else not (kind.sparse and any_present)
+
+
+@inner_kernel
+def arrive(
+    likelihoods: tuple[Likelihood, ...], ends: Ends, kind: Any, log_ratio: float, rng: np.random.Generator
+) -> bool:
+    """Propose coefficients for the walk's end, and accept both or none. ``log_ratio`` undoes its scores."""
+    for each in likelihoods:
+        if is_summed_out(each.collapsed):
+            log_ratio += carried_ratio(each.collapsed, each.part, ends.before, ends.after, ends.shared, rng)
+        else:
+            log_ratio += _log_weight_ratio(each.part, ends, kind, rng)
+    kind.proposed += 1
+    if not (accept(log_ratio, rng) or (not kind.checked and log_ratio > -np.inf)):
+        return False
+    kind.accepted += 1
+    for each in likelihoods:
+        if is_summed_out(each.collapsed):
+            commit(each.collapsed, each.part)
+        else:
+            copy_rows(each.part.fitted, each.part.proposed)
+    return True
+
+
+@inner_kernel
 def excursion(
     likelihoods: tuple[Likelihood, ...],
     selection: Selection,
@@ -113,16 +156,10 @@ def excursion(
         return False
     log_ratio = start - walk(likelihoods, selection, candidates, kind.quadratic, kind.steps, start, rng)
     after = members_of(selection)
-    ends = Ends(before, after, forced, _shared_first(before, after, forced))
-    if _shared_first(after, before, forced) == len(before) == len(after):
+    ends = Ends(before, after, forced, shared_first(before, after, forced))
+    if shared_first(after, before, forced) == len(before) == len(after):
         return False
-    for each in likelihoods:
-        log_ratio += _log_weight_ratio(each.part, ends, kind, rng)
-    kind.proposed += 1
-    if accept(log_ratio, rng) or (not kind.checked and log_ratio > -np.inf):
-        kind.accepted += 1
-        for each in likelihoods:
-            copy_rows(each.part.fitted, each.part.proposed)
+    if arrive(likelihoods, ends, kind, log_ratio, rng):
         return True
     for variable in after:
         selection.selected[variable] = 0

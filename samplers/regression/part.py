@@ -11,6 +11,7 @@ from bayesieve.kernels.rows import Rows
 from bayesieve.kernels.runtime.compiled import inner_kernel
 from bayesieve.kernels.runtime.scorer import total_score
 from bayesieve.kernels.vectors.algebra import add_multiple, clear, dot, set_multiple
+from bayesieve.models.regression.random_effects import LOG_SPREAD_SPREAD
 from bayesieve.samplers.regression.basis import Basis
 
 SETTINGS = np.dtype(
@@ -34,7 +35,7 @@ SETTINGS = np.dtype(
 class Part(NamedTuple):
     """Coefficients are on the orthonormal basis: those of one term's equations, then the next term's.
 
-    The state is ``fitted``, ``rows.parameters`` and ``log_c``. The basis may lag behind the subset.
+    The state is ``fitted``, ``rows.parameters``, ``log_c`` and the random effects. The basis may lag behind.
     """
 
     predictors: Predictors
@@ -45,13 +46,15 @@ class Part(NamedTuple):
     precision: NDArray[np.float64]  # [equation, equation], of one term's coefficients at c = 1
     parameter_prior: NDArray[np.float64]  # [mean or one over the spread, parameter]
     offset: NDArray[np.float64]  # [equation, padded row], as are the next three
-    fitted: NDArray[np.float64]  # the predictor less the offset
+    fitted: NDArray[np.float64]  # the predictor less the offset and the random effects
     proposed: NDArray[np.float64]
     typical: NDArray[np.float64]  # where Laplace fits start; it changes only while tuning
     basis: Basis
     vectors: NDArray[np.float64]  # [one of the names below, padded coefficient]
     factor: NDArray[np.float64]  # Cholesky's, of minus the Hessian in the last Laplace fit
     room: NDArray[np.float64]  # [padded row]
+    spreads: NDArray[np.float64]  # of the random effects; zero for one that is absent
+    effects: NDArray[np.float64]  # [random effect, equation, padded row], at a spread of 1
 
 
 MODE, POINT, STEP, NOISE, MOMENTUM = range(VECTORS := 5)
@@ -91,17 +94,24 @@ def log_likelihood(part: Part, fitted: NDArray, request: int) -> float:
     copy_rows(part.rows.predictor, fitted)
     for equation in range(len(fitted)):
         add_multiple(part.rows.predictor[equation], 1.0, part.offset[equation])
+        for effect, spread in enumerate(part.spreads):
+            if spread:
+                add_multiple(part.rows.predictor[equation], spread, part.effects[effect, equation])
     part.request[0] = request
     value = total_score(part.likelihood, part.request)
     return value if value < np.inf else -np.inf
 
 
 @inner_kernel
+def log_scale(part: Part) -> float:
+    return part.rows.parameters[0] if part.now[0].scaled else 0.0
+
+
+@inner_kernel
 def log_variances(part: Part) -> tuple[float, float]:
     """A priori, of a fixed term's coefficient and of a variable's, apart from ``part.precision``."""
     now = part.now[0]
-    log_scale = 2 * part.rows.parameters[0] if now.scaled else 0.0
-    return now.log_fixed_c + log_scale, now.log_c + 2 * now.log_unit + log_scale
+    return now.log_fixed_c + 2 * log_scale(part), now.log_c + 2 * (now.log_unit + log_scale(part))
 
 
 @inner_kernel
@@ -132,13 +142,16 @@ def log_prior(part: Part, sums: tuple[float, float]) -> float:
 
 @inner_kernel
 def log_hyperprior(part: Part) -> float:
-    """That of log c and the outcome's parameters, up to a constant."""
+    """That of log c, the outcome's parameters and the log spreads, up to a constant."""
     now, total = part.now[0], 0.0
     if now.log_c_spread:
         distance = now.log_c - now.log_c_mean
         total -= 0.5 * (distance / now.log_c_spread) ** 2 if abs(distance) <= now.log_c_reach else np.inf
     for place, value in enumerate(part.rows.parameters):
         total -= 0.5 * ((value - part.parameter_prior[0, place]) * part.parameter_prior[1, place]) ** 2
+    for spread in part.spreads:
+        if spread:
+            total -= 0.5 * ((math.log(spread) - now.log_unit - log_scale(part)) / LOG_SPREAD_SPREAD) ** 2
     return total
 
 

@@ -12,6 +12,8 @@ from bayesieve.kernels.runtime.clock import out_of_time
 from bayesieve.models.outcomes.outcome import Compiled
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.regression.family import RegressionFamily
+from bayesieve.samplers.regression.collapsed import Effects
+from bayesieve.samplers.regression.effects import new_effects
 from bayesieve.samplers.regression.part import Part
 from bayesieve.samplers.regression.quadratic import Quadratic, new_quadratic, no_quadratic
 from bayesieve.samplers.regression.screen import Screen, new_screen
@@ -32,6 +34,7 @@ class Start(NamedTuple):
     parameters: NDArray[np.float64]
     spread: NDArray[np.float64]  # of those given the predictor, as `move_parameters` takes it
     quadratic: Quadratic
+    effects: Effects
 
 
 class Pilot(NamedTuple):
@@ -69,11 +72,15 @@ def run_pilot(families: Sequence[RegressionFamily], prior: SubsetPrior) -> Pilot
     merit[free] += 1e-9
     merit[members] = merit.max()
     starts = []
-    for part, screen, spread in zip(parts, screens, spreads, strict=True):
+    for part, screen, spread, family in zip(parts, screens, spreads, families, strict=True):
         _fit_c(part, screen, np.array(members))
         quadratic = new_quadratic(part, merit) if len(part.precision) == 1 and len(free) else no_quadratic()
         log_c = float(part.now[0]["log_c"])
-        starts.append(Start(part.fitted.copy(), log_c, part.rows.parameters.copy(), spread, quadratic))
+        starts.append(
+            Start(
+                part.fitted.copy(), log_c, part.rows.parameters.copy(), spread, quadratic, new_effects(family)
+            )
+        )
     return Pilot(members[len(prior.forced) :], merit / (merit.sum() or 1), starts)
 
 

@@ -60,6 +60,12 @@ class UtilityChain(Chain):
         chain, rng = self.chain, self.chain.rng
         if self.published:
             stored = np.zeros(Parameters.length(chain.families[0]))
+            if len(self.part.spreads):  # the paper has no moves for random effects
+                chain.schedule.excursions["chance"] = 0
+                drawn = Parameters.of(chain.draw(1).latent["parameters"][0], chain.families[0])
+                effects = np.concatenate([drawn.spreads, *map(np.ravel, drawn.scores)])
+                stored[-len(effects) :] = effects
+                draw_utilities(self.utilities, self.part, rng)
             log_posterior = _run(self.part, chain.selection, self.utilities, thin, stored, rng)
         else:
             log_posterior = chain.draw(1, thin).log_posterior[0]
@@ -139,7 +145,8 @@ def _run(
         draw_means(utilities, part, rng)
         if part.now[0].log_c_spread:
             move_c(part, present_squares(part), rng)
-            draw_utilities(utilities, part, rng)  # the new c didn't see the classes' average
+        if part.now[0].log_c_spread or len(part.spreads):
+            draw_utilities(utilities, part, rng)  # a new c didn't see the classes' average
         else:
             scan_utilities(utilities, rng)
     part.now[0].log_likelihood = log_likelihood(part, part.fitted, as_int(EXACT))

@@ -49,6 +49,8 @@ def new_part(family: RegressionFamily, compiled: Compiled, variables: int) -> Pa
         aligned_zeros(VECTORS, terms * equations),
         aligned_zeros(terms * equations, terms * equations),
         aligned_zeros(design.rows),
+        np.zeros(len(family.random_effects)),
+        aligned_zeros(len(family.random_effects), equations, design.rows),
     )
     set_given(part, family)
     typical[:, : design.rows] = outcome.rough_fit(family.shift)

@@ -1,11 +1,12 @@
 """How often each move is made, and how boldly. Costs are in operations of about a nanosecond."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesieve.samplers.regression.collapsed import Collapsed
 from bayesieve.samplers.regression.cycle import (
     HAMILTONIAN,
     PARAMETERS,
@@ -16,11 +17,16 @@ from bayesieve.samplers.regression.cycle import (
 )
 from bayesieve.samplers.regression.excursion import EXCURSION
 from bayesieve.samplers.regression.part import Part
+from bayesieve.samplers.regression.walk import Likelihood
 
-QUADRATIC, REDRAWING, KEEPING = range(3)  # the kinds of excursion; the last two walk on the Laplace score
+QUADRATIC, REDRAWING, KEEPING, COLLAPSED = range(
+    KINDS := 4
+)  # of excursion; the middle two use Laplace's score
 LAPLACE_STEPS = 12  # enough to renew a few variables, and to outweigh the cost of the excursion's two ends
 MOST_QUADRATIC_STEPS = 200
 MOST_LEAPS = 10
+FEWEST_EFFECT_LEAPS, MOST_EFFECT_LEAPS = 5, 30
+RARE = 0.1  # of the draws
 DRAW_COST = 1.0e6  # what each kind of move may take of one draw
 SPARE_COST = 2e6  # of all the cycles behind one of the usual draws, for one equation
 MOST_SPARE_EFFORT = 32
@@ -35,6 +41,9 @@ class Shape(NamedTuple):
     variables: int
     equations: int
     terms: float  # in the design, on average
+    scores: int = 0  # of the largest random effect
+    effect_cost: float = 0.0  # of taking all random effects' scores to the rows
+    presence: float = 0.0  # the share of the draws with some random effect
 
     @property
     def list_length(self) -> int:
@@ -61,15 +70,43 @@ class Shape(NamedTuple):
         return 600 + self.list_length * self.terms * (1 + self.terms / 12)
 
     @property
+    def collapsed_cost(self) -> float:
+        """Of an exchange."""
+        products = self.list_length * (self.terms + self.equations + 2) + 1.5 * self.terms**2
+        return (
+            1000
+            + products * (self._dot_cost + 4 + self.scores / 12)
+            + self.list_length * (30 + self.terms**2)
+        )
+
+    @property
     def _dot_cost(self) -> float:
         return 4 + self.rows / 12
 
 
+def shape_of(likelihood: Likelihood, variables: int, size: float) -> Shape:
+    """With so many candidates, of which ``size`` are in on average."""
+    part, effects, now = likelihood.part, likelihood.collapsed.effects, likelihood.collapsed.now[0]
+    rows, equations = effects.codes.shape[1], len(part.precision)
+    cost = equations * (effects.directions.size / 4 + 2 * effects.codes.size)
+    presence = now["presence"] if len(part.spreads) else 0.0
+    return Shape(
+        rows,
+        variables,
+        equations,
+        part.basis.fixed + size,
+        effects.layout["count"].max(initial=0),
+        cost,
+        presence,
+    )
+
+
 def new_schedule(parts: Sequence[Part], spreads: Sequence[NDArray], room: int) -> Schedule:
     """With first guesses of the step sizes. `plan` sets the rest."""
-    excursions, within = np.zeros(3, EXCURSION), np.zeros((len(parts), 3), WITHIN)
+    excursions, within = np.zeros(KINDS, EXCURSION), np.zeros((len(parts), 3), WITHIN)
     excursions["checked"] = excursions["quadratic"][QUADRATIC] = True
-    excursions["keeps"][[QUADRATIC, KEEPING]] = True
+    excursions["keeps"][[QUADRATIC, KEEPING, COLLAPSED]] = excursions["collapsed"][COLLAPSED] = True
+    excursions["sparse"][:COLLAPSED] = all(part.now[0]["gaussian"] for part in parts)
     for kinds, part in zip(within, parts, strict=True):
         kinds["step"][HAMILTONIAN] = QUARTER_TURN / (2 if part.now[0]["separable"] else 1)
         kinds["step"][PARAMETERS] = 2.4 / max(len(part.rows.parameters), 1) ** 0.5
@@ -100,7 +137,31 @@ def plan(schedule: Schedule, parts: Sequence[Part], shapes: Sequence[Shape], loo
         kinds["count"][STRETCH] = part.now[0]["separable"] and kinds["step"][STRETCH] > 0.05
         cost = (shape.fit_cost + 3 * shape.likelihood_cost) / shape.equations**2
         schedule.within_chance[place] = np.clip(0.15 * DRAW_COST / cost, 0.4, 1)
-    return _plan_excursions(schedule.excursions, parts, shapes, loose)
+    spare = _plan_excursions(schedule.excursions, parts, shapes, loose)
+    if not any(shape.scores for shape in shapes):
+        return spare
+    _plan_collapsed(
+        schedule.excursions[COLLAPSED], shapes, loose, all(part.now[0]["gaussian"] for part in parts)
+    )
+    return spare if max(shape.presence for shape in shapes) < RARE else 0.0
+
+
+def plan_effects(collapsed: Collapsed, shape: Shape) -> None:
+    """Move the random effects as often as they can afford, and seldom if they are seldom present."""
+    now, cost = collapsed.now[0], shape.effect_cost + shape.likelihood_cost + shape.fit_cost
+    now["chance"] = 1.0 if shape.presence >= RARE else np.clip(0.02 * DRAW_COST / cost, RARE, 1)
+    now["leaps"] = np.clip(DRAW_COST / cost, FEWEST_EFFECT_LEAPS, MOST_EFFECT_LEAPS)
+    now["spread_moves"] = np.clip(0.3 * DRAW_COST / cost, 2, 6)
+
+
+def _plan_collapsed(kind: Any, shapes: Sequence[Shape], loose: float, is_gaussian: bool) -> None:
+    """Walks are as long as their ends are accepted, and as many as it takes to renew the loose variables."""
+    exchange = sum(shape.collapsed_cost for shape in shapes)
+    ends = sum(shape.effect_cost + 2 * shape.likelihood_cost for shape in shapes)
+    steps = int(np.clip(2 * DRAW_COST / exchange, 6, max(4 * (loose + 1), 24)))
+    rate = (kind["accepted"] + 1) / (kind["proposed"] + 2)
+    kind["steps"] = steps if is_gaussian else np.clip(2 + 16 * rate**2, 2, steps)
+    kind["chance"] = min(steps / kind["steps"], max(DRAW_COST / ends, 2))
 
 
 def _plan_excursions(kinds: NDArray, parts: Sequence[Part], shapes: Sequence[Shape], loose: float) -> float:
@@ -118,7 +179,7 @@ def _plan_excursions(kinds: NDArray, parts: Sequence[Part], shapes: Sequence[Sha
     )
     kinds["chance"][QUADRATIC] = max(trust, 0.15) * has_quadratic
     steps = min(LAPLACE_STEPS, 4 + variables // 4)
-    kinds["steps"][[REDRAWING, KEEPING]], kinds["tries"] = steps, (1, 8, 6)
+    kinds["steps"][[REDRAWING, KEEPING]], kinds["tries"] = steps, (1, 8, 6, 6)
     cost = steps * (1.8 * fit + screen) + 4 * fit + 2 * likelihood
     chance = np.clip(1.5 * DRAW_COST / cost, 0.2 * (1 - has_quadratic), 1)
     chance *= 1 - (0.98 if is_gaussian else 0.85) * trust

@@ -84,16 +84,27 @@ def _draw_losers(values: NDArray, means: NDArray, row: int, winner: int, rng: np
             values[code, row] = min(means[code, row] - normal_above(means[code, row] - best, rng), best)
 
 
+@inner_kernel
+def _add_effects(utilities: Utilities, part: Part, sign: float) -> None:
+    """The regressions are of the utilities less the random effects, and the classes follow the whole."""
+    for effect, spread in enumerate(part.spreads):
+        for code, values in enumerate(part.effects[effect]):
+            add_multiple(utilities.values[code], sign * spread, values)
+            add_multiple(utilities.means[code], sign * spread, values)
+
+
 @kernel
 def draw_utilities(utilities: Utilities, part: Part, rng: np.random.Generator) -> None:
     """Draw all the utilities afresh given the part, which is needed after they were summed out."""
     _complete_means(utilities, part, rng)
+    _add_effects(utilities, part, 1.0)
     values, means, gaps, ones = utilities.values, utilities.means, utilities.rivals[0], utilities.rivals[1]
     for row, winner in enumerate(utilities.codes):
         for place in range(len(gaps)):
             gaps[place] = means[winner, row] - means[place + (place >= winner), row]
         values[winner, row] = means[winner, row] + _winning_noise(gaps, ones, rng)
         _draw_losers(values, means, row, winner, rng)
+    _add_effects(utilities, part, -1.0)
 
 
 @inner_kernel

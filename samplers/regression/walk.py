@@ -1,4 +1,4 @@
-"""A walk over subsets on a stand-in for their marginal likelihood: the Laplace or the quadratic score."""
+"""A walk over subsets on a stand-in for their marginal likelihood: Laplace, quadratic or collapsed."""
 
 import math
 from typing import NamedTuple
@@ -11,6 +11,12 @@ from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.samplers.acceptance import Beliefs, confirmed, promising
 from bayesieve.samplers.regression.basis import follow
 from bayesieve.samplers.regression.candidates import NOTHING, Candidates, choose, draw_list
+from bayesieve.samplers.regression.collapsed import (
+    Collapsed,
+    add_collapsed_gains,
+    collapsed_score,
+    is_summed_out,
+)
 from bayesieve.samplers.regression.jumps import Jumps, open_jumps
 from bayesieve.samplers.regression.laplace import ROUGH, fit
 from bayesieve.samplers.regression.part import Part
@@ -25,12 +31,13 @@ JUMP_SHARE = 0.2  # of the moves
 
 
 class Likelihood(NamedTuple):
-    """A part, with what its two scores work on."""
+    """A part, with what its scores work on."""
 
     part: Part
     screen: Screen
     quadratic: Quadratic
     solved: Solved
+    collapsed: Collapsed
 
 
 class Selection(NamedTuple):
@@ -81,6 +88,8 @@ def stand_in(likelihoods: tuple[Likelihood, ...], members: NDArray, quadratic: b
     for each in likelihoods:
         if quadratic:
             total += quadratic_score(each.quadratic, each.solved, each.part, members)
+        elif is_summed_out(each.collapsed):
+            total += collapsed_score(each.collapsed, each.part, members)
         else:
             is_regular = follow(each.part.basis, each.part.predictors, members)
             total += fit(each.part, ROUGH) if is_regular else -np.inf
@@ -146,6 +155,8 @@ def exchange(
     for each in likelihoods:
         if quadratic:
             add_quadratic_gains(each.quadratic, each.solved, each.part, members, offered, gains)
+        elif is_summed_out(each.collapsed):
+            add_collapsed_gains(each.collapsed, each.part, offered, gains)
         else:
             add_gains(each.screen, each.part, offered, gains)
     _weigh(selection, candidates, offered, staying)

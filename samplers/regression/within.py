@@ -131,7 +131,7 @@ def move_parameters(
 
 @inner_kernel
 def stretch(part: Part, sums: tuple[float, float], step: float, rng: np.random.Generator) -> bool:
-    """Scale the whole predictor, with the cutpoints and a learned c. Classes that separate hardly notice."""
+    """Scale the whole predictor, with cutpoints, spreads and a learned c. Separate classes hardly notice."""
     now, log_factor = part.now[0], step * rng.standard_normal()
     before, growth = now.log_likelihood + _log_priors(part, sums), math.exp(2 * log_factor)
     for equation in range(len(part.fitted)):
@@ -152,3 +152,5 @@ def _shift(part: Part, log_factor: float) -> None:
     part.now[0].log_c += 2 * log_factor * (part.now[0].log_c_spread > 0)
     for place in range(len(part.rows.parameters)):
         part.rows.parameters[place] += log_factor
+    for effect in range(len(part.spreads)):
+        part.spreads[effect] *= math.exp(log_factor)

@@ -39,5 +39,5 @@ def _refit_and_predict(
     chain = RegressionSampler(target).chain(target, rng, indicators, None)
     chain.tune(BURN_IN, 1.0)
     drawn = Parameters.of(chain.draw(DRAWS).latent["parameters"], family)
-    (terms,) = family.terms(indicators, (row.values, family.design.fixed_matrix(np.empty((1, 0)))))
+    (terms,) = family.terms(indicators, family.new_rows(row))
     return family.outcome.predict((terms @ drawn.coefficients[:, : len(terms)]).T, drawn.own).mean(axis=0)

@@ -1,0 +1,170 @@
+"""What makes rows alike apart from their columns: groups, and a matrix of kinship."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesieve.data.errors import InputError, listing
+from bayesieve.data.inputs import paired_column
+from bayesieve.data.matrices import dense
+from bayesieve.data.numbers import plain_labels
+
+MOST_RELATIVES = 5000  # rows of a kinship matrix, whose factors take half a minute
+ROUNDING = 0.01  # of the mean diagonal: how far below zero a matrix's eigenvalues may be
+UNSEEN = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Relations:
+    """Each row's groups, and a factor of its kinship.
+
+    The products of the rows of ``factor`` are the kinship over its mean diagonal, which is ``unit``. The
+    last column is for what a new row doesn't share with any of the fit's.
+    """
+
+    labels: dict[Any, list]  # of the groups, by the name of their column
+    codes: NDArray[np.int64]  # [row, column of groups]
+    factor: Any = None
+    unit: float = 1.0
+
+    def take(self, rows: NDArray) -> "Relations":
+        return replace(
+            self, codes=self.codes[rows], factor=None if self.factor is None else self.factor[rows]
+        )
+
+    def of_new_rows(self, X: Any, count: int, rows: list, groups: Any, kinship: Any) -> "Relations":
+        """Code other rows like these, whose labels are ``rows``. What isn't given is unrelated to them."""
+        for role, given, known in (
+            ("groups", groups, self.labels),
+            ("kinship", kinship, self.factor is not None),
+        ):
+            if given is not None and not known:
+                raise InputError(f"This fit has no {role}.")
+        codes = np.full((count, len(self.labels)), UNSEEN)
+        if groups is None:
+            found = {name: X[name] for name in self.labels if name in getattr(X, "columns", ())}
+        elif len(found := _columns(groups, X, None)) == 1 == len(self.labels):
+            found = dict(zip(self.labels, found.values(), strict=True))
+        elif lacking := [name for name in self.labels if name not in found]:
+            raise InputError(f"`groups` lacks {listing(lacking)}.")
+        for place, (name, labels) in enumerate(self.labels.items()):
+            if name in found:
+                codes[:, place] = pd.Index(labels, dtype=object).get_indexer(_as_text(found[name]))
+        if self.factor is None:
+            return replace(self, codes=codes)
+        factor = np.zeros((count, self.factor.shape[1]))
+        if kinship is not None:
+            index = X.index if isinstance(X, pd.DataFrame) else None
+            shared, own = _matrix(kinship, index, pd.Index(rows), (count, len(rows))), self.factor[:, :-1]
+            factor[:, :-1] = shared / self.unit @ own / (own**2).sum(axis=0)
+        factor[:, -1] = np.sqrt(np.maximum(1 - (factor**2).sum(axis=1), 0))
+        return replace(self, codes=codes, factor=factor)
+
+
+def take_out_groups(X: Any, groups: Any) -> tuple[Any, Any]:
+    """The table without the columns that ``groups`` names or repeats, and the groups as values."""
+    if not isinstance(X, pd.DataFrame) or groups is None or isinstance(groups, Relations):
+        return X, groups
+    if _are_names(groups, len(X)):
+        groups = pd.DataFrame(_columns(groups, X, None))
+    names = getattr(groups, "columns", [getattr(groups, "name", None)])
+    repeated = [name for name in names if isinstance(name, str) and name in X.columns]
+    return (X.drop(columns=repeated) if repeated else X), groups
+
+
+def check_relations(X: Any, y: Any, groups: Any, kinship: Any, known: NDArray[np.bool_]) -> Relations | None:
+    """Pair both with the table's rows, and keep the ``known`` ones."""
+    if isinstance(groups, Relations) or (groups is None and kinship is None):
+        return groups
+    labels, codes = {}, [np.empty((known.sum(), 0), np.int64)]
+    for name, column in _columns(groups, X, y).items() if groups is not None else ():
+        if (gaps := column[known].isna()).any():
+            raise InputError(
+                f"Row {plain_labels(gaps.index[gaps])[0]!r} has no label in the groups {name!r}."
+            )
+        numbers, found = pd.factorize(_as_text(column[known]), sort=True)
+        if not 1 < len(found) < len(numbers):
+            how = "one label for all rows" if len(found) == 1 else "another label for each row"
+            raise InputError(f"The groups {name!r} have {how}, so they can't be adjusted for.")
+        labels[name] = found.tolist()
+        codes.append(numbers[:, None])
+    if kinship is None:
+        return Relations(labels, np.hstack(codes))
+    if known.sum() > MOST_RELATIVES:
+        raise InputError(
+            f"`kinship` is for up to {MOST_RELATIVES:,} rows. Give families as `groups` instead."
+        )
+    index = next((each.index for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)), None)
+    matrix = _matrix(kinship, index, index, (len(known),) * 2)[np.ix_(known, known)]
+    return Relations(labels, np.hstack(codes), *_factored(matrix))
+
+
+def _are_names(groups: Any, rows: int) -> bool:
+    return isinstance(groups, str) or (isinstance(groups, list | tuple) and len(groups) != rows)
+
+
+def _columns(groups: Any, X: Any, y: Any) -> dict[Any, pd.Series]:
+    """Columns of labels by name, in the order of the table's rows."""
+    if _are_names(groups, len(X.rows) if hasattr(X, "rows") else np.shape(X)[0]):
+        names, tables = [groups] if isinstance(groups, str) else groups, (X, getattr(X, "samples", None))
+        found = {
+            name: each[name] for name in names for each in tables if name in getattr(each, "columns", ())
+        }
+        if lacking := [name for name in names if name not in found]:
+            raise InputError(
+                f"`groups` must be a label for each row, or columns' names: not {listing(lacking, 3)}."
+            )
+        return found
+    if isinstance(groups, dict) or np.ndim(groups) == 2:
+        table = (
+            groups if isinstance(groups, dict | pd.DataFrame) else pd.DataFrame(groups).add_prefix("groups ")
+        )
+        return {str(name): paired_column(column, X, y, "groups") for name, column in table.items()}
+    return {str(getattr(groups, "name", None) or "groups"): paired_column(groups, X, y, "groups")}
+
+
+def _as_text(column: pd.Series) -> pd.Index:
+    """So that 3, 3.0 and "3" are one label, also after a fit was saved."""
+    return pd.Index([str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in column.tolist()])
+
+
+def _matrix(kinship: Any, rows: pd.Index | None, columns: pd.Index | None, shape: tuple[int, int]) -> NDArray:
+    """A DataFrame is matched by its labels, and anything else by position."""
+    if isinstance(kinship, pd.DataFrame) and rows is not None and columns is not None:
+        places = []
+        for own, wanted in ((kinship.index, rows), (kinship.columns, columns)):
+            if not own.is_unique:
+                raise InputError("The labels of `kinship` repeat. Pass an array to match by position.")
+            places.append(own.astype(str).get_indexer(wanted.astype(str)))
+            if (places[-1] < 0).any():
+                raise InputError(
+                    f"`kinship` lacks {listing(plain_labels(wanted[places[-1] < 0]), 3)}. Label its rows and "
+                    "columns like the table's rows, or pass an array to match by position."
+                )
+        kinship = kinship.iloc[places[0], places[1]]
+    try:
+        matrix = np.asarray(dense(kinship), float)
+    except (TypeError, ValueError):
+        raise InputError("`kinship` must hold numbers alone.") from None
+    if matrix.shape != shape or not np.isfinite(matrix).all():
+        raise InputError(
+            f"`kinship` must be {shape[0]:,} x {shape[1]:,} finite numbers; its shape is {matrix.shape}."
+        )
+    return matrix
+
+
+def _factored(matrix: NDArray) -> tuple[NDArray[np.float64], float]:
+    unit = float(matrix.diagonal().mean())
+    if not unit > 0 or np.abs(matrix - matrix.T).max() > ROUNDING * unit:
+        raise InputError("`kinship` must be symmetric, with a positive diagonal. Fill in both triangles.")
+    squares, axes = np.linalg.eigh((matrix + matrix.T) / (2 * unit))
+    if squares[0] < -ROUNDING * max(squares[-1], 1):
+        raise InputError(
+            f"`kinship` is no matrix of covariances: it has the eigenvalue {unit * squares[0]:.3g}. "
+            "It must hold similarities, not distances."
+        )
+    kept = squares > 1e-8 * squares[-1]
+    return np.pad(axes[:, kept] * np.sqrt(squares[kept]), ((0, 0), (0, 1))), unit
