@@ -15,6 +15,7 @@ from .diagnostics.answers.coefficients import effects as effects
 from .diagnostics.answers.credible import credible_sets as credible_sets
 from .diagnostics.answers.inclusion import edges as edges
 from .diagnostics.answers.inclusion import inclusion as inclusion
+from .diagnostics.answers.interactions import interactions as interactions
 from .diagnostics.answers.joint import pair_inclusion as pair_inclusion
 from .diagnostics.answers.joint import set_inclusion as set_inclusion
 from .diagnostics.answers.joint import size_distribution as size_distribution
@@ -47,6 +48,7 @@ from .models import papers as papers
 from .models.builders import boolean_model as boolean_model
 from .models.builders import probit_model as probit_model
 from .models.builders import regression_model as regression_model
+from .models.builders import rule_sum_model as rule_sum_model
 from .models.core.indicators import pick as pick
 from .models.networks.network import BooleanNetwork as BooleanNetwork
 from .models.networks.network import ContinuousNetwork as ContinuousNetwork
@@ -57,6 +59,7 @@ from .models.priors.subset import Subset as Subset
 from .models.priors.subset import ThresholdSubset as ThresholdSubset
 from .models.regression.probit import MultinomialProbit as MultinomialProbit
 from .models.regression.regression import Regression as Regression
+from .models.sums.rule_sum import RuleSum as RuleSum
 from .models.tables.boolean import NoisyBoolean as NoisyBoolean
 from .samplers.pymc.steps import AddRemoveStep as AddRemoveStep
 from .samplers.pymc.steps import MixtureProposalStep as MixtureProposalStep

@@ -13,9 +13,11 @@ from bayesieve.models.core.symbolic import accepts
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.priors.subset import Subset
-from bayesieve.models.regression.arguments import class_kind, regression_rows
+from bayesieve.models.regression.arguments import class_kind, classes_if_labels, regression_rows
 from bayesieve.models.regression.probit import MultinomialProbit
 from bayesieve.models.regression.regression import Regression
+from bayesieve.models.sums.family import DEFAULT_LITERALS
+from bayesieve.models.sums.rule_sum import RuleSum
 from bayesieve.models.tables.boolean import NoisyBoolean
 
 
@@ -183,6 +185,71 @@ def regression_model(
         background=background,
         groups=relations,
     )
+
+
+@accepts()
+def rule_sum_model(
+    X: Any,
+    y: Any,
+    *,
+    family: Any = None,
+    event: Any = None,
+    entry: Any = None,
+    max_literals: int = DEFAULT_LITERALS,
+    expected_size: float = 4.0,
+    max_size: int | None = None,
+    weights: Any = None,
+    forced: Any = None,
+    c: float | None = None,
+    covariates: Any = None,
+    offset: Any = None,
+    background: bool | None = None,
+    groups: Any = None,
+    kinship: Any = None,
+) -> pm.Model:
+    """Build the model in which ``y`` follows a sum of a few rules on the columns of ``X``.
+
+    The outcome may be a class, a measurement, an ordered class, a count or a time to an event.
+
+    Parameters
+    ----------
+    X, y
+        A table with a row for each sample, and each sample's outcome. pandas objects are paired by index.
+    family, max_literals
+        See `RuleSum`.
+    event, entry, c, covariates, offset, background, groups, kinship
+        See `regression_model`.
+    expected_size, max_size, weights, forced
+        See `Subset`. They are about the variables that some term uses.
+
+    Returns
+    -------
+    pm.Model
+        With the indicators ``gamma`` along the dimension ``predictor``, and the likelihood ``y``.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame(rng.integers(2, size=(300, 6)), columns=list("abcdef"))
+    >>> y = rng.normal(3 * (X.a & X.b) + 2 * (X.c ^ X.d))
+    >>> sorted(bs.rules(bs.sample(bs.rule_sum_model(X, y), random_seed=1), 2, by="term").term)
+    ['a & b', 'c ^ d']
+    """
+    prior, family = (
+        subset_of_candidates(expected_size, max_size, weights, forced),
+        classes_if_labels(family, y, event),
+    )
+    columns, outcome, fixed, offset, relations = regression_rows(
+        X, y, covariates, family, offset, groups, kinship, event=event, entry=entry
+    )
+    settings = {
+        "max_literals": max_literals,
+        "c": c,
+        "offset": offset,
+        "background": background,
+        "groups": relations,
+    }
+    return model_of_rows(columns, outcome, fixed, prior, RuleSum, **settings)
 
 
 def subset_of_candidates(

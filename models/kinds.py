@@ -2,4 +2,5 @@
 
 from bayesieve.models.networks import continuous_family as continuous_family
 from bayesieve.models.regression import probit as probit
+from bayesieve.models.sums import rule_sum as rule_sum
 from bayesieve.models.tables import boolean as boolean

@@ -8,6 +8,7 @@ from bayesieve.samplers.chain import Sampler
 from bayesieve.samplers.graphs.pooling import NetworkSampler
 from bayesieve.samplers.regression.sampler import RegressionSampler
 from bayesieve.samplers.subsets.sampler import SubsetSampler
+from bayesieve.samplers.sums.sampler import SumSampler
 
 
 class Listing(NamedTuple):
@@ -23,6 +24,7 @@ SAMPLERS: dict[str, Listing] = {
     "subset": Listing(SubsetSampler, joins=("subset",), prior=SubsetPrior),
     "graph": Listing(NetworkSampler, prior=GraphPrior),
     "regression": Listing(RegressionSampler, joins=("regression",), exclusive=True),
+    "sum": Listing(SumSampler, exclusive=True),
 }
 
 

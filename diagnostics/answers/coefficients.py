@@ -42,6 +42,7 @@ def effects(
         ``hazard_ratio`` too, and for counts ``rate_ratio``. Three classes or more add the axis ``class``.
         With a background, groups or kinship there is each one's ``spread`` along ``random``, and the
         ``share`` of the signal's variance along ``part``: the selected variables and each of those.
+        A sum of rules has ``effect`` along ``rule`` in place of the coefficients and the intercept.
 
     Examples
     --------
@@ -116,6 +117,10 @@ def coefficients(
     fit, tails = Fit(trace, var_name), [0.5 - interval / 2, 0.5 + interval / 2]
     chosen = _probable(fit, min_probability)
     found, labels = _effects(fit, chosen, random_seed, shares=False), fit.family.only_outcome.reported()[0]
+    if "coefficient" not in found:
+        raise InputError(
+            f"A {fit.family.title} has effects of terms, not of variables. See bs.rules and bs.effects."
+        )
     rows = [
         (
             name,

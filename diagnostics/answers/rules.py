@@ -9,6 +9,8 @@ from bayesieve.data.errors import InputError, unknown_name
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.tables.rules import probable_rules
 
+SUM_COLUMNS = ["outcome", "term", "probability", "effect", "low", "high", "rows", "variables"]
+
 
 def rules(
     trace: xr.DataTree,
@@ -32,7 +34,7 @@ def rules(
     Parameters
     ----------
     trace
-        A fit of a Boolean function or network.
+        A fit of a Boolean function, a network or a sum of rules.
     most
         How many to list for each class or node. None lists all.
     outcome
@@ -54,6 +56,10 @@ def rules(
         rows, and ``support`` gives for each term its rows of that class and all its rows. By term these are
         ``hits`` and ``rows``.
 
+        For a sum of rules, ``rule`` is a whole sum. By term there is its ``effect`` on the predictor, given
+        that it is in, with a 95% interval from ``low`` to ``high``; the ``rows`` where it holds; and its
+        ``variables``. Sums that can make the same functions count as one, in their simplest terms.
+
     Examples
     --------
     >>> X, y, _ = bs.simulate.boolean("M2", variables=10, random_seed=1)
@@ -66,6 +72,10 @@ def rules(
         raise InputError("threshold must be between 0 and 1, and most at least 1.")
     fit = Fit(trace, var_name)
     states = list(fit.states())
+    if (summed := fit.family.rule_terms(states)) is not None:
+        return _of_sum(
+            summed if by == "term" else fit.family.rules(states, threshold), by, most, outcome, fit.name
+        )
     found = (
         fit.family.rules(states, threshold) if outcome is None else probable_rules(states, threshold, outcome)
     )
@@ -83,6 +93,19 @@ def rules(
     ranked = pd.DataFrame(keys).sort_values(["group", "rank"])
     kept = ranked if most is None else ranked.groupby("group").head(most)
     return table.loc[kept.index].reset_index(drop=True)
+
+
+def _of_sum(rows: list[dict[str, Any]], by: str, most: int | None, outcome: Any, name: str) -> pd.DataFrame:
+    """They come ranked. An outcome that has no classes goes by the likelihood's name."""
+    columns = SUM_COLUMNS if by == "term" else ["outcome", "rule", "probability"]
+    table = pd.DataFrame(
+        [row | ({"outcome": name} if row["outcome"] is None else {}) for row in rows], columns=columns
+    )
+    if outcome is not None and by == "term" and len(table):
+        if outcome not in (known := table["outcome"].unique().tolist()):
+            raise unknown_name(outcome, known, "class")
+        table = table[table["outcome"] == outcome]
+    return table.groupby("outcome", sort=False).head(most or len(table)).reset_index(drop=True)
 
 
 def _by_term(table: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -155,6 +156,18 @@ class Family(ABC):
         """``[..., coordinate]``: what a Bayes factor must sum over, of draws of the latent variables."""
         return None
 
+    def summable(self) -> Self | None:
+        """What a Bayes factor can sum all latents out of: itself, that less a background, or none."""
+        return self
+
+    def has_many_effects(self, values: Mapping[str, NDArray]) -> tuple[NDArray[np.bool_], float] | None:
+        """Whether all variables have small effects in each draw, and the log prior odds; if they can."""
+        return None
+
+    def doubting_many(self, log_odds: float) -> Self:
+        """With those odds lower by so much."""
+        return self
+
     def screen(self, prior: SubsetPrior) -> Screened | None:
         """Find good subsets to propose whole, if there is a faster way than to call `scorer` on each."""
         return None
@@ -193,6 +206,16 @@ class Family(ABC):
         explains. It may have more, and ``terms``, from each term's text to its probability, hits and rows.
         """
         raise InputError(f"{self.title} has no rules.")
+
+    def rule_terms(self, states: Sequence[Any]) -> list[dict[str, Any]] | None:
+        """The rows of `bs.rules` by term, unless they follow from those of `rules`."""
+        return None
+
+    def interactions(self, states: Sequence[Any]) -> Counter[tuple]:
+        """The probability of each pair of variables that it acts together."""
+        raise InputError(
+            f"{self.title} has no terms that tell which variables interact. See bs.rule_sum_model."
+        )
 
     def tabulated(self, states: Sequence[Any]) -> Any:
         """The `Tabulated` cells of some `State`s that have equal indicators."""

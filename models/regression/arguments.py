@@ -115,6 +115,18 @@ def class_kind(y: Any) -> type[Outcome]:
     return Ordered if is_ordered(y) and pd.Series(y).nunique() > 2 else Classes
 
 
+def classes_if_labels(family: Any, y: Any, event: Any) -> Any:
+    """For a model that takes classes too: their kind, for labels or two values, unless one is named."""
+    if family is not None or event is not None or y is None or isinstance(y := tensor_value(y), Outcome):
+        return family
+    values = pd.Series(outcome_values(y)).dropna()
+    is_text = (
+        values.dtype.kind not in "iuf"
+        and pd.to_numeric(values.astype(object), errors="coerce").isna().mean() > 0.5
+    )
+    return class_kind(y) if is_text or values.nunique() == 2 else None
+
+
 def wants_background(background: Any, columns: Columns) -> bool:
     """By default, unless all columns can be selected at once: it would then only mimic the selection."""
     if not (background is None or isinstance(background, bool | np.bool_)):

@@ -97,6 +97,7 @@ class RegressionFamily(Supervised):
             self.wild = wild_cells(self.X.values, self.outcome.values)
         if self.has_background and self.background is None:
             used = (self.design.predictors.lengths > 0) & ~self.filtered
+            used &= [len(self.X.categories.get(name, ())) <= 2 for name in self.names]
             self.background = Background.of(self.design, used) if used.any() else None
         if self.relations and self.relations.factor is not None and self.kinship_axes is None:
             self.kinship_axes = Kinship.axes_of(self.relations)
@@ -345,6 +346,19 @@ class RegressionFamily(Supervised):
         found = values["parameters"][..., 1 - self.learns_c : 1 + len(self.outcome.parameter_prior[0])]
         return found if found.shape[-1] else None
 
+    def summable(self) -> Self | None:
+        if self.relations:
+            return None
+        return dataclasses.replace(self, has_background=False, background=None) if self.background else self
+
+    def has_many_effects(self, values: Mapping[str, NDArray]) -> tuple[NDArray[np.bool_], float] | None:
+        if not self.background:
+            return None
+        return Parameters.of(values["parameters"], self).spreads[..., 0] > 0, self.background_log_odds
+
+    def doubting_many(self, log_odds: float) -> Self:
+        return self.given({"background_log_odds": self.background_log_odds - log_odds})
+
     def all_parameters(
         self, indicators: NDArray, values: Mapping[str, NDArray], rng: np.random.Generator
     ) -> NDArray[np.float64]:
@@ -355,28 +369,21 @@ class RegressionFamily(Supervised):
         self,
         indicators: NDArray,
         values: Mapping[str, NDArray],
-        variables: NDArray[np.int64],
+        variables: NDArray[np.int64] | None,
         rng: np.random.Generator,
         shares: bool = True,
     ) -> dict[str, Effect]:
-        drawn, (labels, reported) = (
-            Parameters.of(self.all_parameters(indicators, values, rng), self),
-            self.outcome.reported(),
+        drawn, fixed = Parameters.of(self.all_parameters(indicators, values, rng), self), self.design.fixed
+        found, reported = (
+            self.coefficient_effects(indicators, values, drawn, variables),
+            self.outcome.reported()[1],
         )
-        fixed, by_class = self.design.fixed, {} if labels is None or len(labels) == 1 else {"class": labels}
-
-        def effect(coefficients: NDArray, **axes: list) -> Effect:
-            found = coefficients @ reported
-            return Effect(found if by_class else found[..., 0], axes | by_class)
-
-        names = [self.names[variable] for variable in variables]
-        found = {"coefficient": effect(drawn.of_variables(indicators, variables, fixed), predictor=names)}
         if fixed > self.intercept:
             terms = drawn.coefficients[:, :, int(self.intercept) : fixed]
-            found["covariate"] = effect(terms, term=self.design.term_names)
+            found["covariate"] = self.by_class(terms @ reported, term=self.design.term_names)
         intercept = drawn.coefficients[:, :, 0] if self.intercept else np.zeros(1)
-        if self.intercept and not self.outcome.absorbs_intercept:
-            found["intercept"] = effect(intercept)
+        if self.intercept and self.is_linear and not self.outcome.absorbs_intercept:
+            found["intercept"] = self.by_class(intercept @ reported)
         for name, (draws, axis) in self.outcome.named(drawn.own, intercept).items():
             found[name] = Effect(draws, axis)
         if self.random_effects:
@@ -384,6 +391,23 @@ class RegressionFamily(Supervised):
                 self, drawn, self.selected_variance(indicators, values, drawn) if shares else None
             )
         return found | ({"c": Effect(np.exp(drawn.log_c), {})} if self.learns_c else {})
+
+    def coefficient_effects(
+        self, indicators: NDArray, values: Mapping[str, NDArray], drawn: Parameters, variables: NDArray | None
+    ) -> dict[str, Effect]:
+        if variables is None:
+            return {}
+        draws = drawn.of_variables(indicators, variables, self.design.fixed) @ self.outcome.reported()[1]
+        return {"coefficient": self.by_class(draws, predictor=[self.names[each] for each in variables])}
+
+    def by_class(self, draws: NDArray, **axes: list) -> Effect:
+        """Of reported coefficients ``[..., label]``. That axis is dropped unless there are several."""
+        labels = self.outcome.reported()[0]
+        return (
+            Effect(draws, axes | {"class": labels})
+            if labels and len(labels) > 1
+            else Effect(draws[..., 0], axes)
+        )
 
     def selected_variance(
         self, indicators: NDArray, values: Mapping[str, NDArray], drawn: Parameters
@@ -404,9 +428,13 @@ class RegressionFamily(Supervised):
     def watched(self, indicators: NDArray, values: Mapping[str, NDArray]) -> dict[str, NDArray]:
         counts = indicators.sum(axis=(0, 1), dtype=np.int32)
         variables = np.flatnonzero(counts > WATCHED_PROBABILITY * math.prod(indicators.shape[:2]))
-        effects = self.effects(indicators, values, variables, np.random.default_rng(0), shares=False)
-        coefficients, series = np.moveaxis(effects.pop("coefficient").values, 2, 0), {}
-        for variable, own in zip(variables, coefficients, strict=True):
+        effects = self.effects(
+            indicators, values, variables if self.is_linear else None, np.random.default_rng(0), shares=False
+        )
+        series, coefficients = {}, effects.pop("coefficient", None)
+        for variable, own in zip(
+            variables, np.moveaxis(coefficients.values, 2, 0) if coefficients else (), strict=False
+        ):
             series[f"the effect of {self.names[variable]!r}"] = np.where(
                 indicators[:, :, variable].T, own.T, np.nan
             ).T

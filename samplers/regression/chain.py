@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
+from bayesieve.kernels.columns import Predictors
+from bayesieve.models.outcomes.outcome import Compiled
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.regression.family import RegressionFamily
 from bayesieve.models.regression.parameters import Parameters
@@ -18,7 +20,7 @@ from bayesieve.samplers.regression.collapsed import NONE
 from bayesieve.samplers.regression.cycle import run
 from bayesieve.samplers.regression.effects import new_collapsed, typical_spread
 from bayesieve.samplers.regression.jumps import Visits, new_jumps
-from bayesieve.samplers.regression.pilot import Pilot
+from bayesieve.samplers.regression.pilot import Pilot, Start
 from bayesieve.samplers.regression.quadratic import new_solved
 from bayesieve.samplers.regression.screen import new_screen
 from bayesieve.samplers.regression.state import new_part, set_given, settle
@@ -47,14 +49,7 @@ class RegressionChain(Chain):
         self.pilot, self.rng, self.adaptations = pilot, rng, 0
         self.families, prior = parts_of(target)
         count, largest = len(start), len(prior.forced) + len(prior.log_size) - 1
-        self.selection = Selection(
-            np.zeros(count, np.int8),
-            np.zeros(count + 1, np.int64),
-            np.zeros(1, np.int64),
-            prior,
-            target.beliefs,
-            new_jumps([], []),
-        )
+        self.selection = new_selection(target, prior)
         self.merit, self.visits, self.cycles, self.next_lists = (
             np.zeros(count),
             Visits(count),
@@ -129,8 +124,9 @@ class RegressionChain(Chain):
             is_allowed = prior.log_probability(selected) + log_belief(beliefs, selected) > -np.inf
             selected[variable] = is_allowed and not any(each.is_singular(selected) for each in self.families)
         self._select(selected)
-        for each in self.likelihoods if index % 2 else ():
-            each.part.spreads[:] = typical_spread(each.part)
+        for each in self.likelihoods:
+            if index % 2 or each.collapsed.now[0]["referenced"] != NONE:
+                each.part.spreads[:] = typical_spread(each.part)
         if not walks:
             return
         self.schedule.excursions["checked"] = False
@@ -140,26 +136,16 @@ class RegressionChain(Chain):
         self._select(self.selection.selected.copy())
 
     def _allocate(self, largest: int) -> None:
-        likelihoods = []
-        for family, compiled, start in zip(self.families, self.compiled, self.pilot.starts, strict=True):
-            part = new_part(family, compiled, largest)
-            part.typical[:], part.rows.parameters[:] = start.typical, start.parameters
-            part.now["log_c"] = start.log_c if family.learns_c else part.now["log_c"]
-            solved = new_solved(part, self._list_length())
-            collapsed = new_collapsed(start.effects, part)
-            likelihoods.append(Likelihood(part, new_screen(part), start.quadratic, solved, collapsed))
-        self.likelihoods, spreads = tuple(likelihoods), [start.spread.copy() for start in self.pilot.starts]
-        self.schedule = new_schedule([each.part for each in likelihoods], spreads, len(self.merit))
+        self.likelihoods = tuple(
+            new_likelihood(*each, largest, self._list_length())
+            for each in zip(self.families, self.compiled, self.pilot.starts, strict=True)
+        )
+        spreads = [start.spread.copy() for start in self.pilot.starts]
+        self.schedule = new_schedule([each.part for each in self.likelihoods], spreads, len(self.merit))
 
     def _select(self, indicators: NDArray[np.int8]) -> None:
         """Go to a subset, and to the mode of its coefficients."""
-        selection, prior = self.selection, self.selection.prior
-        members = np.concatenate([prior.forced, np.flatnonzero(indicators > prior.start())])
-        selection.selected[:], selection.members[: len(members)], selection.size[0] = (
-            indicators,
-            members,
-            len(members),
-        )
+        selection, members = self.selection, set_members(self.selection, indicators)
         if not all(settle(each.part, each.screen, members)[0] > -np.inf for each in self.likelihoods):
             names = listing([self.families[0].names[member] for member in members])
             raise InputError(f"A chain can't start from {names}: their design is singular. Start from fewer.")
@@ -196,6 +182,43 @@ class RegressionChain(Chain):
         singles = varying[self.listed[varying], None][:MOST_BLIND]
         jumps = new_jumps([*self.selection.beliefs.groups, *singles], self.visits.modes())
         self.selection = self.selection._replace(jumps=jumps)
+
+
+def new_selection(target: Target, prior: SubsetPrior) -> Selection:
+    """With nothing in it yet."""
+    count = len(prior.log_weight)
+    members, size = np.zeros(count + 1, np.int64), np.zeros(1, np.int64)
+    return Selection(np.zeros(count, np.int8), members, size, prior, target.beliefs, new_jumps([], []))
+
+
+def set_members(selection: Selection, indicators: NDArray[np.int8]) -> NDArray[np.int64]:
+    """Select these variables, and return them."""
+    members = np.concatenate([selection.prior.forced, np.flatnonzero(indicators > selection.prior.start())])
+    selection.selected[:], selection.members[: len(members)], selection.size[0] = (
+        indicators,
+        members,
+        len(members),
+    )
+    return members
+
+
+def new_likelihood(
+    family: RegressionFamily,
+    compiled: Compiled,
+    start: Start,
+    largest: int,
+    list_length: int,
+    predictors: Predictors | None = None,
+) -> Likelihood:
+    """At the pilot's parameters."""
+    part = new_part(family, compiled, largest, predictors)
+    part.typical[:], part.rows.parameters[:] = start.typical, start.parameters
+    part.now["log_c"] = start.log_c if family.learns_c else part.now["log_c"]
+    collapsed = new_collapsed(start.effects, part)
+    collapsed.now["referenced"] = start.referenced
+    return Likelihood(
+        part, new_screen(part), start.quadratic, new_solved(part, list_length), collapsed, start.reference
+    )
 
 
 def parts_of(target: Target) -> tuple[Sequence[RegressionFamily], SubsetPrior]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.columns import SINGULAR, column
-from bayesieve.kernels.runtime.compiled import inner_kernel, source_inlined_kernel
+from bayesieve.kernels.runtime.compiled import inner_kernel, kernel, source_inlined_kernel
 from bayesieve.kernels.vectors.algebra import (
     add_multiple,
     cholesky,
@@ -30,6 +30,7 @@ LAYOUT = np.dtype([("first", "i8"), ("count", "i8"), ("end", "i8"), ("source", "
 PROGRESS = np.dtype(
     [
         ("effect", "i8"),  # the one that is summed out, or NONE
+        ("referenced", "i8"),  # the one that the reference quadratic sums out, or NONE
         ("seen", "i8"),  # the one that `residuals` still hold for, or NONE
         ("terms", "i8"),  # in the last score
         ("squares", "f8"),  # of the residuals
@@ -146,7 +147,7 @@ def to_rows(state: Collapsed, scores: NDArray, found: NDArray) -> None:
             add_multiple(found[equation], size, effects.directions[place.source + score])
 
 
-@inner_kernel
+@kernel
 def sum_out(state: Collapsed, part: Part, effect: int) -> None:
     """Turn to one effect, given the offset and the others."""
     now, turns, residuals = state.now[0], state.effects.turns, state.rows[RESIDUALS]

@@ -66,7 +66,7 @@ def new_collapsed(effects: Effects, part: Part) -> Collapsed:
     count, equations, now = len(effects.layout), len(part.precision), np.zeros(1, PROGRESS)
     terms, rows = part.basis.q.shape if count else (0, 0)
     scores = int(effects.layout["count"].max(initial=0))
-    now["effect"] = now["seen"] = NONE
+    now["effect"] = now["seen"] = now["referenced"] = NONE
     state = Collapsed(
         effects,
         now,

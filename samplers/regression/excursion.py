@@ -24,7 +24,7 @@ MOST_SET_APART, LEAST_OVERLAP = 2, 0.05
 EXCURSION = np.dtype(
     [
         ("quadratic", "?"),  # its walk is on the quadratic score, and not Laplace's
-        ("collapsed", "?"),  # or on the score with a random effect summed out
+        ("collapsed", "?"),  # a random effect is summed out of that score, or else of a Gaussian one
         ("sparse", "?"),  # it is made only while no random effect is present
         ("keeps", "?"),  # the coefficients of the terms that stay move along, and aren't drawn anew
         ("checked", "?"),  # false only while a chain finds its start
@@ -102,8 +102,12 @@ def set_out(likelihoods: tuple[Likelihood, ...], kind: Any, rng: np.random.Gener
         for spread in spreads:
             any_present |= spread > 0
         if kind.collapsed and len(spreads):
-            effect = uniform_below(len(spreads), rng.random())
-            if spreads[effect]:
+            effect = (
+                each.collapsed.now[0].referenced
+                if kind.quadratic
+                else uniform_below(len(spreads), rng.random())
+            )
+            if effect != NONE and spreads[effect]:
                 sum_out(each.collapsed, each.part, effect)
                 any_chosen = True
     return any_chosen if kind.collapsed else not (kind.sparse and any_present)

@@ -12,7 +12,7 @@ from bayesieve.kernels.runtime.clock import out_of_time
 from bayesieve.models.outcomes.outcome import Compiled
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.regression.family import RegressionFamily
-from bayesieve.samplers.regression.collapsed import Effects
+from bayesieve.samplers.regression.collapsed import NONE, Effects
 from bayesieve.samplers.regression.effects import new_effects
 from bayesieve.samplers.regression.part import Part
 from bayesieve.samplers.regression.quadratic import Quadratic, new_quadratic, no_quadratic
@@ -35,6 +35,8 @@ class Start(NamedTuple):
     spread: NDArray[np.float64]  # of those given the predictor, as `move_parameters` takes it
     quadratic: Quadratic
     effects: Effects
+    reference: Quadratic
+    referenced: int = NONE  # the effect that it sums out
 
 
 class Pilot(NamedTuple):
@@ -43,8 +45,11 @@ class Pilot(NamedTuple):
     starts: list[Start]
 
 
-def run_pilot(families: Sequence[RegressionFamily], prior: SubsetPrior) -> Pilot:
-    """Add the best variable for as long as that raises the Laplace posterior. It only shapes proposals."""
+def run_pilot(families: Sequence[RegressionFamily], prior: SubsetPrior, slots: int | None = None) -> Pilot:
+    """Add the best variable for as long as that raises the Laplace posterior. It only shapes proposals.
+
+    ``slots`` is for `new_effects`.
+    """
     compiled, largest = [family.outcome.compiled() for family in families], len(prior.log_size) - 1
     parts = [new_part(*each, len(prior.forced) + largest) for each in zip(families, compiled, strict=True)]
     for part, family in zip(parts, families, strict=True):
@@ -78,7 +83,13 @@ def run_pilot(families: Sequence[RegressionFamily], prior: SubsetPrior) -> Pilot
         log_c = float(part.now[0]["log_c"])
         starts.append(
             Start(
-                part.fitted.copy(), log_c, part.rows.parameters.copy(), spread, quadratic, new_effects(family)
+                part.fitted.copy(),
+                log_c,
+                part.rows.parameters.copy(),
+                spread,
+                quadratic,
+                new_effects(family, slots),
+                no_quadratic(),
             )
         )
     return Pilot(members[len(prior.forced) :], merit / (merit.sum() or 1), starts)

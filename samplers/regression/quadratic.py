@@ -25,7 +25,9 @@ class Quadratic(NamedTuple):
     """Products are weighted, and of what the fixed terms leave. Chains share it."""
 
     weights: NDArray[np.float64]  # [padded row]
-    along: NDArray[np.float64]  # [variable, fixed term]: on a basis that is orthonormal under the weights
+    along: NDArray[
+        np.float64
+    ]  # [variable, padded fixed term]: on a basis that is orthonormal under the weights
     lengths: NDArray[np.float64]  # each column times itself
     products: NDArray[np.float64]  # each column times the working response
     places: NDArray[np.int64]  # each variable's row of `gram`, or -1
@@ -64,7 +66,8 @@ def new_quadratic(part: Part, merit: NDArray[np.float64]) -> Quadratic:
             else _columns(predictors, np.arange(count)[block])
         )
         products[:, block], lengths[block] = probes @ columns.T, np.square(columns) @ weights
-    along, gram = np.ascontiguousarray(products[1 : 1 + len(fixed)].T), products[1 + len(fixed) :]
+    along, gram = aligned_zeros(count, len(fixed)), products[1 + len(fixed) :]
+    along[:, : len(fixed)] = products[1 : 1 + len(fixed)].T
     gram -= along[cached] @ along.T
     places = np.full(count, -1)
     places[cached] = np.arange(len(cached))
@@ -116,8 +119,7 @@ def _fill_line(
             line[other] = quadratic.gram[quadratic.places[variable], one]
         elif variable >= 0:
             line[other] = dot(weighted, column(part.predictors, variable, room))
-            for term in range(quadratic.along.shape[1]):
-                line[other] -= quadratic.along[one, term] * quadratic.along[variable, term]
+            line[other] -= dot(quadratic.along[one], quadratic.along[variable])
 
 
 @inner_kernel

@@ -7,16 +7,21 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.memory import require_memory
+from bayesieve.kernels.runtime.clock import out_of_time
 from bayesieve.models.core.family import Family
 from bayesieve.models.outcomes.classes import Classes
 from bayesieve.models.regression.family import RegressionFamily
+from bayesieve.samplers.acceptance import no_beliefs
 from bayesieve.samplers.chain import Chain, Sampler, Target
 from bayesieve.samplers.regression.chain import RegressionChain, parts_of
 from bayesieve.samplers.regression.evidence import log_marginals
-from bayesieve.samplers.regression.pilot import run_pilot
+from bayesieve.samplers.regression.pilot import Pilot, run_pilot
 from bayesieve.samplers.regression.published import UtilityChain
+from bayesieve.samplers.regression.reference import reference_quadratic
 
 USUAL_CHAINS = 4
+REFERENCE_ROWS = 200  # with fewer, the collapsed score is cheap and a spread too unsure for a reference
+TRIAL_CYCLES = 40
 
 
 class RegressionSampler(Sampler):
@@ -35,6 +40,29 @@ class RegressionSampler(Sampler):
         vectors = sum(family.design.rows * (family.outcome.equations + 6) ** 2 for family in families)
         require_memory(8 * USUAL_CHAINS * vectors, "The chains' working arrays", "Use fewer rows or classes.")
         self.pilot = run_pilot(families, prior)
+        if any(each.random_effects and each.design.rows >= REFERENCE_ROWS for each in families):
+            self._try_effects(target._replace(beliefs=no_beliefs()))
+
+    def _try_effects(self, target: Target) -> None:
+        """Run a short chain. If it keeps a random effect, the others go by what it found."""
+        chain = RegressionChain(self.pilot, target, np.random.default_rng(0), target.prior.start())
+        chain.disperse(1, walks=True)
+        for _ in range(TRIAL_CYCLES // 10):
+            is_present = any(each.part.spreads.any() for each in chain.likelihoods)
+            if not is_present or out_of_time():
+                return
+            chain.tune(10, 0.0)
+        merit = chain.candidates.merit[:-1] + 1e-9 * chain.listed
+        merit, starts = merit / (merit.sum() or 1), list(self.pilot.starts)
+        for place, (family, (part, *_, state, _)) in enumerate(
+            zip(chain.families, chain.likelihoods, strict=True)
+        ):
+            if part.spreads.any() and family.outcome.equations == 1:
+                effect = int(np.flatnonzero(part.spreads)[0])
+                reference = reference_quadratic(state, part, family.design, effect, merit)
+                starts[place] = starts[place]._replace(reference=reference, referenced=effect)
+        members = np.flatnonzero(chain.selection.selected > target.prior.start()).tolist()
+        self.pilot = Pilot(members, (merit + self.pilot.merit) / 2, starts)
 
     def chain(
         self, target: Target, rng: np.random.Generator, start: NDArray[np.int8], index: int | None

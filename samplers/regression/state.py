@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesieve.kernels.columns import Predictors
 from bayesieve.kernels.rows import EXACT
 from bayesieve.kernels.runtime.compiled import as_int, kernel
 from bayesieve.kernels.runtime.scorer import addresses
@@ -18,8 +19,10 @@ from bayesieve.samplers.regression.part import MODE, SETTINGS, VECTORS, Part, ex
 from bayesieve.samplers.regression.screen import Screen, add_gains
 
 
-def new_part(family: RegressionFamily, compiled: Compiled, variables: int) -> Part:
-    """With room for so many variables. It is valid for as long as ``compiled`` is alive."""
+def new_part(
+    family: RegressionFamily, compiled: Compiled, variables: int, predictors: Predictors | None = None
+) -> Part:
+    """With room for so many columns, by default the design's. It is valid while ``compiled`` is alive."""
     outcome, design, now = family.outcome, family.design, np.zeros(1, SETTINGS)
     terms, equations = design.fixed + min(variables, family.capacity), outcome.equations
     now["log_c"] = now["log_c_mean"] = math.log(family.scale)
@@ -34,7 +37,7 @@ def new_part(family: RegressionFamily, compiled: Compiled, variables: int) -> Pa
         aligned_zeros(4, equations, design.rows),
     )
     part = Part(
-        design.predictors,
+        predictors or design.predictors,
         addresses([compiled.scorer]),
         np.zeros(1, np.int64),
         compiled.rows,

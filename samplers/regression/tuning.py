@@ -1,7 +1,7 @@
 """How often each move is made, and how boldly. Costs are in operations of about a nanosecond."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +19,7 @@ from bayesieve.samplers.regression.excursion import EXCURSION
 from bayesieve.samplers.regression.part import Part
 from bayesieve.samplers.regression.walk import Likelihood
 
-QUADRATIC, REDRAWING, KEEPING, COLLAPSED = range(
-    KINDS := 4
-)  # of excursion; the middle two use Laplace's score
+QUADRATIC, REDRAWING, KEEPING, COLLAPSED, REFERENCE = range(KINDS := 5)  # of excursion; see `new_schedule`
 LAPLACE_STEPS = 12  # enough to renew a few variables, and to outweigh the cost of the excursion's two ends
 MOST_QUADRATIC_STEPS = 200
 MOST_LEAPS = 10
@@ -44,6 +42,7 @@ class Shape(NamedTuple):
     scores: int = 0  # of the largest random effect
     effect_cost: float = 0.0  # of taking all random effects' scores to the rows
     presence: float = 0.0  # the share of the draws with some random effect
+    has_reference: bool = False
 
     @property
     def list_length(self) -> int:
@@ -98,14 +97,15 @@ def shape_of(likelihood: Likelihood, variables: int, size: float) -> Shape:
         effects.layout["count"].max(initial=0),
         cost,
         presence,
+        now["referenced"] >= 0,
     )
 
 
 def new_schedule(parts: Sequence[Part], spreads: Sequence[NDArray], room: int) -> Schedule:
     """With first guesses of the step sizes. `plan` sets the rest."""
     excursions, within = np.zeros(KINDS, EXCURSION), np.zeros((len(parts), 3), WITHIN)
-    excursions["checked"] = excursions["quadratic"][QUADRATIC] = True
-    excursions["keeps"][[QUADRATIC, KEEPING, COLLAPSED]] = excursions["collapsed"][COLLAPSED] = True
+    excursions["checked"] = excursions["quadratic"][[QUADRATIC, REFERENCE]] = True
+    excursions["keeps"][[QUADRATIC, KEEPING]] = excursions["collapsed"][[COLLAPSED, REFERENCE]] = True
     excursions["sparse"][:COLLAPSED] = all(part.now[0]["gaussian"] for part in parts)
     for kinds, part in zip(within, parts, strict=True):
         kinds["step"][HAMILTONIAN] = QUARTER_TURN / (2 if part.now[0]["separable"] else 1)
@@ -140,9 +140,7 @@ def plan(schedule: Schedule, parts: Sequence[Part], shapes: Sequence[Shape], loo
     spare = _plan_excursions(schedule.excursions, parts, shapes, loose)
     if not any(shape.scores for shape in shapes):
         return spare
-    _plan_collapsed(
-        schedule.excursions[COLLAPSED], shapes, loose, all(part.now[0]["gaussian"] for part in parts)
-    )
+    _plan_collapsed(schedule.excursions, shapes, loose, all(part.now[0]["gaussian"] for part in parts))
     return spare if max(shape.presence for shape in shapes) < RARE else 0.0
 
 
@@ -154,14 +152,23 @@ def plan_effects(collapsed: Collapsed, shape: Shape) -> None:
     now["spread_moves"] = np.clip(0.3 * DRAW_COST / cost, 2, 6)
 
 
-def _plan_collapsed(kind: Any, shapes: Sequence[Shape], loose: float, is_gaussian: bool) -> None:
+def _plan_collapsed(kinds: NDArray, shapes: Sequence[Shape], loose: float, is_gaussian: bool) -> None:
     """Walks are as long as their ends are accepted, and as many as it takes to renew the loose variables."""
-    exchange = sum(shape.collapsed_cost for shape in shapes)
     ends = sum(shape.effect_cost + 2 * shape.likelihood_cost for shape in shapes)
-    steps = int(np.clip(2 * DRAW_COST / exchange, 6, max(4 * (loose + 1), 24)))
-    rate = (kind["accepted"] + 1) / (kind["proposed"] + 2)
-    kind["steps"] = steps if is_gaussian else np.clip(2 + 16 * rate**2, 2, steps)
-    kind["chance"] = min(steps / kind["steps"], max(DRAW_COST / ends, 2))
+    rates, most = (kinds["accepted"] + 1) / (kinds["proposed"] + 2), max(DRAW_COST / ends, 2)
+    steps = int(
+        np.clip(2 * DRAW_COST / sum(shape.collapsed_cost for shape in shapes), 6, max(4 * (loose + 1), 24))
+    )
+    kinds["steps"][COLLAPSED] = steps if is_gaussian else np.clip(2 + 16 * rates[COLLAPSED] ** 2, 2, steps)
+    kinds["chance"][COLLAPSED] = (
+        min(steps / kinds["steps"][COLLAPSED], most) * np.clip(2 * rates[COLLAPSED], 0.2, 1) ** 2
+    )
+    if any(shape.has_reference for shape in shapes) and all(shape.equations == 1 for shape in shapes):
+        trust = np.clip((rates[REFERENCE] - 0.1) / 0.4, 0, 1)
+        kinds["steps"][REFERENCE] = min(4 + trust**2 * 12 * (loose + 1), MOST_QUADRATIC_STEPS)
+        kinds["chance"][REFERENCE] = max(trust, 0.25) * (1 if is_gaussian and trust == 1 else 2)
+        kinds["chance"][COLLAPSED] *= 1 - 0.9 * trust
+    kinds["chance"] *= shapes[0].variables > 0
 
 
 def _plan_excursions(kinds: NDArray, parts: Sequence[Part], shapes: Sequence[Shape], loose: float) -> float:
@@ -179,12 +186,13 @@ def _plan_excursions(kinds: NDArray, parts: Sequence[Part], shapes: Sequence[Sha
     )
     kinds["chance"][QUADRATIC] = max(trust, 0.15) * has_quadratic
     steps = min(LAPLACE_STEPS, 4 + variables // 4)
-    kinds["steps"][[REDRAWING, KEEPING]], kinds["tries"] = steps, (1, 8, 6, 6)
+    kinds["steps"][[REDRAWING, KEEPING]], kinds["tries"] = steps, (1, 8, 6, 6, 1)
     cost = steps * (1.8 * fit + screen) + 4 * fit + 2 * likelihood
     chance = np.clip(1.5 * DRAW_COST / cost, 0.2 * (1 - has_quadratic), 1)
     chance *= 1 - (0.98 if is_gaussian else 0.85) * trust
     share = np.clip(rates[REDRAWING] ** 4 / (rates[[REDRAWING, KEEPING]] ** 4).sum(), 0.25, 0.75)
     kinds["chance"][[REDRAWING, KEEPING]] = chance * share, chance * (1 - share)
+    kinds["chance"][[COLLAPSED, REFERENCE]] = 0
     kinds["chance"] *= variables > 0
     affordable = SPARE_COST * (1 if has_quadratic else 3) / (chance * cost + fit + 3 * likelihood)
     if affordable < 2 or (trust > 0.5 and variables > 32):

@@ -38,6 +38,7 @@ class Likelihood(NamedTuple):
     quadratic: Quadratic
     solved: Solved
     collapsed: Collapsed
+    reference: Quadratic  # takes the place of the other while a random effect is summed out
 
 
 class Selection(NamedTuple):
@@ -87,7 +88,8 @@ def stand_in(likelihoods: tuple[Likelihood, ...], members: NDArray, quadratic: b
     total = 0.0
     for each in likelihoods:
         if quadratic:
-            total += quadratic_score(each.quadratic, each.solved, each.part, members)
+            fixed = each.reference if is_summed_out(each.collapsed) else each.quadratic
+            total += quadratic_score(fixed, each.solved, each.part, members)
         elif is_summed_out(each.collapsed):
             total += collapsed_score(each.collapsed, each.part, members)
         else:
@@ -154,7 +156,8 @@ def exchange(
         gains[place] = -np.inf if variable == NOTHING or selection.selected[variable] else 0.0
     for each in likelihoods:
         if quadratic:
-            add_quadratic_gains(each.quadratic, each.solved, each.part, members, offered, gains)
+            fixed = each.reference if is_summed_out(each.collapsed) else each.quadratic
+            add_quadratic_gains(fixed, each.solved, each.part, members, offered, gains)
         elif is_summed_out(each.collapsed):
             add_collapsed_gains(each.collapsed, each.part, offered, gains)
         else:
@@ -168,7 +171,7 @@ def exchange(
     is_known = quadratic or entering == NOTHING
     proposed = base + gain if is_known else stand_in(likelihoods, members_of(selection), quadratic)
     log_ratio = proposed - score - gain + (0.0 if leaving == NOTHING else gains[own_place])
-    if _accepted(selection, log_ratio, rng):
+    if accepted(selection, log_ratio, rng):
         return proposed
     flip(selection, entering)
     flip(selection, leaving)
@@ -198,7 +201,7 @@ def jump(
     if log_prior > -np.inf:
         proposed = stand_in(likelihoods, members_of(selection), quadratic)
         log_back = math.log(count / open_jumps(jumps, selected, as_int(0))[0])
-        if _accepted(selection, proposed + log_prior - before + log_back, rng):
+        if accepted(selection, proposed + log_prior - before + log_back, rng):
             return proposed
     for variable in group:
         flip(selection, variable)
@@ -206,7 +209,7 @@ def jump(
 
 
 @inner_kernel
-def _accepted(selection: Selection, log_ratio: float, rng: np.random.Generator) -> bool:
+def accepted(selection: Selection, log_ratio: float, rng: np.random.Generator) -> bool:
     beliefs = selection.beliefs
     return promising(beliefs, log_ratio, rng) and confirmed(beliefs, selection.selected, log_ratio, rng)
 

@@ -28,9 +28,11 @@ EDGES = {"edges", "best_network", "attractors", "knock_outs", "noise_rates", "sc
 EDGES |= {"to_networkx", "plot_network"}
 ONE_OUTCOME = {"inclusion", "predictive_check", "plot_data", "plot_calibration"}
 TIMES = {"predict at times"}
-OF_CELLS = COEFFICIENTS | EDGES | TIMES
-OF_LINES = TABLES | EDGES | TIMES | {"rules", "cuts"}
-OF_GRAPHS = TABLES | COEFFICIENTS | ONE_OUTCOME | TIMES
+SUMS = {"interactions"}
+OF_CELLS = COEFFICIENTS | EDGES | TIMES | SUMS
+OF_LINES = TABLES | EDGES | TIMES | SUMS | {"rules", "cuts"}
+OF_SUMS = TABLES | EDGES | TIMES | {"coefficients", "cuts"}
+OF_GRAPHS = TABLES | COEFFICIENTS | ONE_OUTCOME | TIMES | SUMS
 
 
 class Case(NamedTuple):
@@ -58,6 +60,11 @@ MODELS = {
     "dag": Case(bs.network_model, (fits.independent_rows(),), OF_GRAPHS),
     **{family: regression(family) for family in ("normal", "student", "ordinal", "count")},
     "survival": regression("survival", OF_LINES - TIMES),
+    "related": Case(
+        bs.probit_model, fits.measurements(), OF_LINES, {"background": True, "groups": np.arange(30) % 5}
+    ),
+    "sum of classes": Case(bs.rule_sum_model, fits.table(), OF_SUMS),
+    "sum of counts": Case(bs.rule_sum_model, fits.outcome("count")[:2], OF_SUMS, {"background": True}),
     "mukherjee2009": Case(bs.papers.mukherjee2009, fits.table(), OF_CELLS),
     "zhou2004": Case(bs.papers.zhou2004, fits.measurements(), OF_LINES),
     "han2014": Case(bs.papers.han2014, fits.time_series(), OF_GRAPHS),
@@ -66,7 +73,7 @@ MODELS = {
 SAMPLERS = ["bs.sample", pytest.param("pm.sample", marks=pytest.mark.slow)]
 
 PLAIN = """attractors bayes_factor best_network cell_rates check coefficients credible_sets cuts edges effects
-inclusion knock_outs log_likelihood monitored noise_rates plot_calibration plot_cell_rates plot_chains
+inclusion interactions knock_outs log_likelihood monitored noise_rates plot_calibration plot_cell_rates plot_chains
 plot_effects plot_inclusion plot_network plot_top_models plot_trace rules size_distribution to_networkx
 top_models truth_table"""
 ANSWERS = {name: lambda trace, X, name=name: getattr(bs, name)(trace) for name in PLAIN.split()} | {

@@ -3,54 +3,98 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.convergence.check import ConvergenceWarning, check
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.kernels.runtime.clock import allowed_threads, allowing, out_of_time
+from bayesieve.models.core.family import Family
 from bayesieve.models.core.likelihood import add_likelihood
 from bayesieve.models.core.pymc_internals import without
 from bayesieve.models.core.symbolic import plain
-from bayesieve.models.priors.subset_prior import Prior
+from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
 from bayesieve.workflows.evidence.bridge import LEAST_DRAWS, Estimate, Points, log_mean, log_total
 from bayesieve.workflows.evidence.joint import PRIOR_PRECISION, Joint
 from bayesieve.workflows.evidence.marginals import OUT_OF_TIME, hyperparameters, log_likelihoods
+from bayesieve.workflows.evidence.visits import Odds, visited_odds
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, sample
 from bayesieve.workflows.validation.refit import NEEDS_MODEL, Refit, check_model, prior_model, whole_prior
 
 type Density = Callable[[Points], NDArray[np.float64]]
 
 EMPTY_RUN = {"chains": 2, "draws": 500}  # of the empty model, where the trace hardly visited it
+SHORT_RUN = {"chains": 2, "draws": 400, "tune": 100}
+ROUGH = 0.2  # an error of the log that another run should lower
+TILTS = (8.0, 4.0)  # in log odds; the second is for a factor that the first overshoots
+NOTHING_ELSE = "The prior allows the empty model alone, so there is nothing to compare it with."
 POINTS = 1000
 VERDICTS = ((150, "very strong"), (20, "strong"), (3, "positive"))  # Kass and Raftery's scale
 
 
 @dataclass(frozen=True, repr=False)
 class BayesFactor:
-    """The natural ``log`` of a Bayes factor, and the Monte Carlo standard error ``mcse`` of that."""
+    """The natural ``log`` of a Bayes factor, and the Monte Carlo standard error ``mcse`` of that.
+
+    Attributes
+    ----------
+    bound
+        1 if the factor is only known to be larger than that, -1 if smaller, and else 0.
+    few, many
+        For a fit with a background: the Bayes factors for some variable's standing out, and for the
+        background, each whether or not the other holds. They have a ``log``, an ``mcse`` and a ``bound``.
+    """
 
     log: float
     mcse: float
+    bound: int = 0
+    few: Odds | None = None
+    many: Odds | None = None
 
     @property
     def verdict(self) -> str:
         """The evidence in words, less two standard errors."""
         side = "something" if self.log > 0 else "nothing"
-        for least, strength in VERDICTS:
+        for least, strength in VERDICTS if self.bound * self.log >= 0 else ():
             if abs(self.log) - 2 * self.mcse > np.log(least):
                 return f"{strength} evidence that {side} matters"
         return "no clear evidence either way"
 
+    @property
+    def kind(self) -> str:
+        """Evidence of: "nothing", "a few variables", "many small effects", "both" or "either"."""
+        if not _is_positive(self):
+            return "nothing"
+        if self.few is None or self.many is None:
+            return "a few variables"
+        return (("either", "many small effects"), ("a few variables", "both"))[_is_positive(self.few)][
+            _is_positive(self.many)
+        ]
+
     def __repr__(self) -> str:
-        factor = f"{np.exp(self.log):.3g}" if abs(self.log) < 9 else f"10^{self.log / np.log(10):.1f}"
-        return f"Bayes factor {factor} (log {self.log:.2f} +/- {self.mcse:.2f}): {self.verdict}."
+        whole = f"Bayes factor {_stated(self)}: {self.verdict}."
+        if self.few is None or self.many is None:
+            return whole
+        sides = {"a few variables that stand out": self.few, "many small effects": self.many}
+        return "\n".join([whole, *(f"- For {side}: {_stated(odds)}." for side, odds in sides.items())])
+
+
+def _is_positive(odds: Odds | BayesFactor) -> bool:
+    return bool(odds.bound >= 0 and odds.log - 2 * odds.mcse > np.log(VERDICTS[-1][0]))
+
+
+def _stated(odds: Odds | BayesFactor) -> str:
+    factor = f"{np.exp(odds.log):.3g}" if abs(odds.log) < 9 else f"10^{odds.log / np.log(10):.1f}"
+    if odds.bound:
+        return f"{'over' if odds.bound > 0 else 'under'} {factor}"
+    return f"{factor} (log {odds.log:.2f} +/- {odds.mcse:.2f})"
 
 
 def bayes_factor(
@@ -67,6 +111,9 @@ def bayes_factor(
     model, which keeps covariates, forced variables, required edges and free self-loops. It is exact after
     enumeration, and else from bridge sampling, so no chain needs to have visited the empty model. A network
     that pools several cuts is refitted at the central one.
+
+    A background counts as something, and groups and kinship are kept on both sides. With any of those, and
+    for a sum of rules, a very large factor may only be bounded from below.
 
     Parameters
     ----------
@@ -89,19 +136,100 @@ def bayes_factor(
     """
     fit, rng = Fit(trace, var_name), np.random.default_rng(random_seed)
     with allowing(allowed_threads(), max_seconds):
-        if len(fit._records) < 2 and (prior := whole_prior(fit)) is not None:
-            if (central := fit.family.unpooled()) is not fit.family:
-                fit = Fit(_sample(Refit(trace, None, var_name).of(central), rng))
-                if not (verdict := check(fit.trace)):
-                    raise InputError(f"The refit at the central cut has failed. {verdict}")
-            posterior, before, nothing = _under_fixed_prior(fit, fit.family.admit(prior), rng)
-        elif model is None:
+        prior = whole_prior(fit) if len(fit._records) < 2 else None
+        if prior is None and model is None:
             raise InputError(NEEDS_MODEL)
-        else:
-            posterior, before, nothing = _under_model(fit, model, rng)
+        fits = [Fit(trace, name) for name in fit._records]
+        for each in fits if prior is None else ():
+            check_model(each, model)
+        if all(each.family.summable() is each.family for each in fits):
+            return _by_bridge(fit, prior, model, rng)
+        return _by_visits(fits, prior, model, rng)
+
+
+def _by_bridge(fit: Fit, prior: Prior | None, model: pm.Model, rng: np.random.Generator) -> BayesFactor:
+    if prior is None:
+        posterior, before, nothing = _under_model(fit, model, rng)
+    else:
+        if (central := fit.family.unpooled()) is not fit.family:
+            fit = Fit(_sample(Refit(fit.trace, None, fit.name).of(central), rng))
+            if not (verdict := check(fit.trace)):
+                raise InputError(f"The refit at the central cut has failed. {verdict}")
+        posterior, before, nothing = _under_fixed_prior(fit, fit.family.admit(prior), rng)
     if before.log == -np.inf:
-        raise InputError("The prior allows the empty model alone, so there is nothing to compare it with.")
+        raise InputError(NOTHING_ELSE)
     return BayesFactor(*map(float, _over(_over(posterior, before), nothing)))
+
+
+def _by_visits(
+    fits: list[Fit], prior: Prior | None, model: pm.Model, rng: np.random.Generator
+) -> BayesFactor:
+    """From the share of the draws in which nothing matters. Where that is too small, other runs help."""
+    if prior is None:
+        joint = Joint(model, fits[0].indicators_name, rng)
+        null = joint.limits[0].emptied()
+        empty = float(_is_null(joint.sample_prior(), null).mean())
+    else:
+        prior = fits[0].family.admit(prior)
+        null, empty = prior.emptied(), float(np.exp(-(prior.log_total() or 0.0)))
+    few, many, absent = _sides(fits, null)
+    if (nothing := empty * absent) == 1:
+        raise InputError(NOTHING_ELSE)
+    found = visited_odds(few | many).over(-logit(nothing)) if nothing else None
+    of_many = visited_odds(many)
+    is_rough = found is None or found.bound > 0 or found.mcse > ROUGH
+    if is_rough and of_many.bound <= 0 and empty < 1 and all(each.family.summable() for each in fits):
+        sparse = _without_many(fits, prior, model, rng)
+        with np.errstate(divide="ignore"):  # of the data under the whole model, over that under nothing:
+            whole = np.logaddexp(np.log(empty), np.log1p(-empty) + sparse.log) + np.log(
+                absent / (~many).mean()
+            )
+            log = _less(whole, np.log(nothing)) - np.log1p(-nothing)
+        found = Odds(float(log), float(np.hypot(sparse.mcse, of_many.mcse * many.mean())))
+    elif found is None:
+        raise InputError(
+            "The prior all but rules out the empty model, so this fit can't be compared with it."
+        )
+    elif is_rough and isinstance(prior, SubsetPrior):
+        found = _doubting(fits[0], prior, found, nothing, rng)
+    if absent == 1 or not 0 < empty < 1:
+        return BayesFactor(*found)
+    return BayesFactor(*found, visited_odds(few).over(-logit(empty)), of_many.over(-logit(absent)))
+
+
+def _sides(fits: list[Fit], null: Prior) -> tuple[NDArray[np.bool_], NDArray[np.bool_], float]:
+    """Whether each draw has a few variables, and many effects; and the prior probability of not many."""
+    few = (fits[0].indicators > _reach(null)).any(axis=2)
+    many, absent = np.zeros_like(few), 1.0
+    for found in filter(None, (each.family.has_many_effects(each.all_fields()) for each in fits)):
+        many, absent = many | found[0], absent * float(expit(-found[1]))
+    return few, many, absent
+
+
+def _without_many(
+    fits: list[Fit], prior: Prior | None, model: pm.Model, rng: np.random.Generator
+) -> BayesFactor:
+    refits = [Refit(each.trace, None if prior else model, each.name) for each in fits]
+    for refit in refits:
+        refit.model = model
+        model = refit.of(cast(Family, refit.family.summable()))
+    return _by_bridge(Fit(_sample(model, rng, **SHORT_RUN), fits[0].indicators_name), prior, model, rng)
+
+
+def _doubting(fit: Fit, prior: SubsetPrior, best: Odds, nothing: float, rng: np.random.Generator) -> Odds:
+    """Run under a prior that favours nothing, so that it is visited, or is seen to be even less probable."""
+    for tilt in TILTS:
+        log_size = prior.log_size + tilt * (np.arange(len(prior.log_size)) == 0)
+        with prior_model(fit.indicators_name, prior._replace(log_size=log_size)) as model:
+            family = fit.family.doubting_many(tilt)
+            add_likelihood(fit.name, family, model[fit.indicators_name], observed=family.observed)
+        few, many, absent = _sides([Fit(_sample(model, rng, **SHORT_RUN))], prior.emptied())
+        log_tilts = tilt * (1.0 * ~few + ~many * (absent < 1))
+        if (few | many).all():  # as if it had been seen, which it wasn't
+            log_tilts[0, 0] = tilt * (1 + (absent < 1))
+        if (found := visited_odds(few | many, log_tilts).over(-logit(nothing))).bound >= 0:
+            return found
+    return best
 
 
 def _under_fixed_prior(fit: Fit, prior: Prior, rng: np.random.Generator) -> tuple[Estimate, ...]:
@@ -123,8 +251,6 @@ def _under_fixed_prior(fit: Fit, prior: Prior, rng: np.random.Generator) -> tupl
 
 def _under_model(fit: Fit, model: pm.Model, rng: np.random.Generator) -> tuple[Estimate, ...]:
     fits = [Fit(fit.trace, name) for name in fit._records]
-    for each in fits:
-        check_model(each, model)
     joint = Joint(model, fit.indicators_name, rng)
     null, draws, prior_draws = joint.limits[0].emptied(), joint.points(fit.trace), joint.sample_prior()
     posterior = _total(draws, joint.log_posterior, null, False, rng)

@@ -20,7 +20,7 @@ from bayesieve.samplers.regression.candidates import new_candidates
 from bayesieve.samplers.regression.evidence import log_marginals
 from bayesieve.samplers.regression.jumps import Visits, new_jumps
 from bayesieve.samplers.regression.sampler import RegressionSampler
-from bayesieve.samplers.regression.tuning import KEEPING, QUADRATIC, REDRAWING
+from bayesieve.samplers.regression.tuning import KEEPING, KINDS, QUADRATIC, REDRAWING
 
 C = 12.0
 
@@ -48,7 +48,7 @@ def exact(kind, c=None):
 def making(kind, excursion, c=None):
     """A chain with one kind of excursion, whose variables are offered and taken out very unevenly."""
     chain = chain_of(target_of(kind, c))
-    chain.schedule.excursions["chance"] = np.arange(4) == excursion
+    chain.schedule.excursions["chance"] = np.arange(KINDS) == excursion
     chain.selection = chain.selection._replace(jumps=new_jumps([], []))
     lists = new_candidates(chain.listed, np.ones(4), np.array([0.1, 1.0, 0.3, 0.6]), 8, 1)
     offered = np.full((3, 8), -1)

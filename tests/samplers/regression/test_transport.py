@@ -18,7 +18,7 @@ from bayesieve.models.regression.parameters import Parameters
 from bayesieve.samplers.chain import Target
 from bayesieve.samplers.regression import transport
 from bayesieve.samplers.regression.sampler import RegressionSampler
-from bayesieve.samplers.regression.tuning import COLLAPSED
+from bayesieve.samplers.regression.tuning import COLLAPSED, KINDS
 
 ROWS, COLUMNS, C, RATE = 9, 3, 6.0, 0.3
 SETS = [list(each) for size in range(COLUMNS + 1) for each in combinations(range(COLUMNS), size)]
@@ -148,7 +148,7 @@ def test_all_moves_together_sample_the_posterior(kind, parts):
 def test_the_collapsed_excursion_and_the_effects_moves_suffice(kind):
     chain, family = chain_of(kind, BOTH)
     chain.schedule.excursions["chance"], chain.schedule.within_chance[:] = (
-        np.arange(4) == COLLAPSED,
+        np.arange(KINDS) == COLLAPSED,
         kind == "normal",
     )
     assert off(chain, family, exact(kind, BOTH)) < 4.5
@@ -157,7 +157,7 @@ def test_the_collapsed_excursion_and_the_effects_moves_suffice(kind):
 @pytest.mark.parametrize("checked", [True, False])
 def test_a_wrong_stand_in_is_made_up_for_by_the_check_alone(checked):
     chain, family = chain_of("two", BOTH)
-    chain.schedule.excursions["chance"] = 3 * (np.arange(4) == COLLAPSED)
+    chain.schedule.excursions["chance"] = 3 * (np.arange(KINDS) == COLLAPSED)
     chain.schedule.excursions["checked"] = checked
     chain.likelihoods[0].collapsed.rows[transport.MEAN_PREDICTOR, 0, :ROWS] += 1.5 * CENTRED[:, 2]
     found = off(chain, family, exact("two", BOTH))

@@ -161,4 +161,4 @@ def test_probabilities_are_calibrated_over_data_from_the_prior(problem):
 @pytest.mark.slow
 @pytest.mark.parametrize("problem", [boolean, probit, series])
 def test_data_from_another_prior_fail_calibration(problem):
-    assert errors_off(*simulate_and_fit(problem, 120, mean=0.5)[:2]) > 4
+    assert errors_off(*simulate_and_fit(problem, 400, mean=0.5)[:2]) > 4

@@ -1,0 +1,103 @@
+"""The draws of a sum of rules, by term and in the user's names."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.formulas.formula import Literal, join, negate, quote, write
+from bayesieve.models.regression.parameters import Parameters
+from bayesieve.models.sums.simplest import Simplifier, Term
+from bayesieve.models.sums.terms import AND, EMPTY, LINEAR, XOR, literals_of
+
+if TYPE_CHECKING:
+    from bayesieve.models.sums.family import RuleSumFamily
+
+TAILS = (0.025, 0.975)
+
+
+class DrawnSums:
+    """Each draw in its simplest terms, from ``[draw, ...]`` of the two latent variables."""
+
+    def __init__(self, family: "RuleSumFamily", summands: NDArray, parameters: NDArray) -> None:
+        self.family, self.count, (self.labels, reported) = family, len(summands), family.outcome.reported()
+        coefficients = Parameters.of(parameters, family).coefficients[:, family.design.fixed :] @ reported
+        simplest, equal = Simplifier(family.literals.is_labelled), dict[bytes, list[int]]()
+        for draw, terms in enumerate(summands):
+            equal.setdefault(terms.tobytes(), []).append(draw)
+        self.sums, self.effects = Counter[frozenset[Term]](), dict[Term, NDArray]()  # NaN where it is out
+        for draws in equal.values():
+            terms = [tuple(term) for term in summands[draws[0]].tolist() if term[0] != EMPTY]
+            found = simplest(terms, coefficients[draws].swapaxes(0, 1).reshape(coefficients.shape[1], -1))
+            self.sums[frozenset(found)] += len(draws)
+            for term, own in found.items():
+                effects = self.effects.setdefault(term, np.full((self.count, reported.shape[1]), np.nan))
+                effects[draws] = own.reshape(len(draws), -1)
+        self.probability = {term: float(np.isfinite(own[:, 0]).mean()) for term, own in self.effects.items()}
+        self.terms = sorted(self.effects, key=lambda term: (-self.probability[term], term))
+        self.alternatives = {term for term in self.terms if self._reads_as_or(term)}
+        for term in self.alternatives:
+            self.effects[term] *= -1
+        self.texts = {term: self._text(term) for term in self.terms}
+
+    def by_term(self) -> Iterator[dict[str, Any]]:
+        """The rows of `bs.rules`: the effect and its interval hold given that the term is in."""
+        for term in self.terms:
+            column = self.family.columns([term], self.family.X.values)[0]
+            rows = len(column) if term[0] == LINEAR else int((column != (term in self.alternatives)).sum())
+            for label, draws in zip(self.labels or [None], self.effects[term].T, strict=True):
+                low, high = np.nanquantile(draws, TAILS)
+                own = {
+                    "probability": self.probability[term],
+                    "effect": np.nanmean(draws),
+                    "low": low,
+                    "high": high,
+                }
+                yield {
+                    "outcome": label,
+                    "term": self.texts[term],
+                    **own,
+                    "rows": rows,
+                    "variables": self._names(term),
+                }
+
+    def by_sum(self) -> Iterator[dict[str, Any]]:
+        label = self.labels[0] if self.labels and len(self.labels) == 1 else None
+        for terms, count in self.sums.most_common():
+            texts = [self.texts[term] for term in self.terms if term in terms]
+            text = " + ".join(f"({each})" if " " in each and len(texts) > 1 else each for each in texts)
+            yield {"outcome": label, "rule": text or "(no term)", "probability": count / self.count}
+
+    def pairs(self) -> Counter[tuple]:
+        """The probability that two variables are in one term."""
+        found: Counter[tuple] = Counter()
+        for terms, count in self.sums.items():
+            shared = {pair for term in terms for pair in combinations(self._names(term), 2)}
+            found.update(dict.fromkeys(sorted(shared, key=str), count / self.count))  # type: ignore[arg-type]
+        return found
+
+    def _names(self, term: Term) -> tuple:
+        return tuple(self.family.names[each[0]] for each in literals_of(term))
+
+    def _reads_as_or(self, term: Term) -> bool:
+        """Whether its opposite has fewer negations, and raises the outcome."""
+        negated = [each[2] for each in literals_of(term)]
+        is_raising = np.nanmean(self.effects[term]) > 0 and self.effects[term].shape[1] == 1
+        return term[0] == AND and 2 * sum(negated) > len(negated) and not is_raising
+
+    def _text(self, term: Term) -> str:
+        own, parts, inputs = self.family.literals, [], []
+        if term[0] == LINEAR:
+            return quote(self._names(term)[0])
+        for place, (variable, cut, is_negated) in enumerate(literals_of(term)):
+            count = int(own.cuts[variable]) + (not own.is_labelled[variable])
+            literal = Literal(
+                place, (cut,) if own.is_labelled[variable] else tuple(range(cut + 1, count)), count
+            )
+            parts.append(negate(literal) if is_negated else literal)
+            inputs.append(own.input(variable))
+        formula = join("^" if term[0] == XOR else "&", parts)
+        return write(negate(formula) if term in self.alternatives else formula, inputs)

@@ -1,0 +1,90 @@
+"""One way to write each sum: ``a & b`` plus ``a & ~b`` makes the same functions as ``a`` plus ``a & b``."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+from networkx.utils import UnionFind
+from numpy.typing import NDArray
+
+from bayesieve.models.sums.terms import AND, BLANK, LINEAR, XOR, holds, literals_of
+
+type Term = tuple[int, ...]
+
+STATES = 2048  # random ones, on which two functions of a few literals are all but sure to differ if they can
+
+
+class Simplifier:
+    """It remembers each group of terms that share variables."""
+
+    def __init__(self, is_labelled: NDArray[np.bool_]) -> None:
+        self.is_labelled, self._known = is_labelled, dict[tuple, tuple[list[Term], NDArray]]()
+
+    def __call__(self, terms: Sequence[Term], coefficients: NDArray) -> dict[Term, NDArray]:
+        """The simplest terms with the same span, each with its coefficients. The intercept takes the rest."""
+        joined, own = UnionFind(terms), dict(zip(terms, coefficients, strict=False))
+        for one, two in combinations(terms, 2):
+            if {each[0] for each in literals_of(one)} & {each[0] for each in literals_of(two)}:
+                joined.union(one, two)
+        found = {}
+        for group in (tuple(sorted(each)) for each in joined.to_sets()):
+            if group not in self._known:
+                self._known[group] = self._simplest(list(group))
+            simple, change = self._known[group]
+            found |= dict(zip(simple, change @ np.array([own[term] for term in group]), strict=True))
+        return found
+
+    def _simplest(self, terms: list[Term]) -> tuple[list[Term], NDArray]:
+        if len(terms) == 1:
+            return terms, np.ones((1, 1))
+        rng, cuts = np.random.default_rng(0), dict[int, set[int]]()
+        for variable, cut, _ in (each for term in terms for each in literals_of(term)):
+            cuts.setdefault(variable, set()).update((cut, cut + 1))
+        levels = {variable: rng.choice(sorted(own), STATES) for variable, own in cuts.items()}
+        numbers = {variable: rng.normal(size=STATES) for variable in cuts}
+
+        def columns(some: Sequence[Term]) -> NDArray:
+            found = np.transpose(
+                [
+                    numbers[literals_of(each)[0][0]]
+                    if each[0] == LINEAR
+                    else 1.0 * holds(each, levels.__getitem__, self.is_labelled)
+                    for each in some
+                ]
+            )
+            return found - found.mean(axis=0)
+
+        given = columns(terms)
+        while rivals := sorted({each for term in terms for each in _simpler(term)} - set(terms), key=_cost):
+            own, theirs = columns(terms), columns(rivals)
+            recipes = np.linalg.lstsq(own, theirs)[0]
+            swaps = [
+                (
+                    rival,
+                    max(
+                        (terms[at] for at in np.flatnonzero(np.abs(recipe) > 1e-6)), key=_cost, default=rival
+                    ),
+                )
+                for rival, recipe, miss in zip(rivals, recipes.T, (own @ recipes - theirs).T, strict=True)
+                if np.abs(miss).max() < 1e-6
+            ]
+            if not (swaps := [(new, old) for new, old in swaps if _cost(new) < _cost(old)]):
+                break
+            terms[terms.index(swaps[0][1])] = swaps[0][0]
+        return terms, np.linalg.lstsq(columns(terms), given)[0]
+
+
+def _cost(term: Term) -> tuple:
+    literals = literals_of(term)
+    return len(literals), term[0] == XOR, sum(each[2] for each in literals), term
+
+
+def _simpler(term: Term) -> Iterator[Term]:
+    literals = [each for each in term[1:] if each != BLANK]
+    if len(literals) < 2:
+        return
+    yield AND, *term[1:]
+    for place, literal in enumerate(literals):
+        yield *term[: place + 1], literal - literal % 2, *term[place + 2 :]
+        rest = (*term[1 : place + 1], *term[place + 2 :], BLANK)
+        yield (term[0], *rest) if len(literals) > 2 else (AND, rest[0] - rest[0] % 2, *rest[1:])

@@ -1,0 +1,1 @@
+"""The sampler of a sum of rules, on the regression engine."""

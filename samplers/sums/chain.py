@@ -1,0 +1,260 @@
+"""A chain over a sum's terms and their coefficients."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.data.errors import InputError, listing
+from bayesieve.kernels.vectors.aligned import aligned_zeros
+from bayesieve.models.priors.subset_prior import SubsetPrior
+from bayesieve.models.regression.parameters import Parameters
+from bayesieve.models.sums.family import RuleSumFamily
+from bayesieve.models.sums.simplest import Term
+from bayesieve.models.sums.terms import AND, BLANK, EMPTY, LINEAR, STRIDE, key_of, literals_of
+from bayesieve.samplers.acceptance import log_belief, refresh
+from bayesieve.samplers.chain import Chain, Draws, Target
+from bayesieve.samplers.regression.chain import (
+    ADAPTATIONS,
+    UNCHECKED_CYCLES,
+    new_likelihood,
+    new_selection,
+    set_members,
+)
+from bayesieve.samplers.regression.collapsed import NONE
+from bayesieve.samplers.regression.pilot import Start
+from bayesieve.samplers.regression.quadratic import Quadratic
+from bayesieve.samplers.regression.state import set_given, settle
+from bayesieve.samplers.regression.tuning import (
+    COLLAPSED,
+    DRAW_COST,
+    KEEPING,
+    QUADRATIC,
+    REDRAWING,
+    REFERENCE,
+    adapt,
+    new_schedule,
+    plan,
+    plan_effects,
+    shape_of,
+)
+from bayesieve.samplers.sums.cycle import PRESENT, Sum, run
+from bayesieve.samplers.sums.proposals import SHARES, Change, Proposals
+from bayesieve.samplers.sums.slots import Slots, write
+from bayesieve.samplers.weighted import weighted
+
+FEWEST_STEPS, MOST_STEPS = 20, 400  # of a cycle's quadratic walks
+STEPS_A_VARIABLE = 10
+
+
+class Guide(NamedTuple):
+    """What the pilot found. It only shapes proposals and starts."""
+
+    start: Start
+    levels: NDArray[np.uint8]
+    weights: NDArray[np.float64]  # of the rows, in the quadratic score
+    pull: NDArray[np.float64]  # those times the working response
+    listed: Mapping[Term, float]  # whole terms, with weights that sum to 1
+    terms: list[Term]  # a good sum
+
+
+class SumChain(Chain):
+    """See `run` for one draw."""
+
+    spare_effort = 0.0
+
+    def __init__(
+        self, guide: Guide, target: Target, rng: np.random.Generator, start: NDArray[np.int8]
+    ) -> None:
+        self.guide, self.rng, self.adaptations, self.visits = guide, rng, 0, Counter[Term]()
+        self.family, self.selection = (
+            cast(RuleSumFamily, target.families[0]),
+            new_selection(target, cast(SubsetPrior, target.prior)),
+        )
+        self.compiled, self.tuned = self.family.outcome.compiled(), 0
+        self._allocate()
+        if not self.select(self._singles(start)):
+            names = listing([self.family.names[member] for member in np.flatnonzero(start)])
+            raise InputError(f"A chain can't start from {names}: their design is singular. Start from fewer.")
+        self._arrange()
+
+    def tune(self, count: int, progress: float) -> Draws:
+        draws = self._run(count, 1, tuning=True)
+        terms = draws.latent["summands"].reshape(-1, 1 + self.family.max_literals)
+        self.visits.update(map(tuple, terms[terms[:, 0] != EMPTY].tolist()))
+        self.tuned += count
+        if (due := int(progress * ADAPTATIONS)) > self.adaptations:
+            self.adaptations = due
+            adapt(self.schedule)
+            self._arrange()
+        return draws
+
+    def draw(self, count: int, thin: int = 1) -> Draws:
+        return self._run(count, thin)
+
+    def retarget(self, target: Target, indicators: NDArray[np.int8]) -> None:
+        was, self.family = self.selection.prior, cast(RuleSumFamily, target.families[0])
+        self.selection = self.selection._replace(prior=target.prior, beliefs=target.beliefs)
+        set_given(self.likelihood.part, self.family)
+        self.likelihood.collapsed.now["seen"] = NONE
+        if not np.array_equal(indicators, self.selection.selected):
+            self.select(self._singles(indicators))
+        elif not np.array_equal(self.selection.prior.forced, was.forced):
+            set_members(self.selection, indicators)
+        refresh(target.beliefs, self.selection.selected)
+
+    @property
+    def terms(self) -> list[Term]:
+        return [tuple(term) for term in self.state.slots.terms[self._members].tolist()]
+
+    def select(self, terms: list[Term]) -> bool:
+        """Go to a sum and to the mode of its coefficients, unless that has probability zero."""
+        selection, state, uses = self.selection, self.state, np.zeros_like(self.state.uses)
+        np.add.at(uses, [each[0] for term in terms for each in literals_of(term)], 1)
+        indicators = (uses > 0).astype(np.int8)
+        if (
+            not selection.prior.log_probability(indicators) + log_belief(selection.beliefs, indicators)
+            > -np.inf
+        ):
+            return False
+        is_usable = [
+            write(state.slots, self.likelihood, slot, np.array(term, np.int32))
+            for slot, term in enumerate(terms)
+        ]
+        state.lists[PRESENT, : len(terms)], state.sizes[:], state.uses[:] = (
+            range(len(terms)),
+            (len(terms), 0, 0),
+            uses,
+        )
+        set_members(selection, indicators)
+        refresh(selection.beliefs, selection.selected)
+        return all(is_usable) and self.settle()
+
+    def settle(self) -> bool:
+        return settle(self.likelihood.part, self.likelihood.screen, self._members)[0] > -np.inf
+
+    def roam(self, cycles: int = UNCHECKED_CYCLES) -> None:
+        """Walk on the rough scores alone, which is how a chain that is far from the posterior gets there."""
+        self.schedule.excursions["checked"] = False
+        for _ in range(cycles):
+            self._run(1, 1, tuning=True)
+            self.settle()
+        self.schedule.excursions["checked"] = True
+        self.schedule.excursions["proposed"] = self.schedule.excursions["accepted"] = 0
+
+    @property
+    def _members(self) -> NDArray[np.int64]:
+        return self.state.lists[PRESENT, : self.state.sizes[PRESENT]]
+
+    def _singles(self, indicators: NDArray) -> list[Term]:
+        is_numeric, blanks = self.family.literals.is_numeric, [BLANK] * (self.family.max_literals - 1)
+        return [
+            (LINEAR if is_numeric[each] else AND, each * STRIDE, *blanks)
+            for each in np.flatnonzero(indicators).tolist()
+        ]
+
+    def _run(self, count: int, thin: int, tuning: bool = False) -> Draws:
+        family, self.likelihood.collapsed.now["tuning"] = self.family, tuning
+        terms = np.full((count, family.capacity, 1 + family.max_literals), BLANK, np.int32)
+        terms[:, :, 0] = EMPTY
+        out = (
+            np.zeros((count, len(family.names)), np.int8),
+            np.empty(count),
+            terms,
+            np.zeros((count, Parameters.length(family))),
+        )
+        run(
+            (self.likelihood,), self.selection, self.state, self.proposals, self.schedule, thin, out, self.rng
+        )
+        return Draws(out[0], out[1], dict(zip(family.latent, out[2:], strict=True)))
+
+    def _allocate(self) -> None:
+        family, guide, design = self.family, self.guide, self.family.design
+        count, width, table = 2 * family.capacity + 4, 1 + family.max_literals, design.predictors
+        predictors = table._replace(
+            along=np.zeros((count, design.fixed)),
+            lengths=np.zeros(count),
+            dense=aligned_zeros(count, design.rows),
+        )
+        weights, pull, response = aligned_zeros(3, design.rows)
+        weights[: design.rows], pull[: design.rows] = guide.weights, guide.pull
+        scale = float(guide.start.parameters[0]) if family.outcome.scaled else 0.0
+        entries = (
+            aligned_zeros(count, design.fixed),
+            np.zeros(count),
+            np.zeros(count),
+            np.arange(count),
+            np.zeros((count, count)),
+        )
+        effects = guide.start.effects._replace(
+            variables=aligned_zeros(count, len(guide.start.effects.lengths))
+        )
+        start = guide.start._replace(
+            quadratic=Quadratic(weights, *entries, float(guide.weights.mean()), scale), effects=effects
+        )
+        self.likelihood = new_likelihood(family, self.compiled, start, family.capacity, 1, predictors)
+        self.schedule = new_schedule([self.likelihood.part], [start.spread.copy()], 0)
+        fixed = np.linalg.solve(np.linalg.cholesky(table.basis * weights @ table.basis.T), table.basis)
+        slots = Slots(
+            table,
+            guide.levels,
+            family.literals.is_labelled,
+            np.full((count, width), BLANK, np.int32),
+            np.zeros(count, np.int64),
+            np.zeros(count, bool),
+            np.zeros(design.rows, np.uint8),
+            np.ascontiguousarray(fixed),
+            pull,
+            response,
+        )
+        change = Change(np.zeros(2, np.int64), np.zeros((2, width), np.int32))
+        lists, uses = np.zeros((3, count), np.int64), np.zeros(len(family.names), np.int64)
+        self.state = Sum(slots, lists, np.zeros(3, np.int64), uses, change, family.log_normalisers)
+
+    def _arrange(self) -> None:
+        """Propose what the screen liked and what the chain has been unsure of, as often as it can afford."""
+        self.proposals, kinds = self._proposals(), self.schedule.excursions
+        size = self.visits.total() / self.tuned if self.tuned else max(len(self.guide.terms), 1)
+        shape = shape_of(self.likelihood, len(self.family.names), size)
+        plan_effects(self.likelihood.collapsed, shape)
+        plan(self.schedule, [self.likelihood.part], [shape], size)
+        rates, step = (
+            (kinds["accepted"] + 1) / (kinds["proposed"] + 2),
+            800 + shape.rows * (1 + shape.terms / 10),
+        )
+        steps = np.clip(min(DRAW_COST / step, STEPS_A_VARIABLE * shape.variables), FEWEST_STEPS, MOST_STEPS)
+        walks = 1 if self.family.outcome.gaussian else np.clip(1 / rates[QUADRATIC] ** 2, 1, 4)
+        kinds["steps"][QUADRATIC], kinds["chance"][QUADRATIC] = steps / walks, walks * (shape.equations == 1)
+        needed = (1 - rates[QUADRATIC]) * (not self.family.outcome.gaussian) if shape.equations == 1 else 2
+        kinds["steps"][[REDRAWING, KEEPING]] = min(FEWEST_STEPS, steps)
+        kinds["chance"][[REDRAWING, KEEPING]] = needed * np.clip(
+            DRAW_COST / (FEWEST_STEPS * shape.fit_cost), 0.3, 1
+        )
+        kinds["steps"][COLLAPSED] = np.clip(
+            DRAW_COST / (shape.effect_cost + step * shape.terms), 2, steps / 4
+        )
+        kinds["chance"][[COLLAPSED, REFERENCE]], kinds["sparse"] = (1, 0), False
+
+    def _proposals(self) -> Proposals:
+        unsure = {
+            term: (count / self.tuned * (1.02 - count / self.tuned)) ** 0.75
+            for term, count in self.visits.items()
+        }
+        own, total = Counter(self.guide.listed), max(sum(unsure.values()), 1)
+        own.update({term: weight / total for term, weight in unsure.items()})
+        listed, weights = np.array(list(own), np.int32), np.array(list(own.values()), float)
+        keys, merit = np.array([key_of(term) for term in listed]), np.zeros(len(self.family.names) + 1)
+        np.add.at(merit, listed[:, 1:] // STRIDE, weights[:, None])
+        allowed = (self.selection.prior.log_weight > -np.inf) | (self.selection.selected > 0)
+        even, order = allowed + 1e-3, np.argsort(keys)  # a hyperprior may allow the others later
+        variables = weighted(even / even.sum() + merit[:-1] / merit[:-1].sum())
+        return Proposals(
+            self.family.alphabet,
+            weighted(SHARES),
+            variables,
+            listed[order],
+            keys[order],
+            weighted(weights[order]),
+        )

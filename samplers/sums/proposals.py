@@ -1,0 +1,167 @@
+"""The changes to a sum's terms, each with its reverse.
+
+They work on drafts, whose cuts, sides and operator are drawn from the prior and so cancel from the ratio.
+Each returns the log ratio of the proposal's chances, times that of the terms' weights, or minus infinity.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.kernels.runtime.compiled import inner_kernel
+from bayesieve.models.sums.prior import REUSE
+from bayesieve.models.sums.terms import (
+    BLANK,
+    STRIDE,
+    Alphabet,
+    draw_literal,
+    draw_operator,
+    key_of,
+    lift,
+    log_form,
+    settle,
+    size_of,
+)
+from bayesieve.samplers.weighted import Weighted, draw_index, uniform_below
+
+ADD_OR_DROP, REPLACE, GROW_OR_SHRINK, SWAP, SPLIT_OR_MERGE = range(5)
+SHARES = np.array([0.5, 0.12, 0.18, 0.14, 0.06])
+FROM_SCREEN = 0.8  # the share of the whole terms that are proposed
+
+
+class Proposals(NamedTuple):
+    alphabet: Alphabet
+    moves: Weighted
+    variables: Weighted
+    listed: NDArray[np.int32]  # whole terms, by ascending key
+    keys: NDArray[np.int64]
+    terms: Weighted
+
+
+class Change(NamedTuple):
+    leaving: NDArray[np.int64]  # two places among the terms, or -1
+    drafts: NDArray[np.int32]  # two that enter, unless they begin with BLANK
+
+
+@inner_kernel
+def _log_whole(proposals: Proposals, term: NDArray) -> float:
+    """A term's weight over its chance of being proposed whole."""
+    size = size_of(term)
+    chance = (1 - FROM_SCREEN) / (len(term) - 1)
+    for place in range(1, size + 1):
+        chance *= place * math.exp(proposals.variables.log_probability[term[place] // STRIDE])
+    key, low, high = key_of(term), 0, len(proposals.keys) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if proposals.keys[middle] < key else (low, middle)
+    if proposals.keys[low] == key:
+        chance += FROM_SCREEN * math.exp(
+            proposals.terms.log_probability[low] - log_form(proposals.alphabet, term)
+        )
+    return size * math.log(REUSE) - math.log(chance)
+
+
+@inner_kernel
+def _new_literal(proposals: Proposals, draft: NDArray, place: int, rng: np.random.Generator) -> float:
+    variable = draw_index(proposals.variables, rng)
+    draft[place] = draw_literal(proposals.alphabet, variable, rng)
+    return proposals.variables.log_probability[variable]
+
+
+@inner_kernel
+def _draw_whole(proposals: Proposals, draft: NDArray, rng: np.random.Generator) -> float:
+    if rng.random() < FROM_SCREEN:
+        for place, number in enumerate(proposals.listed[draw_index(proposals.terms, rng)]):
+            draft[place] = number
+        return _log_whole(proposals, draft)
+    draft[0] = draw_operator(rng)
+    for place in range(1, 2 + uniform_below(len(draft) - 1, rng.random())):
+        _new_literal(proposals, draft, place, rng)
+    return _log_whole(proposals, draft) if settle(proposals.alphabet, draft) else -np.inf
+
+
+@inner_kernel
+def _resize(proposals: Proposals, draft: NDArray, grows: bool, rng: np.random.Generator) -> float:
+    size = size_of(draft)
+    if grows:
+        if size + 1 == len(draft):
+            return -np.inf
+        return math.log(REUSE / (size + 1)) - _new_literal(proposals, draft, size + 1, rng)
+    place = 1 + uniform_below(size, rng.random())
+    variable, draft[place] = draft[place] // STRIDE, BLANK
+    return proposals.variables.log_probability[variable] - math.log(REUSE / size)
+
+
+@inner_kernel
+def _swap(proposals: Proposals, draft: NDArray, rng: np.random.Generator) -> float:
+    """Another variable in one place, or another cut, side or operator."""
+    place, which = 1 + uniform_below(size_of(draft), rng.random()), rng.random()
+    variable, cuts = draft[place] // STRIDE, proposals.alphabet.cuts[draft[place] // STRIDE]
+    if which < 0.5:
+        return proposals.variables.log_probability[variable] - _new_literal(proposals, draft, place, rng)
+    if which < 0.6:
+        draft[0] = draw_operator(rng)
+    elif which < 0.75 or cuts == 1:
+        draft[place] = draw_literal(proposals.alphabet, variable, rng)
+    else:
+        step = (1 + (rng.random() < 0.3)) * (2 if rng.random() < 0.5 else -2)
+        draft[place] = variable * STRIDE + (draft[place] % STRIDE + step) % (2 * cuts)
+    return 0.0
+
+
+@inner_kernel
+def _split(drafts: NDArray, count: int, rng: np.random.Generator) -> float:
+    size = size_of(drafts[0])
+    for place in range(1, size + 1):
+        if rng.random() < 0.5:
+            drafts[0, place], drafts[1, place] = BLANK, drafts[0, place]
+    drafts[0, 0], drafts[1, 0] = draw_operator(rng), draw_operator(rng)
+    return math.log(2.0**size / (count + 1))
+
+
+@inner_kernel
+def _merge(drafts: NDArray, count: int, rng: np.random.Generator) -> float:
+    one, two = size_of(drafts[0]), size_of(drafts[1])
+    if one + two >= drafts.shape[1]:
+        return -np.inf
+    for place in range(1, two + 1):
+        drafts[0, one + place] = drafts[1, place]
+    drafts[0, 0], drafts[1, 0] = draw_operator(rng), BLANK
+    return math.log(count / 2.0 ** (one + two))
+
+
+@inner_kernel
+def propose(
+    proposals: Proposals, terms: NDArray, members: NDArray, change: Change, rng: np.random.Generator
+) -> float:
+    """Fill in a change of the sum whose terms are these rows of ``terms``."""
+    move, is_forth, count = draw_index(proposals.moves, rng), rng.random() < 0.5, len(members)
+    leaving, drafts, alphabet = change.leaving, change.drafts, proposals.alphabet
+    leaving[:], drafts[:] = -1, BLANK
+    if move == ADD_OR_DROP and is_forth:
+        return _draw_whole(proposals, drafts[0], rng) - math.log(count + 1)
+    if count < 1 + (move == SPLIT_OR_MERGE and not is_forth):
+        return -np.inf
+    leaving[0] = uniform_below(count, rng.random())
+    term = terms[members[leaving[0]]]
+    if move == ADD_OR_DROP:
+        return math.log(count) - _log_whole(proposals, term)
+    if move == REPLACE:
+        return _draw_whole(proposals, drafts[0], rng) - _log_whole(proposals, term)
+    lift(alphabet, term, drafts[0], rng)
+    if move == GROW_OR_SHRINK:
+        log_ratio = _resize(proposals, drafts[0], is_forth, rng)
+    elif move == SWAP:
+        log_ratio = _swap(proposals, drafts[0], rng)
+    elif is_forth:
+        log_ratio = _split(drafts, count, rng)
+    else:
+        leaving[1] = (leaving[0] + 1 + uniform_below(count - 1, rng.random())) % count
+        lift(alphabet, terms[members[leaving[1]]], drafts[1], rng)
+        log_ratio = _merge(drafts, count, rng)
+    for draft in drafts:
+        if draft[0] != BLANK and not settle(alphabet, draft):
+            return -np.inf
+    return log_ratio

@@ -1,0 +1,106 @@
+"""The sampler of a sum of rules. Before the chains start, a pilot takes turns to screen and to walk."""
+
+from collections import Counter
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesieve.data.errors import InputError
+from bayesieve.data.memory import require_memory
+from bayesieve.kernels.rows import GUIDE
+from bayesieve.kernels.runtime.clock import out_of_time
+from bayesieve.models.priors.subset_prior import SubsetPrior
+from bayesieve.models.sums.family import RuleSumFamily
+from bayesieve.models.sums.simplest import Term
+from bayesieve.models.sums.terms import AND, BLANK
+from bayesieve.samplers.acceptance import no_beliefs
+from bayesieve.samplers.chain import Chain, Sampler, Target
+from bayesieve.samplers.regression.pilot import run_pilot
+from bayesieve.samplers.sums.chain import Guide, SumChain
+from bayesieve.samplers.sums.screen import TermScreen
+
+MOST_ROUNDS, ROAMING_CYCLES, SETTLING_CYCLES = 8, 12, 20
+LISTED = 400  # of a round's terms
+
+
+class SumSampler(Sampler):
+    """Moves that add, drop, replace, grow, shrink, split and merge terms."""
+
+    def __init__(self, target: Target, moves: str = "default") -> None:
+        super().__init__(target, moves)
+        if self.published:
+            raise InputError("A sum of rules has no published moves.")
+        family, prior = cast(RuleSumFamily, target.families[0]), cast(SubsetPrior, target.prior)
+        cells = family.design.rows * (20 * family.capacity + 4 * len(family.names))
+        require_memory(8.0 * cells, "The chains' working arrays", "Use fewer rows, or a lower `max_size`.")
+        (start,), rows = (
+            run_pilot([family], prior.emptied()._replace(forced=prior.forced[:0]), slots=0).starts,
+            family.design.rows,
+        )
+        first: Term = (AND, 0, *[BLANK] * (family.max_literals - 1))
+        self.guide = Guide(start, family.levels, np.ones(rows), np.zeros(rows), {first: 1.0}, [])
+        self._search(Target((family,), prior, no_beliefs()), family, prior)
+
+    def _search(self, target: Target, family: RuleSumFamily, prior: SubsetPrior) -> None:
+        """Screen the residual, and walk with those terms on offer, until the screen finds no more."""
+        screen = TermScreen(
+            family, self.guide.levels, np.flatnonzero((prior.log_weight > -np.inf) | prior.start())
+        )
+        rng, listed, rows = np.random.default_rng(0), Counter[Term](), family.design.rows
+        chain = SumChain(self.guide, target, rng, prior.start())
+        for turn in range(MOST_ROUNDS + 1):
+            chain.settle()
+            part, now = chain.likelihood.part, chain.likelihood.part.rows
+            chain.compiled.scorer([GUIDE])
+            turned = np.tensordot(
+                family.equation_factor @ family.equation_factor.T,
+                now.curvature[..., :rows] * (2 - np.eye(len(part.precision)))[..., None],
+            )
+            weights = (turned + 1e-3 * turned.mean()) / len(part.precision)
+            found = screen.search(family.equation_factor.T @ now.gradient[:, :rows], weights)
+            order = np.argsort(-found.gains, stable=True)[:LISTED]
+            listed.update(
+                {tuple(term): 1 / (5 + rank) for rank, term in enumerate(found.terms[order].tolist())}
+            )
+            offered = listed + Counter(
+                dict.fromkeys(chain.terms, listed.total() / (3 * len(chain.terms) + 30))
+            )
+            start = self.guide.start._replace(
+                typical=part.fitted.copy(),
+                log_c=float(part.now[0]["log_c"]),
+                parameters=now.parameters.copy(),
+            )
+            weights = weights * part.precision[0, 0]
+            pull = weights * now.predictor[0, :rows] + now.gradient[0, :rows]
+            shares = {term: weight / offered.total() for term, weight in offered.items()} or self.guide.listed
+            self.guide = Guide(start, self.guide.levels, weights, pull, shares, chain.terms)
+            if not found.gains.max(initial=0) > 0 or turn == MOST_ROUNDS or out_of_time():
+                break
+            chain = self._after(chain, target, rng)
+            if set(chain.terms) == set(self.guide.terms):
+                break
+        self.facts |= screen.facts | ({"cut_short": 1} if out_of_time() else {})
+
+    def _after(self, last: SumChain, target: Target, rng: np.random.Generator) -> SumChain:
+        chain = SumChain(self.guide, target, rng, target.prior.start())
+        chain.select(last.terms)
+        chain.roam(ROAMING_CYCLES)
+        chain.tune(SETTLING_CYCLES, 1.0)
+        return chain
+
+    def chain(
+        self, target: Target, rng: np.random.Generator, start: NDArray[np.int8], index: int | None
+    ) -> Chain:
+        """The first chain starts from the pilot's sum, and each other one from a random half of it."""
+        chain = SumChain(self.guide, target, rng, start)
+        if index is not None:
+            before = chain.terms
+            some = [term for term in self.guide.terms if not index or rng.random() < 0.5]
+            if not (
+                chain.select(some)
+                or chain.select(list(dict.fromkeys(before + some))[: chain.family.capacity])
+            ):
+                chain.select(before)
+            chain.roam()
+        return chain
