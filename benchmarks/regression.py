@@ -168,25 +168,27 @@ def hard(options):
     show("Probits that are hard to sample", rows)
 
 
-SECTIONS = {section.__name__: section for section in (hard, standard, finemap, finemap_large)}
+def compile_kernels():
+    X = np.random.default_rng(0).normal(size=(30, 8))
+    ours(X[:, 1:], X[:, 0] + X[:, 1], 0)
+    for classes in (2, 3):
+        bs.sample(bs.probit_model(X, np.arange(30) % classes), random_seed=0)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("sections", nargs="*", choices=list(SECTIONS))
+def run_sections(about, functions, runs, warm_up=compile_kernels):
+    sections = {function.__name__: function for function in functions}
+    parser = argparse.ArgumentParser(description=about, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("sections", nargs="*", choices=list(sections))
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=runs)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)
-    X = np.random.default_rng(0).normal(size=(30, 8))
-    ours(X[:, 1:], X[:, 0] + X[:, 1], 0)  # compile
-    for classes in (2, 3):
-        bs.sample(bs.probit_model(X, np.arange(30) % classes), random_seed=0)
-    for name in options.sections or SECTIONS:
-        SECTIONS[name](options)
+    warm_up()
+    for name in options.sections or sections:
+        sections[name](options)
 
 
 if __name__ == "__main__":
-    main()
+    run_sections(__doc__, [hard, standard, finemap, finemap_large], 200)

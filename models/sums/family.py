@@ -189,9 +189,9 @@ class RuleSumFamily(RegressionFamily):
         plain = super().describe(outcome)
         structure = (
             f"The model was {plain.model.lower()} on a sum of rules. Each was an AND, OR or XOR of up to "
-            f"{self.max_literals} variables, at labels or thresholds that were learned, or a numeric variable "
-            "by itself. All ways to deal the selected variables into rules were equally likely a priori, and "
-            f"each further use of a variable was {1 / REUSE:.0f} times less so."
+            f"{self.max_literals} variables, at labels or thresholds that were learned, or a numeric "
+            "variable by itself. All ways to deal the selected variables into rules were equally likely a "
+            f"priori, and each further use of a variable was {1 / REUSE:.0f} times less so."
         )
         methods = [each for each in plain.methods[1:] if not each.startswith("A missing value")]
         if np.isnan(self.X.values.sum(dtype=np.float64)):

@@ -26,6 +26,7 @@ class Candidates(NamedTuple):
     weights: NDArray[np.float64]  # [place]
     factors: NDArray[np.float64]  # [place]
     merit: NDArray[np.float64]  # for each variable, the sum of its chances of being chosen; then a spare
+    offered: NDArray[np.int64]  # [place]: those of a list that an exchange compares
 
 
 def new_candidates(
@@ -46,7 +47,15 @@ def new_candidates(
     by_list = np.ascontiguousarray(table.reshape(length, lists).T)
     gains, weights, factors = aligned_zeros(3, length)
     return Candidates(
-        by_list, first_slots, shares, looseness, gains, weights, factors, np.zeros(len(slots) + 1)
+        by_list,
+        first_slots,
+        shares,
+        looseness,
+        gains,
+        weights,
+        factors,
+        np.zeros(len(slots) + 1),
+        np.zeros(length, np.int64),
     )
 
 

@@ -180,7 +180,10 @@ class RegressionChain(Chain):
         )
         varying = np.argsort(-shares * (1 - shares), stable=True)
         singles = varying[self.listed[varying], None][:MOST_BLIND]
-        jumps = new_jumps([*self.selection.beliefs.groups, *singles], self.visits.modes())
+        jumps = new_jumps(
+            [*self.selection.beliefs.groups, *singles],
+            self.visits.modes(self.families[0].design.unit_columns),
+        )
         self.selection = self.selection._replace(jumps=jumps)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.rows import EXACT
-from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel
+from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel, source_inlined_kernel
 from bayesieve.samplers.regression.basis import follow
 from bayesieve.samplers.regression.candidates import Candidates
 from bayesieve.samplers.regression.excursion import excursion, set_out
@@ -47,7 +47,7 @@ def _tally(kind: Any, is_accepted: bool) -> None:
     kind.accepted += is_accepted
 
 
-@inner_kernel
+@source_inlined_kernel
 def _move_within(part: Part, kinds: NDArray, spread: NDArray, rng: np.random.Generator) -> None:
     if kinds[HAMILTONIAN].count and fit(part, fine(part)) > -np.inf:
         step = kinds[HAMILTONIAN].step * (
@@ -67,7 +67,7 @@ def _move_within(part: Part, kinds: NDArray, spread: NDArray, rng: np.random.Gen
         move_c(part, present_squares(part), rng)
 
 
-@inner_kernel
+@source_inlined_kernel
 def move_given_subset(
     likelihoods: tuple[Likelihood, ...],
     members: NDArray,

@@ -184,7 +184,7 @@ def _draw(state: Collapsed, kind: int, rng: np.random.Generator) -> None:
             _terms(state, kind, equation)[term] = rng.standard_normal()
 
 
-@inner_kernel
+@source_inlined_kernel
 def carried_ratio(
     state: Collapsed, part: Part, before: NDArray, after: NDArray, shared: int, rng: np.random.Generator
 ) -> float:
@@ -233,7 +233,7 @@ def _kick(state: Collapsed, time: float) -> None:
         add_multiple(state.phase[MOMENTUM, equation], time, state.phase[FORCE, equation])
 
 
-@inner_kernel
+@source_inlined_kernel
 def trajectory(state: Collapsed, part: Part, members: NDArray, rng: np.random.Generator) -> bool:
     """Hamiltonian Monte Carlo from the position, which follows the stand-in exactly."""
     now = state.now[0]
@@ -268,7 +268,7 @@ def _adapt(state: Collapsed, kind: int, is_accepted: bool) -> None:
         steps[kind] = min(max(steps[kind] * factor, 0.003), LONGEST_STEPS[kind])
 
 
-@inner_kernel
+@source_inlined_kernel
 def move_spread(
     state: Collapsed, part: Part, members: NDArray, score: float, rng: np.random.Generator
 ) -> None:
@@ -337,7 +337,7 @@ def refit_stand_in(state: Collapsed, part: Part) -> None:
     now.updates, now.seen = now.updates + 1, NONE
 
 
-@inner_kernel
+@source_inlined_kernel
 def move_effects(state: Collapsed, part: Part, members: NDArray, rng: np.random.Generator) -> bool:
     """Move each random effect in turn, or none. Returns whether it did."""
     if not (len(part.spreads) and rng.random() < state.now[0].chance):

@@ -165,8 +165,8 @@ def _plan_collapsed(kinds: NDArray, shapes: Sequence[Shape], loose: float, is_ga
     )
     if any(shape.has_reference for shape in shapes) and all(shape.equations == 1 for shape in shapes):
         trust = np.clip((rates[REFERENCE] - 0.1) / 0.4, 0, 1)
-        kinds["steps"][REFERENCE] = min(4 + trust**2 * 12 * (loose + 1), MOST_QUADRATIC_STEPS)
-        kinds["chance"][REFERENCE] = max(trust, 0.25) * (1 if is_gaussian and trust == 1 else 2)
+        kinds["steps"][REFERENCE] = min(4 + trust**2 * 8 * (loose + 1), MOST_QUADRATIC_STEPS)
+        kinds["chance"][REFERENCE] = max(trust, 0.25) * 2
         kinds["chance"][COLLAPSED] *= 1 - 0.9 * trust
     kinds["chance"] *= shapes[0].variables > 0
 

@@ -27,7 +27,7 @@ from bayesieve.samplers.weighted import uniform_below
 # The weight of taking out no member: a constant, and a share of the members' weights, so that large subsets
 # change their size as readily as small ones.
 NONE_WEIGHT, NONE_SHARE = 0.6, 0.3
-JUMP_SHARE = 0.2  # of the moves
+JUMP_SHARE, NARROW_SHARE = 0.2, 0.93  # of the moves
 
 
 class Likelihood(NamedTuple):
@@ -130,7 +130,7 @@ def _weigh(selection: Selection, candidates: Candidates, offered: NDArray, stayi
         )
 
 
-@inner_kernel
+@source_inlined_kernel
 def exchange(
     likelihoods: tuple[Likelihood, ...],
     selection: Selection,
@@ -146,14 +146,18 @@ def exchange(
     (leaving, staying), gains = _take_out(selection, candidates.looseness, rng), candidates.gains
     members, prior = members_of(selection), selection.prior
     is_full = len(members) - len(prior.forced) + 1 >= len(prior.log_size)
-    base = -np.inf if is_full else stand_in(likelihoods, members, quadratic)
+    places = likelihoods[0].reference.places  # most of its walk keeps to the variables that it has cached
+    is_narrow = quadratic and is_summed_out(likelihoods[0].collapsed) and rng.random() < NARROW_SHARE
+    is_barred = is_narrow and leaving != NOTHING and places[leaving] < 0
+    base = -np.inf if is_full or is_barred else stand_in(likelihoods, members, quadratic)
     if not base > -np.inf:
         flip(selection, leaving)
         return score
     drawn, own_place = draw_list(candidates, leaving, rng)
-    offered = candidates.lists[drawn]
-    for place, variable in enumerate(offered):
-        gains[place] = -np.inf if variable == NOTHING or selection.selected[variable] else 0.0
+    offered = candidates.offered
+    for place, variable in enumerate(candidates.lists[drawn]):
+        offered[place] = NOTHING if is_narrow and places[variable] < 0 else variable
+        gains[place] = -np.inf if offered[place] == NOTHING or selection.selected[variable] else 0.0
     for each in likelihoods:
         if quadratic:
             fixed = each.reference if is_summed_out(each.collapsed) else each.quadratic
@@ -178,7 +182,7 @@ def exchange(
     return score
 
 
-@inner_kernel
+@source_inlined_kernel
 def jump(
     likelihoods: tuple[Likelihood, ...],
     selection: Selection,
@@ -214,7 +218,7 @@ def accepted(selection: Selection, log_ratio: float, rng: np.random.Generator) -
     return promising(beliefs, log_ratio, rng) and confirmed(beliefs, selection.selected, log_ratio, rng)
 
 
-@inner_kernel
+@source_inlined_kernel
 def walk(
     likelihoods: tuple[Likelihood, ...],
     selection: Selection,

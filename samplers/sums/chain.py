@@ -12,8 +12,19 @@ from bayesieve.kernels.vectors.aligned import aligned_zeros
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.regression.parameters import Parameters
 from bayesieve.models.sums.family import RuleSumFamily
+from bayesieve.models.sums.prior import REUSE
 from bayesieve.models.sums.simplest import Term
-from bayesieve.models.sums.terms import AND, BLANK, EMPTY, LINEAR, STRIDE, key_of, literals_of
+from bayesieve.models.sums.terms import (
+    AND,
+    BLANK,
+    EMPTY,
+    LINEAR,
+    STRIDE,
+    key_of,
+    literals_of,
+    log_form,
+    size_of,
+)
 from bayesieve.samplers.acceptance import log_belief, refresh
 from bayesieve.samplers.chain import Chain, Draws, Target
 from bayesieve.samplers.regression.chain import (
@@ -130,10 +141,11 @@ class SumChain(Chain):
         )
         set_members(selection, indicators)
         refresh(selection.beliefs, selection.selected)
-        return all(is_usable) and self.settle()
+        return all(is_usable) and self.settle() > -np.inf
 
-    def settle(self) -> bool:
-        return settle(self.likelihood.part, self.likelihood.screen, self._members)[0] > -np.inf
+    def settle(self) -> float:
+        """Go to the mode of the coefficients, and return the Laplace score."""
+        return settle(self.likelihood.part, self.likelihood.screen, self._members)[0]
 
     def roam(self, cycles: int = UNCHECKED_CYCLES) -> None:
         """Walk on the rough scores alone, which is how a chain that is far from the posterior gets there."""
@@ -143,6 +155,31 @@ class SumChain(Chain):
             self.settle()
         self.schedule.excursions["checked"] = True
         self.schedule.excursions["proposed"] = self.schedule.excursions["accepted"] = 0
+
+    def restart(self, terms: list[Term], tries: int) -> None:
+        """Roam from random halves of a sum, and keep the best end: one that is nearly right is a trap."""
+        ends, first = [], self.terms
+        for _ in range(tries):
+            some = [term for term in terms if self.rng.random() < 0.5]
+            if self.select(some) or self.select(list(dict.fromkeys(first + some))[: self.family.capacity]):
+                self.roam()
+                ends.append(self.terms)
+        self.select_best(ends or [first])
+
+    def select_best(self, sums: list[list[Term]]) -> None:
+        self.select(max(sums, key=self._log_posterior))
+
+    def _log_posterior(self, terms: list[Term]) -> float:
+        """By Laplace's approximation, at the present parameters."""
+        if not self.select(terms):
+            return -np.inf
+        selection, family = self.selection, self.family
+        total = (
+            selection.prior.log_probability(selection.selected) - family.log_normalisers[selection.size[0]]
+        )
+        for term in np.array(terms, np.int32):
+            total += size_of(term) * np.log(REUSE) + log_form(family.alphabet, term)
+        return total + selection.beliefs.value[0] + self.settle()
 
     @property
     def _members(self) -> NDArray[np.int64]:
@@ -222,7 +259,7 @@ class SumChain(Chain):
         plan(self.schedule, [self.likelihood.part], [shape], size)
         rates, step = (
             (kinds["accepted"] + 1) / (kinds["proposed"] + 2),
-            800 + shape.rows * (1 + shape.terms / 10),
+            1200 + shape.rows * (1.5 + shape.terms / 5),
         )
         steps = np.clip(min(DRAW_COST / step, STEPS_A_VARIABLE * shape.variables), FEWEST_STEPS, MOST_STEPS)
         walks = 1 if self.family.outcome.gaussian else np.clip(1 / rates[QUADRATIC] ** 2, 1, 4)

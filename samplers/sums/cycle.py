@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel
+from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel, source_inlined_kernel
 from bayesieve.models.sums.prior import REUSE
 from bayesieve.models.sums.terms import BLANK, STRIDE, key_of, log_form, size_of
 from bayesieve.samplers.regression.basis import holds
@@ -99,7 +99,7 @@ def _slot_for(state: Sum, likelihood: Likelihood, draft: NDArray) -> int:
     return -1
 
 
-@inner_kernel
+@source_inlined_kernel
 def _set_trial(state: Sum, likelihood: Likelihood, kind: Any) -> bool:
     trial, part, state.sizes[TRIAL] = state.lists[TRIAL], likelihood.part, 0
     for place in range(state.sizes[PRESENT]):
@@ -121,7 +121,7 @@ def _set_trial(state: Sum, likelihood: Likelihood, kind: Any) -> bool:
     return True
 
 
-@inner_kernel
+@source_inlined_kernel
 def _step(
     likelihoods: tuple[Likelihood],
     selection: Selection,
@@ -156,7 +156,7 @@ def _sort(members: NDArray, keys: NDArray) -> None:
         members[at] = slot
 
 
-@inner_kernel
+@source_inlined_kernel
 def _excursion(
     likelihoods: tuple[Likelihood],
     selection: Selection,

@@ -1,7 +1,7 @@
 """The sampler of a sum of rules. Before the chains start, a pilot takes turns to screen and to walk."""
 
 from collections import Counter
-from typing import cast
+from typing import ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +21,14 @@ from bayesieve.samplers.sums.chain import Guide, SumChain
 from bayesieve.samplers.sums.screen import TermScreen
 
 MOST_ROUNDS, ROAMING_CYCLES, SETTLING_CYCLES = 8, 12, 20
+RESTARTS = 4
 LISTED = 400  # of a round's terms
 
 
 class SumSampler(Sampler):
     """Moves that add, drop, replace, grow, shrink, split and merge terms."""
+
+    tuning_draws: ClassVar[int] = 100
 
     def __init__(self, target: Target, moves: str = "default") -> None:
         super().__init__(target, moves)
@@ -87,20 +90,17 @@ class SumSampler(Sampler):
         chain.select(last.terms)
         chain.roam(ROAMING_CYCLES)
         chain.tune(SETTLING_CYCLES, 1.0)
+        chain.restart(found := chain.terms, RESTARTS)
+        chain.select_best([found, chain.terms])
         return chain
 
     def chain(
         self, target: Target, rng: np.random.Generator, start: NDArray[np.int8], index: int | None
     ) -> Chain:
-        """The first chain starts from the pilot's sum, and each other one from a random half of it."""
+        """The first chain starts from the pilot's sum, and the others search anew from parts of it."""
         chain = SumChain(self.guide, target, rng, start)
-        if index is not None:
-            before = chain.terms
-            some = [term for term in self.guide.terms if not index or rng.random() < 0.5]
-            if not (
-                chain.select(some)
-                or chain.select(list(dict.fromkeys(before + some))[: chain.family.capacity])
-            ):
-                chain.select(before)
-            chain.roam()
+        if index == 0:
+            chain.select_best([chain.terms, self.guide.terms])
+        elif index:
+            chain.restart(self.guide.terms, RESTARTS)
         return chain

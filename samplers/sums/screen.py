@@ -121,7 +121,8 @@ class TermScreen:
             if out_of_time():
                 break
         table = np.vstack([np.zeros((0, parents.shape[1] + 2)), *found])
-        table = table[np.argsort(-table[:, 0], stable=True)[:most]]
+        table = table[np.argpartition(-table[:, 0], most)[:most]] if len(table) > most else table
+        table = table[np.argsort(-table[:, 0], stable=True)]
         terms = np.sort(table[:, 1:].astype(np.int64), axis=1)
         first = np.sort(np.unique(terms, axis=0, return_index=True)[1])[:kept]
         return terms[first], table[first, 0]

@@ -94,7 +94,7 @@ def test_a_wrong_stand_in_costs_speed_and_only_the_check_keeps_it_exact(checked)
 @pytest.mark.parametrize("is_even", [True, False])
 def test_jumps_alone_sample_the_posterior_if_each_is_listed_as_often_as_its_reverse(is_even):
     chain, singles = making("student", KEEPING), list(np.arange(4)[:, None])
-    jumps = new_jumps(singles, [{0}, {1, 2}, {1, 3}, {2, 3}])
+    jumps = new_jumps(singles, [[{0}, {1, 2}, {1, 3}, {2, 3}]])
     if not is_even:
         jumps = jumps._make(part.repeat(1 + 30 * (jumps.states[:, 0] == 1), axis=0) for part in jumps)
     chain.selection = chain.selection._replace(jumps=jumps)
@@ -112,7 +112,7 @@ def test_the_modes_are_the_most_frequent_sets_of_the_variables_that_vary():
         ([1, 0, 0, 1, 0], 9),
     ):
         visits.add(np.tile(np.int8(row), (count, 1)))
-    assert visits.modes() == [{1, 2}, {0}]
+    assert visits.modes() == [[{1, 2}, {0}]]
 
 
 def test_renewing_the_lists_is_exact_and_does_not_depend_on_the_slices():
