@@ -7,6 +7,8 @@ import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
+from bayesieve.data.discretize import fit_levels
+from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns, check_rows
 from bayesieve.models.core.indicators import by_name
 from bayesieve.models.core.symbolic import accepts
@@ -31,10 +33,15 @@ def boolean_model(
     forced: Any = None,
     alpha: Any = None,
     covariates: Any = None,
+    groups: Any = None,
     cut: Any = "default",
     screen_order: int | None = None,
 ) -> pm.Model:
     """Build the model in which ``y`` is a noisy Boolean function of a few columns of ``X``.
+
+    A truth table can only split the rows by a covariate. So with a continuous one, or with ``groups``, this
+    builds `rule_sum_model` for the classes, which adjusts for them, unless ``alpha``, ``cut`` or
+    ``screen_order`` asks for the table.
 
     Parameters
     ----------
@@ -44,6 +51,8 @@ def boolean_model(
         See `Subset`.
     alpha, covariates, cut, screen_order
         See `NoisyBoolean`.
+    groups
+        See `Regression`.
 
     Returns
     -------
@@ -56,9 +65,23 @@ def boolean_model(
     >>> model = bs.boolean_model(X, X[:, 0] ^ X[:, 1])
     """
     prior = subset_of_candidates(expected_size, max_size, weights, forced)
-    return supervised_model(
-        X, y, covariates, prior, NoisyBoolean, alpha=alpha, cut=cut, screen_order=screen_order
+    wants_table = (
+        alpha is not None or screen_order is not None or not (isinstance(cut, str) and cut == "default")
     )
+    if groups is not None:
+        if wants_table:
+            raise InputError("A truth table can't adjust for groups. Leave out alpha, cut and screen_order.")
+        columns, outcome, fixed, _, relations = regression_rows(X, y, covariates, Classes, groups=groups)
+        return model_of_rows(columns, outcome, fixed, prior, RuleSum, groups=relations)
+    columns, labels, fixed = check_rows(X, y, covariates)
+    rows = columns, Classes.of(labels), fixed, prior
+    if (
+        fixed.names
+        and not wants_table
+        and fit_levels(fixed.values, categorical=fixed.categorical).continuous.any()
+    ):
+        return model_of_rows(*rows, RuleSum)
+    return model_of_rows(*rows, NoisyBoolean, alpha=alpha, cut=cut, screen_order=screen_order)
 
 
 @accepts()

@@ -60,6 +60,8 @@ class RegressionChain(Chain):
         self._allocate(largest)
         self._select(start)
         self._arrange()
+        if pilot.seen is not None:
+            self.visits.add(pilot.seen)
 
     def tune(self, count: int, progress: float) -> Draws:
         draws = self._run(count, 1, tuning=True)

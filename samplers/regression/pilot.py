@@ -43,6 +43,7 @@ class Pilot(NamedTuple):
     members: list[int]  # without the forced ones
     merit: NDArray[np.float64]  # it sums to 1
     starts: list[Start]
+    seen: NDArray[np.int8] | None = None  # [draw, variable]: sets that the chains should know to jump between
 
 
 def run_pilot(families: Sequence[RegressionFamily], prior: SubsetPrior, slots: int | None = None) -> Pilot:

@@ -21,7 +21,7 @@ from bayesieve.samplers.regression.reference import reference_quadratic
 
 USUAL_CHAINS = 4
 REFERENCE_ROWS = 200  # with fewer, the collapsed score is cheap and a spread too unsure for a reference
-TRIAL_CYCLES = 40
+TRIAL_CYCLES, BARRED_CYCLES, MOST_BARRED, SURE = 40, 10, 12, 0.7
 
 
 class RegressionSampler(Sampler):
@@ -63,6 +63,26 @@ class RegressionSampler(Sampler):
                 starts[place] = starts[place]._replace(reference=reference, referenced=effect)
         members = np.flatnonzero(chain.selection.selected > target.prior.start()).tolist()
         self.pilot = Pilot(members, (merit + self.pilot.merit) / 2, starts)
+        self.pilot = self.pilot._replace(seen=self._rival_sets(target))
+
+    def _rival_sets(self, target: Target) -> NDArray[np.int8]:
+        """Bar each sure variable in turn. Among linked markers, several others may stand in for it together."""
+        chain, prior = (
+            RegressionChain(self.pilot, target, np.random.default_rng(0), target.prior.start()),
+            parts_of(target)[1],
+        )
+        chain.disperse(0, walks=True)
+        seen = [chain.tune(TRIAL_CYCLES, 0.0).indicators[TRIAL_CYCLES // 4 :]]
+        shares = seen[0].mean(axis=0) * (prior.start() == 0)
+        for variable in np.argsort(-shares, stable=True)[: min((shares > SURE).sum(), MOST_BARRED)]:
+            if out_of_time():
+                break
+            is_barred = np.arange(len(shares)) == variable
+            chain.retarget(
+                target._replace(prior=prior.tilted(np.where(is_barred, -np.inf, 0))), seen[0][-1] * ~is_barred
+            )
+            seen.append(chain.draw(BARRED_CYCLES).indicators)
+        return np.vstack(seen)
 
     def chain(
         self, target: Target, rng: np.random.Generator, start: NDArray[np.int8], index: int | None

@@ -31,7 +31,7 @@ TIMES = {"predict at times"}
 SUMS = {"interactions"}
 OF_CELLS = COEFFICIENTS | EDGES | TIMES | SUMS
 OF_LINES = TABLES | EDGES | TIMES | SUMS | {"rules", "cuts"}
-OF_SUMS = TABLES | EDGES | TIMES | {"coefficients", "cuts"}
+OF_SUMS = TABLES | EDGES | TIMES | {"coefficients", "cuts", "panel"}
 OF_GRAPHS = TABLES | COEFFICIENTS | ONE_OUTCOME | TIMES | SUMS
 
 
