@@ -15,7 +15,7 @@ from scipy.special import betaincc
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.answers.inclusion import forced_in, probabilities
-from bayesieve.diagnostics.answers.predict import RowFields, _for_rows
+from bayesieve.diagnostics.answers.predict import RowFields, _for_rows, some_states
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.core.family import Family
 from bayesieve.models.outcomes.outcome import Outcome
@@ -60,7 +60,7 @@ class Path:
     intercept: bool
     terms: NDArray[np.float64]  # [row, term]: the fixed terms, and then the variables
     signal: NDArray[np.float64]  # [equation, row]: the posterior mean
-    shift: NDArray[np.float64]  # [equation, row]: that of the offset and the groups
+    shift: Any  # that of the offset, or 0
     parameters: NDArray[np.float64]  # that of the outcome's own
     simulated: Simulated
 
@@ -91,7 +91,7 @@ class Path:
         coefficients = _least_squares(terms, self.signal.T, self.intercept)
         (outcome, rows, weights), fitted = self.simulated, (terms @ coefficients).T
         centre = fitted.mean(axis=1, keepdims=True) * self.intercept
-        varying, constant = (fitted - centre)[:, rows], (centre + self.shift)[:, rows]
+        varying, constant = (fitted - centre)[:, rows], (centre + self.shift + np.zeros(len(terms)))[:, rows]
         compiled, (mean, spread), count = outcome.compiled(), outcome.parameter_prior, len(fitted)
 
         def loss(point: NDArray) -> float:
@@ -133,7 +133,7 @@ class Projection:
         self.family = cast(Any, fit.family)
         # With the outcome's precision as the metric, it doesn't matter which class is the last.
         self._root = np.linalg.cholesky(self.family.outcome.precision).T
-        self._shares, self._signals, self._shifts, self._parameters = self._draws(self.family.training_rows)
+        self._shares, self._signals, self._predictors, self._parameters = self._draws()
         self.signal = np.average(self._signals, 0, self._shares)
         self._whole = np.sum(self._left(self.signal, self._basis(self.forced)) ** 2)
         self._rounding = max(NOTHING * self._whole, NOTHING**2 * np.sum(self.signal**2))
@@ -151,23 +151,20 @@ class Projection:
         unsure = np.sum((draws - mean) ** 2, axis=(1, 2)) @ self._shares
         return bool(np.sum(draws * mean, axis=(1, 2)).min() > self._rounding and self._whole > 2 * unsure)
 
-    def _draws(self, rows: Any, fields: RowFields = lambda draw: {}) -> Iterator[NDArray]:
-        """The states' shares, signals, shifts and parameters."""
-        found, rng = [], np.random.default_rng(0)
+    def _draws(self) -> Iterator[NDArray]:
+        """The states' shares, signals, whole predictors and parameters."""
+        found, rows, rng = [], self.family.training_rows, np.random.default_rng(0)
         family: Any
-        for share, family, indicators, _ in _for_rows(self.fit, fields, MOST_STATES):
+        for share, family, indicators, _ in some_states(self.fit, MOST_STATES):
             drawn = family.drawn(indicators, rng)
-            whole = family.predictor(indicators, rows, drawn)
-            signal = whole - family.shift
-            found.append((share, signal, whole - signal, drawn.own))
+            signal, whole = family.signal(indicators, rows, drawn), family.predictor(indicators, rows, drawn)
+            found.append((share, signal, whole, drawn.own))
         return map(np.array, zip(*found, strict=True))
 
-    def shift(self, rows: Any, fields: RowFields) -> NDArray[np.float64]:
-        """``[equation, row]``: the posterior mean of the offset and the groups in other rows."""
-        if not self._shifts.any():
-            return np.zeros((1, 1))
-        shares, _, shifts, _ = self._draws(rows, fields)
-        return np.average(shifts, 0, shares)
+    def shift(self, fields: RowFields = lambda draw: {}) -> Any:
+        """The posterior mean of the offset. A panel knows no groups, whose effects count as noise."""
+        states: Any = _for_rows(self.fit, fields, MOST_STATES if "offset" in self.fit.record.random else 1)
+        return sum(state.share * state.family.shift for state in states)
 
     def terms(self, order: NDArray[np.int64], rows: Any) -> NDArray[np.float64]:
         """``[row, term]``: the fixed terms, and these variables in this order."""
@@ -216,7 +213,7 @@ class Projection:
             self.family.intercept,
             self.terms(found, self.family.training_rows),
             self.signal,
-            np.average(self._shifts, 0, self._shares),
+            self.shift(),
             self._shares @ self._parameters,
             self._simulated,
         )
@@ -257,7 +254,7 @@ class Projection:
         bands = rng.permuted(np.tile(np.arange(copies)[:, None], len(outcome)), axis=0)
         states = np.searchsorted(self._shares.cumsum(), (np.arange(copies) + 0.5) / copies)
         values = [
-            outcome.quantile(shares, self._signals[state] + self._shifts[state], self._parameters[state])
+            outcome.quantile(shares, self._predictors[state], self._parameters[state])
             for state, shares in zip(states, (bands + rng.random(bands.shape)) / copies, strict=True)
         ]
         pairs = np.column_stack([np.tile(np.arange(len(outcome)), copies), np.ravel(values)])

@@ -31,7 +31,7 @@ class Search(NamedTuple):
 
     path: Path
     terms: NDArray[np.float64]
-    shift: NDArray[np.float64]
+    shift: Any
     outcome: Outcome
 
     def forecast(self, length: int) -> Forecast:
@@ -107,7 +107,7 @@ def _forecast(
 def _search(fit: Fit, rows: Any, outcome: Any, fields: RowFields) -> Search:
     projection = Projection(fit)
     path, coded = projection.search(), outcome.coded_like(fit.family.only_outcome)
-    return Search(path, projection.terms(path.order, rows), projection.shift(rows, fields), coded)
+    return Search(path, projection.terms(path.order, rows), projection.shift(fields), coded)
 
 
 def deal(

@@ -70,7 +70,7 @@ class Panel:
     ) -> pd.DataFrame:
         """Predict new rows from the panel's columns and the covariates alone, as in `bs.predict`.
 
-        There are no intervals, and a row's group counts as an average one. An array has either all of the
+        There are no intervals, and groups and kinship count as noise. An array has either all of the
         fit's columns, or those of ``variables`` in that order.
         """
         family: Any = self._fit.family

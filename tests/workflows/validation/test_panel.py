@@ -4,6 +4,7 @@ from functools import cache
 import fits
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy.sparse import csc_array
 from scipy.stats import norm
@@ -140,6 +141,28 @@ def test_survival_is_predicted_at_times():
         bs.predict(trace, X, times=[0, 1]),
     )
     assert (found - whole).abs().mean(axis=None) < 0.02
+
+
+def test_what_the_groups_explain_is_not_projected():
+    X, rng = fits.measurements(120, 6)[0], np.random.default_rng(1)
+    ward = np.arange(120) % 6
+    effects = np.array([-6.0, -3, -1, 1, 3, 6])[ward]
+    X["g5"] += effects / 3  # it tells the wards apart, and no more
+    trace = fitted(X, rng.normal(2 * X.g0 + effects), groups=ward)
+    panel = bs.panel(trace, folds=2, precision=0.2, size=1, random_seed=0)
+    assert bs.panel(trace, folds=0).variables == panel.variables == ["g0"]
+    assert np.exp(panel._submodel.parameters[0]) > 0.9 * effects.std()
+
+
+@pytest.mark.slow
+def test_a_random_offset_is_left_out_and_added_back():
+    X, y, _ = fits.outcome("normal", 60)
+    ward = np.arange(60) % 2
+    with pm.Model() as model:
+        offset = pm.Normal("ward", [0.0, 10.0], 0.01)[ward]
+        bs.Regression("y", X, bs.Subset("gamma", shape=4), offset=offset, observed=y + 10 * ward)
+    trace = bs.sample(model, precision=0.2, random_seed=1)
+    assert bs.panel(trace, model, folds=2, precision=0.2, random_seed=0).curve["rmse"][1] < 1.5
 
 
 def test_forced_variables_come_first_and_those_ruled_out_never():
