@@ -25,6 +25,7 @@ from bayesieve.workflows.validation.cross_validation import CrossValidation, cro
 from bayesieve.workflows.validation.held_out import REFIT_PRECISION, joined
 
 STRONG = 20.0  # with a smaller Bayes factor, the best list may well be noise
+PLAIN_ERRORS = 3.0  # a held-out gain of so many standard errors needs no Bayes factor
 STEPS = (*range(11), 12, 15, 20, 25, 30, 40, LONGEST)  # at which the curve is scored
 
 
@@ -152,7 +153,6 @@ def panel(
     ):
         forced = ", the number of forced variables" * bool(least)
         raise InputError(f"size must be a whole number of at least {least}{forced}, not {size!r}.")
-    has_signal = size is not None or _has_signal(projection, model, var_name)
     validation = folds if isinstance(folds, CrossValidation) else None
     if validation is None and folds != 0:
         validation = cross_validate(
@@ -166,6 +166,9 @@ def panel(
             n_jobs=n_jobs,
             var_name=var_name,
         )
+    loss = None if validation is None else validation.scores["log_loss"]
+    predicts = loss is not None and loss["gain"] > PLAIN_ERRORS * loss["gain_error"]
+    has_signal = size is not None or predicts or _has_signal(projection, model, var_name)
     return panel_of(projection, validation, size, has_signal)
 
 
