@@ -66,7 +66,7 @@ class RegressionSampler(Sampler):
         self.pilot = self.pilot._replace(seen=self._rival_sets(target))
 
     def _rival_sets(self, target: Target) -> NDArray[np.int8]:
-        """Bar each sure variable in turn. Among linked markers, several others may stand in for it together."""
+        """Bar each sure variable in turn. Among linked markers, several others may stand in for it."""
         chain, prior = (
             RegressionChain(self.pilot, target, np.random.default_rng(0), target.prior.start()),
             parts_of(target)[1],
