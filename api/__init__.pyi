@@ -80,4 +80,5 @@ from .workflows.validation.cross_validation import cross_validate as cross_valid
 from .workflows.validation.loo import compare as compare
 from .workflows.validation.loo import loo as loo
 from .workflows.validation.panel import panel as panel
+from .workflows.validation.recalibration import recalibrate as recalibrate
 from .workflows.validation.sensitivity import sensitivity as sensitivity

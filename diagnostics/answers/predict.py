@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import _paired
+from bayesieve.diagnostics.answers.recalibration import is_recalibrated, recalibrated
 from bayesieve.diagnostics.fit import Fit, State
 from bayesieve.kernels.runtime.clock import out_of_time
 from bayesieve.models.outcomes.outcome import finite_numbers
@@ -91,7 +92,8 @@ def predict(
         shares += share
     if times is not None:
         return pd.DataFrame(total / shares, index, pd.Index(times, name="time"))
-    table = pd.DataFrame(total / shares, index, pd.Index(fit.family.predicted))
+    mean = recalibrated(fit, total / shares, rows, fields(0)) if is_recalibrated(fit) else total / shares
+    table = pd.DataFrame(mean, index, pd.Index(fit.family.predicted))
     most = int(np.clip(MOST_INTERVAL_CELLS / max(len(table), 1), FEWEST_INTERVAL_STATES, MOST_STATES))
     if (bounds := _interval(_for_rows(fit, fields, most), rows, interval)) is not None:
         table["low"], table["high"] = bounds
@@ -149,6 +151,9 @@ def forecast(
         log_density = np.logaddexp(log_density, np.log(share) + found.log_density)
         if count >= FEWEST_STATES and out_of_time():
             break
+    if is_recalibrated(fit):
+        mean = recalibrated(fit, mean / shares, rows, fields(0))
+        return Forecast(mean, outcome.log_density(mean))  # type: ignore[attr-defined]
     return Forecast(mean / shares, log_density - np.log(shares))
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.samplers.pymc.blocks import find_blocks, prior_alone
+from bayesieve.samplers.pymc.blocks import find_blocks, likelihood_of, prior_alone
 from bayesieve.samplers.pymc.conditional import Conditional
 from bayesieve.samplers.pymc.origins import origin_of
 from bayesieve.workflows.evidence.bridge import Points
@@ -38,6 +38,10 @@ class Joint:
             raise InputError(
                 f"The Bayes factor takes one discrete variable, {name!r}, not {discrete[0]!r} too."
             )
+        hosted = {each for block in blocks for each in block.likelihoods}
+        for each in (each for each in model.observed_RVs if likelihood_of(each) and each not in hosted):
+            # The steps take it as a belief, beside a likelihood with latent variables.
+            blocks.append(blocks[0]._replace(moves="subset", likelihoods=(each,), latent=()))
         point = model.initial_point() if self.others or len(blocks) > 1 else {}
         self.conditionals = [Conditional(model, block, point) for block in blocks]
         self.likelihoods = [each.name for block in blocks for each in block.likelihoods]

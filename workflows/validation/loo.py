@@ -17,6 +17,7 @@ from scipy.special import logsumexp
 
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.answers.predict import forecast, some_states
+from bayesieve.diagnostics.answers.recalibration import GROUP as RECALIBRATION
 from bayesieve.diagnostics.convergence.check import ConvergenceWarning
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.workflows.executor import Executor
@@ -155,6 +156,7 @@ def loo(
     """
     if not (isinstance(max_refits, int | np.integer) and max_refits >= 2):
         raise InputError(f"max_refits must be a whole number of at least 2, not {max_refits!r}.")
+    trace = trace.drop_nodes(RECALIBRATION, errors="ignore") if isinstance(trace, xr.DataTree) else trace
     fit, rng = Fit(trace, var_name), np.random.default_rng(random_seed)
     if model is not None:
         check_model(fit, model)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
 from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.answers.recalibration import is_recalibrated
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.core.distribution import tensors_of
 from bayesieve.models.core.family import Family
@@ -44,6 +45,7 @@ class Refit:
         fit = Fit(trace, var_name)
         self.name, self.indicators_name, self.family = fit.name, fit.indicators_name, fit.family
         self.prior, self.model, self.random = whole_prior(fit), model, fit.record.random
+        self.is_recalibrated = is_recalibrated(fit)
         self.layouts = {
             field: fit.record.layouts.get(field) or RowLayout.identity(len(self.family.observed))
             for field in self.family.row_fields
