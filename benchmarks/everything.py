@@ -23,7 +23,17 @@ import pandas as pd
 from features import MODELS, SIZES, shape_of, simulated
 
 HERE = Path(__file__).resolve().parent
-PEERS = ("boolean.py", "networks.py", "probit.py", "priors.py", "answers.py")
+PEERS = (
+    "boolean.py",
+    "networks.py",
+    "probit.py",
+    "regression.py",
+    "prediction.py",
+    "relatives.py",
+    "rules.py",
+    "priors.py",
+    "answers.py",
+)
 IMPORTS = "import pymc, arviz, matplotlib.pyplot"
 NOTICEABLE = 0.5  # seconds under which a step's growth is of no interest
 

@@ -1,4 +1,4 @@
-"""The multinomial probit on whole arrays: how soon runs agree, how well it predicts, and beside whom.
+"""The multinomial probit on whole arrays: how soon runs agree, and beside whom.
 
     python benchmarks/probit.py                     # everything, in about half an hour
     python benchmarks/probit.py peers --millipede /path/to/python
@@ -19,13 +19,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pymc as pm
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import bayesieve as bs
 from bayesieve.data.preselect import largest_t
@@ -200,38 +193,6 @@ def scaling(options):
     show("Build, sample and tabulate at a fixed precision", rows)
 
 
-def prediction(options):
-    one_lasso = LogisticRegression(l1_ratio=1, solver="liblinear", intercept_scaling=10, random_state=0)
-    strengths = {"estimator__C": np.geomspace(0.03, 100, 8)}
-    lasso = GridSearchCV(OneVsRestClassifier(one_lasso), strengths, cv=3, scoring="neg_log_loss")
-    rivals = {
-        "lasso": make_pipeline(StandardScaler(), lasso),
-        "forest": RandomForestClassifier(200, random_state=0),
-    }
-    rows = []
-    for name, X, y in arrays(options):
-        found, sizes = {method: np.zeros((len(y), y.nunique())) for method in ("ours", *rivals)}, []
-        for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
-            trace = bs.sample(bs.probit_model(X.iloc[train], y.iloc[train]), precision=0.05, random_seed=1)
-            found["ours"][test] = bs.predict(trace, X.iloc[test])
-            sizes.append(bs.inclusion(trace)["probability"].sum())
-            for method, rival in rivals.items():
-                found[method][test] = rival.fit(X.values[train], y.iloc[train]).predict_proba(X.values[test])
-        rows.append(
-            {"data": name, "our genes": np.mean(sizes)}
-            | {method: log_loss(y, each) for method, each in found.items()}
-        )
-    show("Held-out log loss, 5 folds", [*rows, {"data": "mean", **pd.DataFrame(rows).iloc[:, 1:].mean()}])
-
-
-def khan(options):
-    table = pd.read_csv(options.data / ARRAYS["Khan"][0])
-    X, train = table.drop(columns=ANNOTATIONS, errors="ignore"), table["set"] == "train"
-    trace = bs.sample(bs.probit_model(X[train], table["class"][train]), random_seed=1)
-    right = bs.predict(trace, X[~train]).idxmax(axis=1) == table["class"][~train]
-    print(f"\nKhan's published split: {right.sum()} of {len(right)} test samples right", flush=True)
-
-
 def zhou(options):
     """Tables 2 to 4 in form. These aren't the paper's genes or its ternary calls, so nor are the numbers."""
     table = pd.read_csv(options.data / "bittner2000/melanoma31_ternary.csv")
@@ -257,9 +218,7 @@ def zhou(options):
     show("Over the 26 targets", pd.DataFrame(rows).iloc[:, 2:].agg(["mean", "median"]).reset_index())
 
 
-SECTIONS = {
-    section.__name__: section for section in (scaling, agreement, efficiency, peers, prediction, khan, zhou)
-}
+SECTIONS = {section.__name__: section for section in (scaling, agreement, efficiency, peers, zhou)}
 
 
 def main():

@@ -25,6 +25,7 @@ from bayesieve.models.builders import boolean_model, probit_model, regression_mo
 from bayesieve.models.outcomes.ordered import is_ordered
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, available_cores, sample
 from bayesieve.workflows.validation.panel import completed
+from bayesieve.workflows.validation.recalibration import recalibrate
 
 
 class _Sieve(SelectorMixin, BaseEstimator):
@@ -50,6 +51,7 @@ class _Sieve(SelectorMixin, BaseEstimator):
             random_seed=self._seed(),
             cores=self._cores(),
         )
+        self.trace_ = recalibrate(self.trace_, cores=self._cores())
         fit = Fit(self.trace_)
         self._completed: dict[frozenset, frozenset] = {}  # filled on demand, since predictions don't need it
         self._outcome = fit.family.only_outcome

@@ -17,6 +17,7 @@ from bayesieve.data.errors import InputError
 from bayesieve.data.readers.spelling import TRUTH
 from bayesieve.models import builders, papers
 from bayesieve.workflows.fitting.sample import sample
+from bayesieve.workflows.validation.recalibration import recalibrate
 
 
 def explain(job: Job, study: Study) -> bool:
@@ -24,7 +25,7 @@ def explain(job: Job, study: Study) -> bool:
     table = study.table
     with working("Fitting", disposable=True):
         model = _build(job, study)
-        trace = sample(model, **job.run.budget)
+        trace = recalibrate(sample(model, **job.run.budget), cores=job.run.budget.get("cores"))
     target, group = job.target.target, job.validation.group
     groups = study.samples[group].to_numpy() if group else None
     validation = cross_validated(trace, job.validation.folds, groups, job.run, table)

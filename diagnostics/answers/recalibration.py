@@ -18,7 +18,9 @@ def is_recalibrated(fit: Fit) -> bool:
     return GROUP in fit.trace.children
 
 
-def recalibrated(fit: Fit, predictions: NDArray, rows: Any, fields: dict[str, NDArray]) -> NDArray[np.float64]:
+def recalibrated(
+    fit: Fit, predictions: NDArray, rows: Any, fields: dict[str, NDArray]
+) -> NDArray[np.float64]:
     """Pool them with the background's, averaging over the powers of both. ``fields`` are those of the rows."""
     stored = fit.trace[GROUP].dataset
     draws = _companions(fit.family.given(fields), stored["parameters"].values)

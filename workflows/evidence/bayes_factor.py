@@ -139,7 +139,7 @@ def bayes_factor(
         prior = whole_prior(fit) if len(fit._records) < 2 else None
         if prior is None and model is None:
             raise InputError(NEEDS_MODEL)
-        fits = [Fit(trace, name) for name in fit._records]
+        fits = [Fit(trace, name) for name in Fit(trace, fit.indicators_name)._records]
         for each in fits if prior is None else ():
             check_model(each, model)
         if all(each.family.summable() is each.family for each in fits):

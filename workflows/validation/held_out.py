@@ -20,6 +20,7 @@ from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.outcomes.scores import Forecast
 from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.fitting.sample import sample
+from bayesieve.workflows.validation.recalibration import recalibrate
 from bayesieve.workflows.validation.refit import Refit
 
 REFIT_PRECISION = 0.04  # a prediction averages over many indicators, so it is more precise than each
@@ -97,6 +98,8 @@ def _forecast(
             raise InputError(f"The refit without {labels} failed: {error}") from error
         if fit.posterior.attrs.get("interrupted"):
             raise KeyboardInterrupt
+        if refit.is_recalibrated:
+            fit = Fit(recalibrate(fit.trace, random_seed=seed, cores=options["cores"]), refit.name)
         rows = fit.family.new_rows(*units.asked(fold))
         outcome, fields = units.outcome.take(fold), partial(refit.row_fields, fit, units=fold)
         found = forecast(fit, rows, outcome, fields, most_states)

@@ -50,7 +50,9 @@ def recalibrate(trace: xr.DataTree, *, random_seed: Any = 0, cores: int | None =
     (40, 2)
     """
     fit = Fit(trace)
-    if len(fit._records) != 1 or (prior := whole_prior(fit)) is None or not _is_wide_table_of_classes(fit):
+    if fit.posterior.attrs.get("interrupted") or len(fit._records) != 1:
+        return trace
+    if (prior := whole_prior(fit)) is None or not _is_wide_table_of_classes(fit):
         return trace
     with prior_model(fit.indicators_name, prior.emptied()) as model:
         family = fit.family.doubting_many(-SURE)
@@ -60,7 +62,9 @@ def recalibrate(trace: xr.DataTree, *, random_seed: Any = 0, cores: int | None =
     nodes, codes = np.array(list(product(NODES, NODES))), fit.family.observed
     powers = MEDIAN_POWER * np.exp(POWER_SPREAD * nodes)
     left_out = pooled(_left_out(fit), _left_out(companion), powers)[:, np.arange(len(codes)), codes]
-    weights = softmax(np.log(np.maximum(left_out, LEAST_PROBABILITY)).sum(axis=1) - (nodes**2).sum(axis=1) / 2)
+    weights = softmax(
+        np.log(np.maximum(left_out, LEAST_PROBABILITY)).sum(axis=1) - (nodes**2).sum(axis=1) / 2
+    )
     extended = trace.copy()
     extended[GROUP] = xr.DataTree(
         xr.Dataset(

@@ -180,8 +180,14 @@ def continuous_errors_off(draws, expected):
 
 
 BREAKS = {
-    "hamiltonian": ("moved - 0.5 * dot(momentum, momentum) - before", "moved - value"),
-    "move_parameters": ("value + _log_priors(part, sums) - before", "value - now.log_likelihood"),
+    "hamiltonian": (
+        "moved - 0.5 * dot(momentum, momentum) - before",
+        "moved - value - 0.5 * dot(position, position)",
+    ),
+    "move_parameters": (
+        "value + _log_priors(part, sums) - before",
+        "value + _log_priors(part, sums) - before + parameters[0] - was[0]",
+    ),
     "stretch": (" + coefficient_count(part) * log_factor", ""),
     "move_c": ("accept(proposed - value, rng)", "accept(proposed - value + now.log_c - was, rng)"),
 }
