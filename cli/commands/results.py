@@ -15,6 +15,7 @@ from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.evidence import stated_factor
 from bayesieve.cli.report.finding import finding
 from bayesieve.cli.report.page import Origin, render
+from bayesieve.cli.report.sections import LEAST_SHOWN, MOST_ROWS
 from bayesieve.cli.report.trust import doubts, held_out
 from bayesieve.cli.report.variables import CONSTANT_RULES
 from bayesieve.cli.terminal import show, show_edges, show_table, show_verdict, tell, working
@@ -74,20 +75,34 @@ def cross_validated(trace: Any, folds: int, groups: Any, run: Run, table: Table)
 
 
 def _tables(answers: Answers) -> dict[str, pd.DataFrame]:
-    tables = {"rules": answers.rules, "coefficients": answers.coefficients}
+    found, tables = finding(answers), {"coefficients": answers.coefficients}
+    if answers.terms is not None and answers.rules is not None:
+        tables["terms"] = _named(answers.terms.drop(columns="variables"), answers)
+        tables["rules"] = _named(answers.rules, answers)
+        tables["interactions"] = answers.interactions
+    elif not found.only_background:
+        tables["rules"] = answers.rules
+    if answers.parts:
+        tables["shares"] = pd.DataFrame(answers.parts).rename(columns={"name": "part"})
     if answers.inclusion is not None:
         tables["inclusion"] = included = answers.inclusion.reset_index()
         if answers.symbols:
             included["symbol"] = included["variable"].map(answers.symbols).fillna("")
         if answers.directions is not None:
             tables["inclusion"] = included.join(answers.directions, on="variable")
-    if (panel := answers.panel(finding(answers).kind)) is not None:
+    if (panel := answers.panel(found.kind)) is not None:
         tables["panel"] = answers.panel_table(panel)
     if answers.edges is not None:
         tables["edges"] = with_symbols(answers.edges, dict(answers.symbols))
     if answers.validation is not None:
         tables["cross_validation"] = answers.validation.scores.reset_index(names="predictor")
     return {name: table for name, table in tables.items() if table is not None}
+
+
+def _named(table: pd.DataFrame, answers: Answers) -> pd.DataFrame:
+    """What is about no class is about the target, which the library knows only as the likelihood."""
+    classes = answers.fit.family.only_outcome.reported()[0] or []
+    return table.assign(outcome=[each if each in classes else answers.target for each in table["outcome"]])
 
 
 def _export(answers: Answers, folder: Path) -> None:
@@ -106,11 +121,16 @@ def _export(answers: Answers, folder: Path) -> None:
 def _show(answers: Answers, tables: dict[str, pd.DataFrame]) -> None:
     found = finding(answers)
     show(f"{found.headline}\n{stated_factor(answers)}\n")
+    if found.kind in ("clear", "many") and "shares" in tables:
+        show_table(tables["shares"].rename(columns={"part": "part of the signal"}))
     if "inclusion" in tables:
         show_table(tables["inclusion"].drop(columns="correlation", errors="ignore").fillna({"direction": ""}))
     if "edges" in tables:
         show_edges(tables["edges"])
-    if found.has_signal and "outcome" in tables.get("rules", ()):
+    if "terms" in tables:
+        if found.has_leads and len(terms := tables["terms"][tables["terms"]["probability"] >= LEAST_SHOWN]):
+            show_table(terms[["outcome", "probability", "effect", "low", "high", "rows", "term"]], MOST_ROWS)
+    elif found.has_leads and "outcome" in tables.get("rules", ()):
         best = tables["rules"].groupby("outcome", sort=False).head(SHOWN_RULES)
         show_table(best[["outcome", "probability", "rule"]])
         if best["rule"].iloc[0] in CONSTANT_RULES:

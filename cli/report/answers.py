@@ -11,6 +11,7 @@ import pymc as pm
 import xarray as xr
 
 from bayesieve.cli.report.factors import Factor, factors
+from bayesieve.cli.report.shares import Part, has_background, parts, related
 from bayesieve.cli.report.words import Names, Score
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
@@ -18,9 +19,11 @@ from bayesieve.diagnostics.answers.association import Associations
 from bayesieve.diagnostics.answers.coefficients import coefficients
 from bayesieve.diagnostics.answers.credible import credible_sets
 from bayesieve.diagnostics.answers.inclusion import edges, forced_in, inclusion
+from bayesieve.diagnostics.answers.interactions import interactions
 from bayesieve.diagnostics.answers.predictive_check import predictive_check
 from bayesieve.diagnostics.answers.projection import Projection
 from bayesieve.diagnostics.answers.rules import rules
+from bayesieve.diagnostics.answers.stand_ins import StandIns, stand_ins
 from bayesieve.diagnostics.answers.truth_table import truth_table
 from bayesieve.diagnostics.convergence.check import Verdict, check
 from bayesieve.diagnostics.fit import Fit
@@ -47,6 +50,7 @@ class Answers:
     var_name: str | None = None
     samples: pd.DataFrame | None = None  # annotations, with a row for each of the fit's
     advice: Callable[[bool], Iterable[str]] = lambda has_signal: ()  # on other commands
+    remarks: list[tuple[str, str]] = field(default_factory=list)  # a title and a text, on what an option did
     refusals: dict[Callable, str] = field(default_factory=dict, init=False)
 
     def ask[Answer](self, answer: Callable[..., Answer], **options: Any) -> Answer | None:
@@ -102,6 +106,31 @@ class Answers:
         return self.ask(rules)
 
     @cached_property
+    def interactions(self) -> pd.DataFrame | None:
+        return self.ask(interactions)
+
+    @cached_property
+    def terms(self) -> pd.DataFrame | None:
+        """Those that add up, each with an effect. The fit's `rules` are then whole sums."""
+        return None if self.interactions is None else self.ask(rules, by="term", most=None)
+
+    @cached_property
+    def stand_ins(self) -> StandIns | None:
+        return None if self.truth_table is None else stand_ins(self.fit)
+
+    @cached_property
+    def has_background(self) -> bool:
+        return has_background(self.fit)
+
+    @cached_property
+    def related(self) -> list[str]:
+        return related(self.fit)
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        return parts(self.fit)
+
+    @cached_property
     def truth_table(self) -> pd.DataFrame | None:
         return self.ask(truth_table, interval=0.95)
 
@@ -126,7 +155,9 @@ class Answers:
 
     @cached_property
     def factors(self) -> list[Factor]:
-        samples = None if self.samples is None else self.samples.drop(columns=self.given, errors="ignore")
+        relations = self.fit.family.units.relations
+        adjusted = [*self.given, *(relations.labels if relations else ())]
+        samples = None if self.samples is None else self.samples.drop(columns=adjusted, errors="ignore")
         return factors(self.associations, samples) if self.associations else []
 
     @cached_property

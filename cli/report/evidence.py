@@ -6,7 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from bayesieve.cli.report.answers import Answers
-from bayesieve.workflows.evidence.bayes_factor import bayes_factor
+from bayesieve.cli.report.words import joined
+from bayesieve.workflows.evidence.bayes_factor import BayesFactor, bayes_factor
+from bayesieve.workflows.evidence.visits import Odds
 
 HINT, STRONG = 3.0, 20.0  # Kass and Raftery's "positive" and "strong"
 ROUGH = 1.0  # a larger error of the log Bayes factor can't place it between those
@@ -19,24 +21,34 @@ class Finding:
     kind: Literal["clear", "many", "hint", "nothing", "unknown"]
     headline: str
     paragraphs: list[str]
+    only_background: bool = False  # the signal is that of many small effects, and none stands out
 
     @property
     def has_signal(self) -> bool:
-        """Without one, the best rule or coefficient is noise, and would only mislead."""
         return self.kind not in ("nothing", "unknown")
+
+    @property
+    def has_leads(self) -> bool:
+        """Without any, the best rule or coefficient is noise, and would only mislead."""
+        return self.has_signal and not self.only_background
 
 
 def strength(answers: Answers) -> Literal["strong", "hint", "none", "unknown"]:
     """An unfinished search can show that there is a signal, but not that there is little or none."""
     if (factor := answers.bayes_factor) is None:
         return "unknown"
-    if factor.log - 2 * factor.mcse > np.log(STRONG):
+    if exceeds(factor, STRONG):
         return "strong"
-    if not answers.verdict:
+    if not answers.verdict or factor.bound > 0:
         return "unknown"
     if factor.log < np.log(HINT) and factor.log + 2 * factor.mcse < np.log(STRONG):
         return "none"
-    return "hint" if factor.mcse < ROUGH else "unknown"
+    return "hint" if factor.mcse < ROUGH and not factor.bound else "unknown"
+
+
+def exceeds(factor: BayesFactor | Odds | None, least: float) -> bool:
+    """Whether a Bayes factor is known to be larger than this."""
+    return factor is not None and factor.bound >= 0 and factor.log - 2 * factor.mcse > np.log(least)
 
 
 def stated_factor(answers: Answers) -> str:
@@ -45,13 +57,26 @@ def stated_factor(answers: Answers) -> str:
         return f"There is no Bayes factor. {answers.refusals[bayes_factor]}".replace("`", "")
     if not answers.verdict and strength(answers) != "strong":
         return "There is no Bayes factor. A search that hasn't converged can make it far too small."
-    value = f"{np.exp(factor.log):.3g}" if abs(factor.log) < 6.9 else f"10^{factor.log / np.log(10):.1f}"
     pooled = any(cut.pooled is not None for cut in answers.about.cuts)
-    return (
-        f"Bayes factor {value} (log {factor.log:.2f} ± {factor.mcse:.2f}){' at the central cut' * pooled}: "
+    text = (
+        f"Bayes factor {_value(factor)}{' at the central cut' * pooled}: "
         "the data are that many times as probable if something matters as if nothing does"
+        f"{', beyond ' * bool(answers.related)}{joined(answers.related)}"
         f"{'' if answers.verdict else ', going by an unfinished search'}."
     )
+    if factor.few is not None and factor.many is not None:
+        return (
+            f"{text} For a few variables that stand out it is {_value(factor.few)}, and for a background of "
+            f"many small effects {_value(factor.many)}."
+        )
+    return text + " A background of many small effects counts as something." * answers.has_background
+
+
+def _value(factor: BayesFactor | Odds) -> str:
+    value = f"{np.exp(factor.log):.3g}" if abs(factor.log) < 6.9 else f"10^{factor.log / np.log(10):.1f}"
+    if factor.bound:
+        return f"{'over' if factor.bound > 0 else 'under'} {value}"
+    return f"{value} (log {factor.log:.2f} ± {factor.mcse:.2f})"
 
 
 def undecided(answers: Answers, question: str) -> Finding:

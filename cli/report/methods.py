@@ -31,7 +31,13 @@ def paragraph(answers: Answers, preparation: str) -> str:
     sentences += [*_prior(prior and answers.fit.family.admit(prior)), *_computation(answers)]
     if answers.bayes_factor is not None:
         sentences.append(
-            "The Bayes factor compares all other models, weighted by the prior, with the empty one."
+            "The Bayes factor compares all other models, weighted by the prior, with the empty one"
+            f"{', which has no background' * answers.has_background}."
+        )
+    if answers.stand_ins is not None:
+        sentences.append(
+            "The most probable table was weighed against small effects of all "
+            "variables, in a linear mixed model."
         )
     if answers.misfits is not None:
         sentences.append("The fit was checked against data simulated from its posterior.")
@@ -103,8 +109,9 @@ def _computation(answers: Answers) -> Iterator[str]:
     yield f"The posterior was sampled with {software}, in {counted(chains, 'chain')} of {draws:,} kept draws."
     if verdict.exhaustive_order:
         yield (
-            f"All sets of up to {counted(verdict.exhaustive_order, 'variable')} were scored beforehand, to "
-            "guide the proposals."
+            f"All {'sets' if answers.terms is None else 'terms'} of up to "
+            f"{counted(verdict.exhaustive_order, 'variable')} were scored beforehand"
+            f"{', at a few thresholds' * (answers.terms is not None)}, to guide the proposals."
         )
     if verdict:
         rhat, mcse = (math.ceil(1000 * figure) / 1000 for figure in (verdict.rhat, verdict.mcse))

@@ -24,10 +24,12 @@ from bayesieve.diagnostics.plots.data import (
     column_of,
     data_views,
     draw,
+    step_of,
     typical_step,
 )
 from bayesieve.diagnostics.plots.indicators import plot_chains, plot_inclusion
 from bayesieve.diagnostics.plots.style import BLUE, GREY, ORANGE, finished
+from bayesieve.diagnostics.plots.terms import variable_of
 from bayesieve.models.outcomes.views import View
 from bayesieve.models.tables.cell_posterior import describe
 from bayesieve.workflows.validation.panel import Panel
@@ -59,7 +61,7 @@ def inclusion(answers: Answers, found: Finding) -> Content:
 
 def data(answers: Answers, found: Finding) -> Content:
     """The outcome against what was found, or else against the leaders."""
-    if not found.has_signal or answers.associations is None or answers.inclusion is None:
+    if not found.has_leads or answers.associations is None or answers.inclusion is None:
         return None
     chances = answers.inclusion["probability"].drop(answers.forced)
     named = [*chances.index[chances >= SURE], *(members[0] for members in answers.credible_sets["variables"])]
@@ -70,7 +72,7 @@ def data(answers: Answers, found: Finding) -> Content:
 
 
 def groups(answers: Answers, found: Finding) -> Content:
-    if not found.has_signal or not answers.loose_groups:
+    if not found.has_leads or not answers.loose_groups:
         return None
     return {"rows": answers.loose_groups, "correlation": GROUP_CORRELATION}
 
@@ -120,7 +122,7 @@ def edges(answers: Answers, found: Finding) -> Content:
 
 def rules(answers: Answers, found: Finding) -> Content:
     """The leading rules of each class, or the one of each node."""
-    if not found.has_signal or (table := answers.rules) is None:
+    if not found.has_leads or (table := answers.rules) is None or answers.terms is not None:
         return None
     key = table.columns[0]
     if key == "target":
@@ -132,9 +134,37 @@ def rules(answers: Answers, found: Finding) -> Content:
     return {"rows": table.to_dict("records"), "key": key, "lagged": lagged} if len(table) else None
 
 
+def terms(answers: Answers, found: Finding) -> Content:
+    """The terms of a sum, with a plot of each likely one; the best sums; and the pairs that interact."""
+    table, sums, pairs = answers.terms, answers.rules, answers.interactions
+    if not found.has_leads or table is None or table.empty or sums is None or pairs is None:
+        return None
+    distinct = table.drop_duplicates("term")
+    count = np.clip((distinct["probability"] >= LEAST_SHOWN).sum(), MOST_RULES, MOST_ROWS)
+    rows = table[table["term"].isin(distinct["term"][:count])].to_dict("records")
+    for row in rows:
+        name = variable_of(row["term"], answers.inputs)
+        row["is_number"] = name is not None and pd.Series(column_of(answers.inputs, name)).nunique() > 2
+        row["step"] = step_of(answers.inputs, row["term"])
+    joint = distinct[[variable_of(term, answers.inputs) is None for term in distinct["term"]]]
+    plotted = joint["term"][joint["probability"] >= LEAST_DRAWN][:MOST_PANELS]
+    return {
+        "rows": rows,
+        "by_class": table["outcome"].nunique() > 1,
+        "ratio": answers.fit.family.only_outcome.ratio_name(),
+        "sums": sums.head(MOST_RULES).to_dict("records"),
+        "pairs": pairs[pairs["probability"] >= LEAST_SHOWN].to_dict("records"),
+        **_panels(data_views(answers.fit, plotted, answers.target or "outcome", answers.symbols)),
+    }
+
+
+def shares(answers: Answers, found: Finding) -> Content:
+    return {"parts": answers.parts} if found.kind in ("clear", "many") and answers.parts else None
+
+
 def truth_table(answers: Answers, found: Finding) -> Content:
     """That of the most probable set, or its fullest cells, with a column for each explained class."""
-    if not found.has_signal or (table := answers.truth_table) is None or table.index.names == [None]:
+    if not found.has_leads or (table := answers.truth_table) is None or table.index.names == [None]:
         return None
     by_class = [part for _, part in table.groupby("outcome", sort=False)]
     fullest = np.sort(np.argsort(-by_class[0]["rows"].to_numpy(), kind="stable")[:MOST_CELLS])
@@ -155,7 +185,7 @@ def coefficients(answers: Answers, found: Finding) -> Content:
 
     A ratio is shown for a ``step`` of its variable, since one unit can be far beyond the data.
     """
-    if not found.has_signal or (table := answers.coefficients) is None:
+    if not found.has_leads or (table := answers.coefficients) is None:
         return None
     shown, ratio = _shown(answers), answers.fit.family.only_outcome.ratio_name()
     is_variable = table["role"] == "variable"
@@ -233,6 +263,8 @@ def cuts(answers: Answers, found: Finding) -> Content:
 SECTIONS = (
     inclusion,
     edges,
+    shares,
+    terms,
     data,
     rules,
     truth_table,

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.evidence import Finding
+from bayesieve.cli.report.shares import shared_across_folds
+from bayesieve.cli.report.terms import screened
 from bayesieve.cli.report.words import Score, chance, counted, errors_in_interval, joined
 
 ENTANGLED = 0.95  # the share of its variation past which the outcome is as good as a factor
@@ -84,6 +86,7 @@ def held_out(answers: Answers, found: Finding) -> Check:
         doubt = " The effect may be weak, or the test too small, or it may not carry over." * claimed
         return Check("warn" if claimed else "note", title, text + doubt)
     helps = ["the variables in every model"] * bool(answers.given) + ["the offset"] * answers.has_offset
+    helps += shared_across_folds(answers.fit, validation.folds.to_numpy())
     if helps:
         text += f" The gain includes that from {joined(helps)}."
     status = "good" if claimed else "note"
@@ -106,19 +109,36 @@ def doubts(answers: Answers, found: Finding) -> Iterator[Check]:
         else:
             text = f"Beside data simulated from the fit, there is no sign of {joined(misfits.index, 'or')}."
             yield Check("good", "No misfit was found.", text)
+    if found.has_leads and (split := answers.stand_ins) and split.explained:
+        text = (
+            "A truth table has no background of many small effects, such as "
+            "relatives share. Beside one, only "
+            f"{answers.names.joined(split.standing)} still stood out. A sum of rules allows for it: use "
+            "bayesieve rules, or bs.rule_sum_model."
+        )
+        yield Check(
+            "warn", f"A background explains as much as {answers.names.joined(split.explained)}.", text
+        )
     if found.has_signal:
         yield from _followed(answers)
+    for title, text in answers.remarks:
+        yield Check("note", title, text)
     for text in answers.advice(found.has_signal):
         yield Check("note", "Another command may suit these data better.", text.replace("`", ""))
 
 
 def _followed(answers: Answers) -> Iterator[Check]:
+    broad = (
+        "which the background allows for"
+        if answers.has_background
+        else "so those named may only stand for it"
+    )
     reasons = {
         "technical": ("warn", "The finding may be an artefact of that. A batch can be made a covariate."),
         "annotation": ("note", "The finding may be about that. To see what is left, make it a covariate."),
         "component": (
             "note",
-            "That is a pattern shared by many variables, so those named may only stand for it. It can be the "
+            f"That is a pattern shared by many variables, {broad}. It can be the "
             "biology in question, but also ancestry or a batch that wasn't recorded.",
         ),
     }
@@ -149,6 +169,7 @@ def _cautions(answers: Answers, found: Finding) -> Iterator[Check]:
             f"Every set of up to {counted(order, 'variable')} was tried in turn, and any larger ones by a "
             f"guided search. That can miss {order + 1} or more variables whose parts show nothing alone."
         )
+        text = text if answers.terms is None else screened(order)
         if verdict.subsample_order:
             text += f" Sets of {verdict.subsample_order} were all tried too, "
             text += f"but on only {verdict.subsample_rows:,} of the rows."

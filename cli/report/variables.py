@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.cli.report.answers import LIKELY, SURE, Answers
-from bayesieve.cli.report.evidence import HINT, STRONG, Finding, odds_ratio, strength, undecided
+from bayesieve.cli.report.evidence import HINT, STRONG, Finding, exceeds, odds_ratio, strength, undecided
+from bayesieve.cli.report.terms import leading_terms, screened
 from bayesieve.cli.report.words import chance, counted, joined
 from bayesieve.diagnostics.plots.data import column_of, typical_step
 
@@ -53,6 +54,15 @@ class Variables:
             found = undecided(self.answers, f"anything predicts {self.outcome}")
         else:
             found = self._hint() if evidence == "hint" or self.sure or self._has_lead() else self._nothing()
+        if found.has_signal and (split := self.answers.stand_ins) and split.explained and not split.standing:
+            found = self._no_rule(split.explained)
+        if found.kind in ("clear", "many") and (parts := self.answers.parts):
+            shares = joined(f"{chance(part.share)} from {part.name}" for part in parts)
+            found.paragraphs.append(f"The signal comes {shares}.")
+        if related := self.answers.related:
+            found.paragraphs.append(
+                f"Every model allowed for {joined(related)}. The finding is about what the variables add."
+            )
         if given := self.answers.given:
             found.paragraphs.append(
                 f"{self.names.joined(given)} {'was' if len(given) == 1 else 'were'} put in every model by "
@@ -63,12 +73,18 @@ class Variables:
     def _has_lead(self) -> bool:
         """One variable's evidence is diluted in the Bayes factor by all the others."""
         factor = self.answers.bayes_factor
-        return factor is not None and factor.log > 0 and bool(self.risen.any())
+        return factor is not None and factor.log > 0 and factor.bound >= 0 and bool(self.risen.any())
 
     def _nothing(self) -> Finding:
-        about, nothing = self.answers.about, f"nothing{' more' * bool(self.answers.given)}"
+        about, nothing = (
+            self.answers.about,
+            f"nothing{' more' * bool(self.answers.given or self.answers.related)}",
+        )
         headline = f"The data show {nothing} that predicts {self.outcome}"
-        if self.reach == len(self.candidates):
+        if self.reach and self.answers.terms is not None:
+            headline += f", in rules of up to {counted(self.reach, 'variable')}"
+            scope = f"There were {self.searched}. {screened(self.reach)}"
+        elif self.reach == len(self.candidates):
             scope = f"Every set of the {self.searched} was weighed."
         elif self.reach:
             headline += f", in sets of up to {counted(self.reach, 'variable')}"
@@ -79,6 +95,8 @@ class Variables:
         else:
             headline = f"The search found {nothing} that predicts {self.outcome}"
             scope = f"Sets of the {self.searched} were sampled, not all tried, so one may be missed."
+        if self.answers.has_background and not self._has_background():
+            scope += " There is no clear evidence of many small effects either."
         paragraphs = [
             f"{scope} {about.blind_spot} Don't read much into the order of the variables below.",
             f"This doesn't prove that there is no effect: {counted(about.count, about.unit)} can hide a "
@@ -86,21 +104,68 @@ class Variables:
         ]
         return Finding("nothing", f"{headline}.", paragraphs)
 
+    def _has_background(self) -> bool:
+        """Whether there is evidence of many small effects."""
+        return self.answers.bayes_factor is not None and exceeds(self.answers.bayes_factor.many, HINT)
+
+    def _is_only_background(self) -> bool:
+        factor = self.answers.bayes_factor
+        leads = self.sure or self.groups or self.risen.any() or (factor and exceeds(factor.few, HINT))
+        return self._has_background() and not leads
+
     def _hint(self) -> Finding:
+        if self._is_only_background():
+            text = (
+                f"The evidence for a signal among the {self.searched} falls "
+                "short of strong, and none of them "
+                "clearly stands out. Take this as a lead to test on new samples."
+            )
+            headline = f"The data only hint at many small effects on {self.outcome}."
+            return Finding("hint", headline, [text], only_background=True)
         paragraphs = [
             f"The evidence for a signal among the {self.searched} falls short of strong. {self._leaders()} "
             "Take this as a lead to test on new samples."
         ]
         return Finding("hint", f"The data only hint at something that predicts {self.outcome}.", paragraphs)
 
+    def _no_rule(self, names: list) -> Finding:
+        paragraphs = [
+            f"The likeliest truth table uses {self.names.joined(names)}. But "
+            "small effects of all the variables "
+            "at once explain the data as well, as they do when the outcome follows families, ancestry or a "
+            "batch. So no rule is given.",
+            "A truth table has no such background, so the probabilities below overstate the evidence for "
+            "each variable. A sum of rules has one: use bayesieve rules, or bs.rule_sum_model.",
+        ]
+        headline = f"A background of many small effects explains {self.outcome} as well as the best rule."
+        return Finding("many", headline, paragraphs, only_background=True)
+
+    def _spread(self) -> Finding:
+        paragraphs = [
+            f"There is strong evidence of a signal among the {self.searched}, and it is spread over many of "
+            "them. That is how a trait of many genes looks, but also one that "
+            "follows families, ancestry or a "
+            "batch.",
+            f"{self._leaders()} A probability here is that of standing out from "
+            "the rest, so a low one doesn't "
+            "mean that a variable is unrelated.",
+        ]
+        headline = f"Many small effects predict {self.outcome}, and no variable clearly stands out."
+        return Finding("many", headline, paragraphs, only_background=True)
+
     def _many(self) -> Finding:
+        if self._is_only_background():
+            return self._spread()
         headline = f"Something predicts {self.outcome}, but the data can't single out which variables."
         if (best := self.candidates.iloc[0]) >= LIKELY:
             name = self.names(self.candidates.index[0])
             headline = f"{name} is the likeliest predictor of {self.outcome}, at {chance(best)}."
+        size = max(1, round(self.sizes.mean()))
+        held = f"The model holds about {size} at a time, but the data make no one of them sure."
+        if (factor := self.answers.bayes_factor) and factor.kind == "either":
+            held = "The data don't tell whether a few of them carry it, or many small effects."
         paragraphs = [
-            f"There is strong evidence of a signal among the {self.searched}. The model holds about "
-            f"{max(1, round(self.sizes.mean()))} at a time, but the data make no one of them sure.",
+            f"There is strong evidence of a signal among the {self.searched}. {held}",
             f"{self._leaders()} A low probability here doesn't mean that a variable is unrelated: "
             f"others may stand in for it. {self._alone(self.candidates.index[:MOST_SPOKEN])}",
         ]
@@ -110,7 +175,7 @@ class Variables:
                 f"A group stands out more: one of {counted(len(names), 'correlated variable')}, led by "
                 f"{self.names(names[0])}, is in with a probability of {share}. See Looser groups."
             )
-        return Finding("many", headline, paragraphs)
+        return Finding("many", headline, [*paragraphs, *leading_terms(self.answers)])
 
     def _clear(self) -> Finding:
         sentences = []
@@ -132,7 +197,10 @@ class Variables:
                 "The members of a set stand in for each other: all may go with the outcome, but one is "
                 "enough, and the data don't say which."
             )
-        paragraphs = [" ".join([*sentences, self._remainder()]), *self._rules(), *self._directions()]
+        sentences.append(self._remainder())
+        if self._has_background():
+            sentences.append("There is evidence of many small effects too, and these stand out from those.")
+        paragraphs = [" ".join(sentences), *self._rules(), *self._directions()]
         return Finding("clear" if sure else "many", self._clear_headline(), paragraphs)
 
     def _clear_headline(self) -> str:
@@ -144,11 +212,12 @@ class Variables:
                 parts = [
                     f"A set of {group['size']} {alike} variables, led by {self.names(group['variables'][0])},"
                 ]
+        is_part = self._holds_more() or self._has_background()
         if len(parts) == 1:
-            return f"{parts[0]} {'helps to predict' if self._holds_more() else 'predicts'} {self.outcome}."
+            return f"{parts[0]} {'helps to predict' if is_part else 'predicts'} {self.outcome}."
         if len(self.groups) > 1 or len(parts) > 6 or len("".join(parts)) > LONGEST_HEADLINE_NAMES:
             parts = [counted(len(parts), "separate signal" if self.groups else "variable")]
-        return f"{joined(parts)} {'help to' if self._holds_more() else 'together'} predict {self.outcome}."
+        return f"{joined(parts)} {'help to' if is_part else 'together'} predict {self.outcome}."
 
     def _holds_more(self) -> bool:
         return bool(np.mean(self.sizes > len(self.sure) + len(self.groups)) >= SURE)
@@ -168,6 +237,9 @@ class Variables:
 
     def _rules(self) -> Iterator[str]:
         """The leading rule of each class, if it can be said in a sentence."""
+        if self.answers.terms is not None:
+            yield from leading_terms(self.answers)
+            return
         if self.answers.rules is None or "outcome" not in self.answers.rules:
             return
         best = self.answers.rules.drop_duplicates("outcome")

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
+from bayesieve.data.numbers import plain_labels
 from bayesieve.data.outcome import MAX_DISCRETE
 from bayesieve.diagnostics.answers.coefficients import coefficients
 from bayesieve.diagnostics.answers.inclusion import inclusion
@@ -33,6 +34,8 @@ from bayesieve.diagnostics.plots.style import (
     shortened,
     shown_names,
 )
+from bayesieve.diagnostics.plots.terms import term_view, variable_of
+from bayesieve.models.core.family import Effect
 from bayesieve.models.outcomes.views import Layer, Measured, View
 
 PANEL_INCHES = (3.4, 2.9)
@@ -58,7 +61,8 @@ def plot_data(
     trace, var_name
         A fit with one outcome, as in `inclusion`.
     variables
-        Their names, or how many of the most probable to show.
+        Their names, or how many of the most probable to show. A formula, such as a term of `rules`, gets
+        a cell for each state of its parts, with 1 for true; or, if those are many, of the whole.
     target
         What to call the outcome.
     labels
@@ -118,15 +122,22 @@ def plot_effects(
 ) -> Figure:
     """Plot the `coefficients` of the most probable variables, given that each is in, as a forest plot.
 
-    Each is for one standard deviation of its variable, or for the step between its two values. Survival and
-    counts get ratios. The parameters are as in `coefficients` and `plot_inclusion`.
+    Each is for one standard deviation of its variable, or for the step between its two values. A sum of rules
+    gets the effects of its terms. Survival and counts get ratios. The parameters are as in `coefficients` and
+    `plot_inclusion`.
     """
     check_count(count)
-    fit, table = Fit(trace, var_name), coefficients(trace, interval=interval, var_name=var_name)
-    table = table[table["role"] == "variable"]
+    fit = Fit(trace, var_name)
+    drawn = fit.family.effects(
+        fit.indicators, fit.all_fields(), np.zeros(0, int), np.random.default_rng(0), False
+    )
+    if "effect" in drawn:
+        table = _term_effects(drawn["effect"], interval)
+    else:
+        table = coefficients(trace, interval=interval, var_name=var_name).query("role == 'variable'")
     table = table[table.index.isin(table.index.unique()[:count])]
     inputs, ratio = fit.family.units.inputs, fit.family.only_outcome.ratio_name()
-    steps = np.array([typical_step(column_of(inputs, name)) for name in table.index])
+    steps = np.array([step_of(inputs, name) for name in table.index])
     mean, low, high = table[["mean", "low", "high"]].to_numpy(float).T * steps
     ax = ax or new_figure(6.5, 1.3 + ROW_INCHES * len(table)).subplots()
     scale, rows = np.exp if ratio else np.asarray, np.arange(len(table))
@@ -149,15 +160,32 @@ def plot_effects(
             AutoLocator() if width < 1.5 else LogLocator(subs=(1, 2, 5) if width < 5 else (1,))
         )
         ax.xaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
-    what = (ratio or "coefficient").replace("_", " ").capitalize()
+    what = (ratio or ("effect" if "effect" in drawn else "coefficient")).replace("_", " ").capitalize()
     ax.set_xlabel(f"{what} for one standard deviation, or between two values\nif in (with this probability)")
     return finished(ax)
 
 
+def _term_effects(effect: Effect, interval: float) -> pd.DataFrame:
+    """Like `coefficients`. A term's effect is zero in the draws that leave it out."""
+    if not 0 < interval < 1:
+        raise InputError("interval must be between 0 and 1.")
+    rows, tails = [], [0.5 - interval / 2, 0.5 + interval / 2]
+    for term, draws in zip(effect.axes["rule"], np.moveaxis(effect.values, 2, 0), strict=True):
+        is_in = np.atleast_3d(draws).any(axis=2)
+        for label, own in zip(effect.axes.get("class", [None]), np.atleast_3d(draws)[is_in].T, strict=True):
+            rows.append((term, label, is_in.mean(), own.mean(), *np.quantile(own, tails)))
+    table = pd.DataFrame(rows, columns=["term", "class", "probability", "mean", "low", "high"])
+    return table.set_index("term").drop(columns=[] if "class" in effect.axes else "class")
+
+
 def data_views(fit: Fit, variables: Any, target: str, labels: Mapping | None) -> list[View]:
-    """The outcome against each variable, on the rows that have it."""
-    outcome, inputs, views = fit.family.only_outcome, fit.family.units.inputs, []
-    for name in [inputs.names[place] for place in inputs.positions(variables)]:
+    """The outcome against each variable or formula, on the rows that have it."""
+    outcome, inputs, views = fit.family.only_outcome, fit.family.units.inputs, list[View]()
+    for asked in [variables] if isinstance(variables, str) else plain_labels(variables):
+        if (name := variable_of(asked, inputs)) is None:
+            views += filter(None, [term_view(asked, outcome, inputs, target, labels)])
+            continue
+        name = inputs.names[inputs.positions([name])[0]]
         values, (shown,) = column_of(inputs, name), shown_names([name], labels)
         known = np.flatnonzero(~np.isnan(values))
         distinct, places = np.unique(values[known], return_inverse=True)
@@ -203,6 +231,11 @@ def typical_step(values: NDArray) -> float:
     """The change that an effect is shown for: that between two values, or else a standard deviation."""
     distinct = np.unique(values[~np.isnan(values)])
     return float(np.ptp(distinct) if len(distinct) == 2 else np.nanstd(values))
+
+
+def step_of(inputs: Columns, term: Any) -> float:
+    """The `typical_step` of a variable, or of a term: a formula goes from 0 to 1."""
+    return 1.0 if (name := variable_of(term, inputs)) is None else typical_step(column_of(inputs, name))
 
 
 def draw(view: View, ax: Axes) -> None:
