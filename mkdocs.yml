@@ -9,9 +9,11 @@ extra_css: [site.css]
 
 nav:
   - Home: index.md
-  - Models: [boolean.md, networks.md, regression.md, probit.md, priors.md, pathways.md]
+  - Start: [tutorial.md, coming-from.md, glossary.md]
+  - Models: [regression.md, probit.md, boolean.md, rules.md, networks.md, random-effects.md, priors.md, pathways.md]
   - Use: [input.md, results.md, command-line.md, report.md, estimators.md, scale.md]
-  - Look up: [limits.md, performance.md, saved-format.md, architecture.md, reference.md]
+  - Look up: [limits.md, performance.md, algorithms.md, saved-format.md, reference.md]
+  - Develop: [development.md, architecture.md]
 
 validation:
   omitted_files: warn
@@ -30,6 +32,7 @@ markdown_extensions:
 hooks: [docs/hooks.py]
 exclude_docs: |
   hooks.py
+  refresh.py
   __pycache__/
 
 plugins:
