@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesieve.diagnostics.fit import Fit
+from bayesieve.workflows.validation.cross_validation import CrossValidation
 
 
 class Part(NamedTuple):
@@ -40,10 +41,10 @@ def parts(fit: Fit) -> list[Part]:
     return [Part(name, own.mean(), *np.quantile(own, [0.025, 0.975])) for name, own in named]
 
 
-def shared_across_folds(fit: Fit, folds: np.ndarray) -> list[str]:
+def shared_across_folds(fit: Fit, validation: CrossValidation) -> list[str]:
     """Those of `related` through which a held-out row learns from the training rows."""
     if (relations := fit.family.units.relations) is None:
         return []
-    spans = [len({*zip(codes, folds, strict=True)}) > len({*codes}) for codes in relations.codes.T]
+    spans = [len({*zip(codes, validation.folds, strict=True)}) > len({*codes}) for codes in relations.codes.T]
     spans = [True] * (relations.factor is not None) + spans
     return [name for name, is_shared in zip(related(fit), spans, strict=True) if is_shared]

@@ -86,7 +86,7 @@ def held_out(answers: Answers, found: Finding) -> Check:
         doubt = " The effect may be weak, or the test too small, or it may not carry over." * claimed
         return Check("warn" if claimed else "note", title, text + doubt)
     helps = ["the variables in every model"] * bool(answers.given) + ["the offset"] * answers.has_offset
-    helps += shared_across_folds(answers.fit, validation.folds.to_numpy())
+    helps += shared_across_folds(answers.fit, validation)
     if helps:
         text += f" The gain includes that from {joined(helps)}."
     status = "good" if claimed else "note"
