@@ -63,7 +63,10 @@ def classes(tables, options):
             found = {
                 "ours": np.vstack([fit.predict_proba(new) for fit, new in pairs]),
                 "posterior": np.vstack(
-                    [bs.predict(fit.trace_.drop_nodes("recalibration"), new) for fit, new in pairs]
+                    [
+                        bs.predict(fit.trace_.drop_nodes("recalibration", errors="ignore"), new)
+                        for fit, new in pairs
+                    ]
                 ),
             } | {
                 peer: glmnet(X, y, y, folds, "multinomial", PENALTIES[peer])

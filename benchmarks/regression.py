@@ -58,7 +58,7 @@ def susie(X, outcomes):
 
 def ours(X, y, seed, **settings):
     started = time.process_time()
-    trace = bs.sample(bs.regression_model(X, y, **settings), random_seed=seed, cores=1)
+    trace = bs.sample(bs.regression_model(X, y), random_seed=seed, cores=1, **settings)
     sets = [list(members) for members in bs.credible_sets(trace)["variables"]]
     seconds = time.process_time() - started
     return seconds, [each for each in sets if np.abs(np.corrcoef(X[:, each].T)).min() >= PURITY]

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.words import counted
+from bayesieve.diagnostics.answers.recalibration import is_recalibrated
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.workflows.validation.refit import whole_prior
@@ -38,6 +39,11 @@ def paragraph(answers: Answers, preparation: str) -> str:
         sentences.append(
             "The most probable table was weighed against small effects of all "
             "variables, in a linear mixed model."
+        )
+    if is_recalibrated(answers.fit):
+        sentences.append(
+            "Predicted probabilities were pooled with those of the background alone, and recalibrated by "
+            "leave-one-out within the training samples."
         )
     if answers.misfits is not None:
         sentences.append("The fit was checked against data simulated from its posterior.")

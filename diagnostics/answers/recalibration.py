@@ -21,7 +21,7 @@ def is_recalibrated(fit: Fit) -> bool:
 def recalibrated(
     fit: Fit, predictions: NDArray, rows: Any, fields: dict[str, NDArray]
 ) -> NDArray[np.float64]:
-    """Pool them with the background's, averaging over the powers of both. ``fields`` are those of the rows."""
+    """Pool them with the background's, averaging over the powers of both. ``fields`` are the rows'."""
     stored = fit.trace[GROUP].dataset
     draws = _companions(fit.family.given(fields), stored["parameters"].values)
     background = np.mean([each.predict(fit.record.prior.start(), rows) for each in draws], axis=0)

@@ -19,7 +19,7 @@ from bayesieve.samplers.regression.candidates import Candidates, new_candidates
 from bayesieve.samplers.regression.collapsed import NONE
 from bayesieve.samplers.regression.cycle import run
 from bayesieve.samplers.regression.effects import new_collapsed, typical_spread
-from bayesieve.samplers.regression.jumps import Visits, new_jumps
+from bayesieve.samplers.regression.modes import Visits, new_jumps
 from bayesieve.samplers.regression.pilot import Pilot, Start
 from bayesieve.samplers.regression.quadratic import new_solved
 from bayesieve.samplers.regression.screen import new_screen

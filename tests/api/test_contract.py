@@ -74,8 +74,8 @@ SAMPLERS = ["bs.sample", pytest.param("pm.sample", marks=pytest.mark.slow)]
 
 PLAIN = """attractors bayes_factor best_network cell_rates check coefficients credible_sets cuts edges effects
 inclusion interactions knock_outs log_likelihood monitored noise_rates plot_calibration plot_cell_rates
-plot_chains plot_effects plot_inclusion plot_network plot_top_models plot_trace recalibrate rules size_distribution
-to_networkx top_models truth_table"""
+plot_chains plot_effects plot_inclusion plot_network plot_top_models plot_trace recalibrate rules
+size_distribution to_networkx top_models truth_table"""
 ANSWERS = {name: lambda trace, X, name=name: getattr(bs, name)(trace) for name in PLAIN.split()} | {
     "pair_inclusion": lambda trace, X: bs.pair_inclusion(trace, 2),
     "set_inclusion": lambda trace, X: bs.set_inclusion(trace, Fit(trace).index[:2].tolist()),

@@ -21,6 +21,7 @@ STATES, COMPANION_RUN = 500, {"chains": 2, "draws": 150, "tune": 80}
 # Both powers are log-normal a priori around 0.8, so that two fits that agree are surer than either.
 MEDIAN_POWER, POWER_SPREAD = 0.8, 0.6
 NODES = np.linspace(-4, 2.5, 14)
+MOST_EMPTY = 0.01  # of the draws. Without a clear signal, importance sampling would flatter the fit.
 SURE = 30.0  # log odds
 
 
@@ -33,7 +34,8 @@ def recalibrate(trace: xr.DataTree, *, random_seed: Any = 0, cores: int | None =
     leave-one-out predictions of the training rows.
 
     This changes `predict` and `cross_validate`, and no other answer. Only a fit of classes with a background,
-    a fixed prior, at most 1,000 rows and more columns than rows is recalibrated; any other is returned as is.
+    a fixed prior, a clear signal, at most 1,000 rows and more columns than rows is recalibrated; any other is
+    returned as is.
 
     Parameters
     ----------
@@ -53,6 +55,8 @@ def recalibrate(trace: xr.DataTree, *, random_seed: Any = 0, cores: int | None =
     if fit.posterior.attrs.get("interrupted") or len(fit._records) != 1:
         return trace
     if (prior := whole_prior(fit)) is None or not _is_wide_table_of_classes(fit):
+        return trace
+    if (fit.indicators == prior.start()).all(axis=2).mean() > MOST_EMPTY and not _is_background_sure(fit):
         return trace
     with prior_model(fit.indicators_name, prior.emptied()) as model:
         family = fit.family.doubting_many(-SURE)
@@ -87,6 +91,11 @@ def _is_wide_table_of_classes(fit: Fit) -> bool:
         and len(family.observed) <= min(MOST_ROWS, len(family.names))
         and not family.screens_by_outcome
     )
+
+
+def _is_background_sure(fit: Fit) -> bool:
+    many = fit.family.has_many_effects(fit.all_fields())
+    return bool(many and many[0].mean() > 1 - MOST_EMPTY)
 
 
 def _left_out(fit: Fit) -> NDArray[np.float64]:

@@ -18,7 +18,7 @@ from bayesieve.samplers.chain import Target
 from bayesieve.samplers.regression import cycle
 from bayesieve.samplers.regression.candidates import new_candidates
 from bayesieve.samplers.regression.evidence import log_marginals
-from bayesieve.samplers.regression.jumps import Visits, new_jumps
+from bayesieve.samplers.regression.modes import Visits, new_jumps
 from bayesieve.samplers.regression.sampler import RegressionSampler
 from bayesieve.samplers.regression.tuning import KEEPING, KINDS, QUADRATIC, REDRAWING
 

@@ -1,0 +1,154 @@
+"""The answers of a sum of rules."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bayesieve as bs
+from bayesieve.models.sums.simplest import Simplifier
+from bayesieve.models.sums.terms import AND, BLANK, STRIDE, XOR, Alphabet, holds, settle
+
+QUICK = {"precision": 0.05, "random_seed": 1}
+
+
+@cache
+def mixed():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(2, size=(400, 8)), columns=["a", "b", "c", "d", "HLA-A", "f", "g", "h"])
+    X = X.assign(
+        dose=rng.integers(10, size=400), age=rng.normal(size=400), site=rng.choice(["x", "y", "z"], 400)
+    )
+    truth = {"a ^ b": 2.0, "c | `HLA-A`": 3.0, "~d & (dose > 6)": -4.0, "f & (site == 'y')": 3.0}
+    y = rng.normal(sum(effect * bs.simulate.holds(term, X) for term, effect in truth.items()) + X.age)
+    return bs.sample(bs.rule_sum_model(X, y), **QUICK), X, truth | {"age": 1.0}
+
+
+def test_terms_of_every_kind_are_found_in_the_users_names_with_their_effects_and_support():
+    trace, X, truth = mixed()
+    found = bs.rules(trace, None, by="term").query("probability > 0.5").set_index("term")
+    assert set(found.index) == set(truth) and bs.check(trace).exhaustive_order >= 3
+    for term, row in found.iterrows():
+        assert abs(row["effect"] - truth[term]) < row["high"] - row["low"]
+        assert row["rows"] == (len(X) if term == "age" else bs.simulate.holds(term, X).sum())
+    assert all(term in bs.rules(trace)["rule"][0] for term in truth)
+    assert set(bs.effects(trace)["posterior"]["effect"]["rule"].values) >= set(truth)
+
+
+def test_the_pairs_that_interact_are_those_within_a_term():
+    found = bs.interactions(mixed()[0]).query("probability > 0.5")
+    assert set(zip(found["first"], found["second"], strict=True)) == {
+        ("a", "b"),
+        ("c", "HLA-A"),
+        ("d", "dose"),
+        ("f", "site"),
+    }
+
+
+def test_new_rows_are_predicted_by_the_terms():
+    trace, X, truth = mixed()
+    new = X.apply(np.random.default_rng(1).permutation)[:100]
+    expected = new.age + sum(truth[term] * bs.simulate.holds(term, new) for term in list(truth)[:-1])
+    assert (bs.predict(trace, new)["mean"] - expected).std() < 0.3
+
+
+def test_an_xor_without_marginal_effects_is_found_among_many():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(2, size=(300, 300))).add_prefix("x")
+    trace = bs.sample(bs.rule_sum_model(X, rng.normal(1.5 * (X.x17 ^ X.x250)), forced=["x3"]), **QUICK)
+    assert bs.rules(trace, by="term").set_index("term")["probability"]["x17 ^ x250"] > 0.9
+    assert bs.inclusion(trace)["probability"]["x3"] == 1
+
+
+def test_an_additive_truth_has_no_interaction():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(300, 10))
+    trace = bs.sample(bs.rule_sum_model(X, rng.normal(X[:, :4] @ [1, 2, 3, 4])), **QUICK)
+    assert bs.interactions(trace, min_probability=0.5).empty
+
+
+@pytest.mark.parametrize("build", [bs.boolean_model, bs.rule_sum_model])
+def test_a_marker_that_only_follows_a_continuous_covariate_is_not_selected(build):
+    rng = np.random.default_rng(0)
+    age = rng.normal(size=2000)
+    X = (
+        pd.DataFrame(rng.integers(2, size=(2000, 20)))
+        .add_prefix("m")
+        .assign(marker=1 * (rng.normal(1.2 * age) > 0), age=age)
+    )
+    trace = bs.sample(build(X, rng.normal(1.2 * age) > 0, covariates="age"), **QUICK)
+    assert bs.inclusion(trace)["probability"]["marker"] < 0.1
+
+
+def term(operator, *literals):
+    return operator, *literals, *[BLANK] * (3 - len(literals))
+
+
+A, B, NOT = 0, STRIDE, 1
+
+
+@pytest.mark.parametrize(
+    ("terms", "simplest"),
+    [
+        ([term(AND, A, B), term(AND, A, B + NOT)], {term(AND, A), term(AND, A, B)}),
+        ([term(AND, A), term(AND, A + NOT, B + NOT)], {term(AND, A), term(AND, A + NOT, B)}),
+        ([term(AND, A), term(AND, B), term(XOR, A, B)], {term(AND, A), term(AND, B), term(AND, A, B)}),
+    ],
+)
+def test_sums_that_make_the_same_functions_are_written_alike(terms, simplest):
+    assert set(Simplifier(np.zeros(2, bool))(terms, np.ones((len(terms), 1)))) == simplest
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([AND, XOR]), st.lists(st.sampled_from([0, 1, None]), min_size=3, max_size=3)
+        ),
+        max_size=4,
+    )
+)
+def test_the_simplest_form_is_the_same_function_but_for_a_constant(drafts):
+    plain, terms = np.zeros(3, bool), set()
+    for operator, sides in drafts:
+        draft = np.array(
+            [operator, *(BLANK if side is None else at * STRIDE + side for at, side in enumerate(sides))],
+            np.int32,
+        )
+        terms |= (
+            {tuple(draft.tolist())} if settle(Alphabet(np.ones(3, np.int64), plain, plain), draft) else set()
+        )
+    states, terms = np.indices((2, 2, 2)).reshape(3, -1), sorted(terms)
+    coefficients = 1.0 + np.arange(len(terms))[:, None]
+    found = Simplifier(plain)(terms, coefficients)
+    sums = [
+        sum((own * holds(each, states.__getitem__, plain) for each, own in pairs), np.zeros(8))
+        for pairs in (zip(terms, coefficients, strict=True), found.items())
+    ]
+    assert np.ptp(sums[0] - sums[1]) < 1e-6
+
+
+@pytest.mark.slow
+def test_nuts_samples_an_offset_beside_it_and_the_prior_can_be_simulated():
+    rng, ward = np.random.default_rng(0), np.arange(120) % 2
+    X = rng.integers(2, size=(120, 4))
+    with pm.Model():
+        gamma, shift = bs.Subset("gamma", shape=4), pm.Normal("shift", 0, 3)
+        bs.RuleSum("y", X, gamma, offset=shift * ward, observed=rng.normal(3 * X[:, 0] * X[:, 2] + 2 * ward))
+        trace, prior = bs.sample(**QUICK), pm.sample_prior_predictive(20, random_seed=0)
+    assert float(trace["posterior"]["shift"].mean()) == pytest.approx(2, abs=0.6)
+    assert (
+        bs.rules(trace, by="term")["variables"][0] == (0, 2)
+        and np.isfinite(prior["prior_predictive"]["y"]).all()
+    )
+
+
+def test_bad_settings_are_refused():
+    _, X, _ = mixed()
+    with pytest.raises(bs.InputError, match="max_literals"):
+        bs.rule_sum_model(X, X.age * 2, max_literals=0)
+    with pytest.raises(bs.InputError, match="truth table can't adjust"):
+        bs.boolean_model(X, X.a * 1, groups="site", alpha=1.0)
