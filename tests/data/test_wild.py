@@ -33,7 +33,8 @@ def test_one_wild_cell_invents_no_variable_for_an_odd_row():
     y[7], X.loc[7, "g3"] = y[7] + 8, 999
     with pytest.warns(bs.DataWarning):
         found = bs.inclusion(bs.sample(bs.regression_model(X, y), precision=0.05, random_seed=1))
-    assert found["probability"]["g3"] < 0.5
+    odds = found.loc["g3", ["probability", "prior"]].map(lambda share: share / (1 - share))
+    assert odds["probability"] / odds["prior"] < 3  # the least that counts as evidence
 
 
 def test_a_far_cell_stays_if_the_outcome_follows_it():

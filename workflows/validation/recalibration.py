@@ -56,7 +56,8 @@ def recalibrate(trace: xr.DataTree, *, random_seed: Any = 0, cores: int | None =
         return trace
     if (prior := whole_prior(fit)) is None or not _is_wide_table_of_classes(fit):
         return trace
-    if (fit.indicators == prior.start()).all(axis=2).mean() > MOST_EMPTY and not _is_background_sure(fit):
+    many = fit.family.has_many_effects(fit.all_fields())
+    if many is None or ((fit.indicators == prior.start()).all(axis=2) & ~many[0]).mean() > MOST_EMPTY:
         return trace
     with prior_model(fit.indicators_name, prior.emptied()) as model:
         family = fit.family.doubting_many(-SURE)
@@ -85,17 +86,11 @@ def recalibrate(trace: xr.DataTree, *, random_seed: Any = 0, cores: int | None =
 def _is_wide_table_of_classes(fit: Fit) -> bool:
     family = fit.family
     return bool(
-        family.has_many_effects(fit.all_fields())
-        and family.latent == ("parameters",)
+        family.latent == ("parameters",)
         and family.only_outcome.labels
         and len(family.observed) <= min(MOST_ROWS, len(family.names))
         and not family.screens_by_outcome
     )
-
-
-def _is_background_sure(fit: Fit) -> bool:
-    many = fit.family.has_many_effects(fit.all_fields())
-    return bool(many and many[0].mean() > 1 - MOST_EMPTY)
 
 
 def _left_out(fit: Fit) -> NDArray[np.float64]:
