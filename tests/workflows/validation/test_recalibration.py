@@ -9,7 +9,7 @@ def fitted(shift):
     """Forty of the genes differ a little between the classes."""
     rng, y = np.random.default_rng(0), np.arange(350) % 2
     X = rng.normal(size=(350, 150)) + shift * np.outer(y, np.arange(150) < 40)
-    return bs.sample(bs.probit_model(X[:50], y[:50]), precision=0.1, random_seed=1), X[50:], y[50:]
+    return bs.sample(bs.probit_model(X[:50], y[:50]), draws=200, random_seed=1), X[50:], y[50:]
 
 
 def test_a_spread_out_signal_is_predicted_better_also_after_saving(tmp_path):
