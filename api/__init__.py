@@ -12,7 +12,7 @@ import lazy_loader
 
 from bayesieve.kernels.runtime.folders import ensure_pytensor_folder
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 ensure_pytensor_folder()
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
