@@ -66,6 +66,8 @@ from .samplers.pymc.steps import MixtureProposalStep as MixtureProposalStep
 from .samplers.pymc.steps import QRGibbsStep as QRGibbsStep
 from .workflows.estimators import BooleanClassifier as BooleanClassifier
 from .workflows.estimators import ProbitClassifier as ProbitClassifier
+from .workflows.estimators import RuleSumClassifier as RuleSumClassifier
+from .workflows.estimators import RuleSumRegressor as RuleSumRegressor
 from .workflows.estimators import SparseRegressor as SparseRegressor
 from .workflows.evidence.bayes_factor import bayes_factor as bayes_factor
 from .workflows.fitting.greedy import greedy_search as greedy_search

@@ -17,10 +17,12 @@ from bayesieve.cli.options import (
     MODEL,
     OUTCOME,
     RUN,
+    Background,
     Course,
     Cut,
     Job,
     Jobs,
+    Kinship,
     Model,
     Order,
     PriorOptions,
@@ -98,7 +100,9 @@ def boolean(
       bayesieve boolean hiv.csv --target 3TC --target-cut 0.5 --predictors 'RT*'
     """
     settings = {"cut": cut, "alpha": alpha}
-    model = Model("boolean", "boolean_model", "mukherjee2009", finds_interactions=True)
+    model = Model(
+        "boolean", "boolean_model", "mukherjee2009", finds_interactions=True, table_options=("cut", "alpha")
+    )
     _explain(Job(model, table, source, variables, target, prior, settings, validation, run))
 
 
@@ -113,6 +117,8 @@ def probit(
     *,
     order: Order = None,
     c: Scale = None,
+    background: Background = None,
+    kinship: Kinship = None,
     preselect: Annotated[
         int | None, option(MODEL, "Keep only the genes that best separate the classes alone.", "N", min=1)
     ] = None,
@@ -126,7 +132,7 @@ def probit(
       bayesieve probit tumours.gct --labels tumours.cls --target class --log --floor 1
       bayesieve probit GSE1_series_matrix.txt.gz --target tissue --group patient
     """
-    settings = {"c": c, "preselect": preselect}
+    settings = {"c": c, "background": background, "kinship": kinship, "preselect": preselect}
     model = Model("probit", "probit_model", "zhou2004")
     _explain(Job(model, table, source, variables, target, prior, settings, validation, run, order))
 
@@ -147,6 +153,8 @@ def regression(
     order: Order = None,
     rows: RowOptions,
     c: Scale = None,
+    background: Background = None,
+    kinship: Kinship = None,
     run: Run,
     validation: Validation,
 ) -> None:
@@ -157,8 +165,50 @@ def regression(
       bayesieve regression tumours.csv --target grade --order low,middle,high
       bayesieve regression cohort.csv --target months --event status --event-is Dead
     """
-    settings = {"family": family, "c": c}
+    settings = {"family": family, "c": c, "background": background, "kinship": kinship}
     model = Model("regression", "regression_model", of_classes=False)
+    _explain(Job(model, table, source, variables, target, prior, settings, validation, run, order, rows))
+
+
+@app.command()
+@with_groups
+def rules(
+    table: TablePath,
+    target: TargetOptions,
+    source: Source,
+    variables: Variables,
+    prior: PriorOptions,
+    *,
+    family: Annotated[
+        str | None,
+        option(OUTCOME, "classes, normal, student, ordinal, count or survival (default: read).", "NAME"),
+    ] = None,
+    order: Order = None,
+    rows: RowOptions,
+    max_literals: Annotated[
+        int | None, option(MODEL, "The most variables in one rule (4).", "N", min=1, max=8)
+    ] = None,
+    c: Scale = None,
+    background: Background = None,
+    kinship: Kinship = None,
+    run: Run,
+    validation: Validation,
+) -> None:
+    """Find several rules whose effects add up, for a class, a measurement, a count or a survival time.
+
+    Examples:
+      bayesieve rules mutations.csv --target resistance --out results
+      bayesieve rules snps.raw --labels clinic.csv --target ill --covariates age
+      bayesieve rules mice.csv --target weight --kinship pedigree.csv --group cage
+    """
+    settings = {
+        "family": family,
+        "max_literals": max_literals,
+        "c": c,
+        "background": background,
+        "kinship": kinship,
+    }
+    model = Model("rules", "rule_sum_model", of_classes=False, finds_interactions=True)
     _explain(Job(model, table, source, variables, target, prior, settings, validation, run, order, rows))
 
 
@@ -212,6 +262,9 @@ def predict(
         list[str] | None, option(RUN, "For survival: give the chance of no event by each: 1,5.", "LIST")
     ] = None,
     interval: Annotated[float, option(RUN, "The probability between low and high.", "X")] = 0.9,
+    kinship: Annotated[
+        Path | None, option(RUN, "For a fit with one: how these samples are related to the fit's.", "FILE")
+    ] = None,
     out: Annotated[Path | None, option(RUN, "Write the CSV here, not to stdout.", "FILE")] = None,
     overwrite: Annotated[bool, option(RUN, "Replace that file.", FLAG, "--overwrite")] = False,
 ) -> None:
@@ -224,7 +277,18 @@ def predict(
     """
     from bayesieve.cli.commands.predict import predict_file
 
-    predict_file(folder, table, source, floor, allow_absent, out, overwrite, times=times, interval=interval)
+    predict_file(
+        folder,
+        table,
+        source,
+        floor,
+        allow_absent,
+        out,
+        overwrite,
+        times=times,
+        interval=interval,
+        kinship=kinship,
+    )
 
 
 @app.command()
@@ -254,7 +318,7 @@ def demo(
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier demo in it.")] = False,
 ) -> None:
-    """Run all three models on example data, with no network and no files of yours."""
+    """Run boolean, probit and network on example data, with no network and no files of yours."""
     from bayesieve.cli.commands.demo import demonstrate
 
     _finish(demonstrate(out, overwrite, run_command))

@@ -59,6 +59,19 @@ Cut = Annotated[
 ]
 Order = Annotated[list[str] | None, option(OUTCOME, "The classes, from the lowest to the highest.", "LIST")]
 Scale = Annotated[float | None, option(MODEL, "Scale of the g-prior (default: learned).", "X")]
+Background = Annotated[
+    bool | None,
+    option(
+        MODEL,
+        "Allow small effects of all variables at once (default: with over 50).",
+        FLAG,
+        "--background/--no-background",
+    ),
+]
+Kinship = Annotated[
+    Path | None,
+    option(MODEL, "How the samples are related: a labelled table, or rows of id, id, value.", "FILE"),
+]
 Seed = Annotated[int, option(RUN, "The same seed gives the same result.", "N", min=0)]
 Jobs = Annotated[int | None, option(RUN, "Cores to use (default: all).", "N", min=1)]
 Paper = Annotated[bool, option(MODEL, "Use the model as published, not our defaults.", FLAG, "--paper")]
@@ -165,7 +178,10 @@ class Validation:
     folds: Annotated[
         int, option(RUN, "Folds of cross-validation; 0 for none.", "N", "--folds", "--cv", min=0)
     ] = 5
-    group: Annotated[str | None, option(RUN, "Keep samples that share this in one fold.", "COLUMN")] = None
+    group: Annotated[
+        str | None,
+        option(RUN, "Keep samples that share this in one fold; with --target, adjust for it too.", "COLUMN"),
+    ] = None
 
 
 @dataclass
@@ -200,6 +216,7 @@ class Model:
     published: str | None = None  # in models/papers.py, for --paper
     of_classes: bool = True
     finds_interactions: bool = False
+    table_options: tuple[str, ...] = ()  # Each asks for a truth table, which has no groups.
 
 
 @dataclass

@@ -77,3 +77,11 @@ def model(kind):
 @cache
 def fit(kind):
     return bs.sample(model(kind), random_seed=1)
+
+
+def families(count=30, size=6, markers=120, seed=0):
+    """Siblings who share most of their markers, and each one's family."""
+    rng = np.random.default_rng(seed)
+    family = np.arange(count * size) // size
+    X = rng.integers(2, size=(count, markers))[family] ^ (rng.random((len(family), markers)) < 0.05)
+    return pd.DataFrame(X, [f"s{row}" for row in range(len(family))]).add_prefix("m"), family

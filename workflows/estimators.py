@@ -1,6 +1,7 @@
 """The supervised models as scikit-learn estimators, which also select features."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -21,29 +22,44 @@ from bayesieve.diagnostics.answers.inclusion import probabilities
 from bayesieve.diagnostics.answers.predict import predict
 from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.builders import boolean_model, probit_model, regression_model
+from bayesieve.models.builders import boolean_model, probit_model, regression_model, rule_sum_model
 from bayesieve.models.outcomes.ordered import is_ordered
+from bayesieve.models.regression.arguments import class_kind
+from bayesieve.models.sums.family import DEFAULT_LITERALS
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, available_cores, sample
 from bayesieve.workflows.validation.panel import completed
 from bayesieve.workflows.validation.recalibration import recalibrate
 
 
-class _Sieve(SelectorMixin, BaseEstimator):
-    """What the estimators share. Any parameter that isn't declared here goes to the model's builder."""
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Run:
+    """The parameters that don't go to the model's builder."""
 
-    threshold: float
-    precision: float
-    max_seconds: float
-    n_jobs: int | None
-    random_state: Any
+    threshold: float = 0.5
+    precision: float = DEFAULT_PRECISION
+    max_seconds: float = DEFAULT_MAX_SECONDS
+    n_jobs: int | None = None
+    random_state: Any = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Sieve(_Run, SelectorMixin, BaseEstimator):
+    """What the estimators share."""
+
+    expected_size: float = 4.0
+    max_size: int | None = None
+    weights: Any = None
+    forced: Any = None
+    covariates: Any = None
 
     @abstractmethod
     def _model(self, X: Any, y: Any, **settings: Any) -> pm.Model: ...
 
-    def _fit(self, X: Any, y: Any, **columns: Any) -> Self:
+    def _fit(self, X: Any, y: Any, groups: Any, kinship: Any, **columns: Any) -> Self:
         self._check_threshold()
         X = self._table(X, reset=True)
-        settings = {k: v for k, v in self.get_params(deep=False).items() if k not in _Sieve.__annotations__}
+        settings = {k: v for k, v in self.get_params(deep=False).items() if k not in _Run.__annotations__}
+        settings |= _relations(X, groups, kinship)
         self.trace_ = sample(
             self._model(X, y, **settings, **columns),
             precision=self.precision,
@@ -60,12 +76,13 @@ class _Sieve(SelectorMixin, BaseEstimator):
         self.feature_importances_ = np.array([found.get(name, 1.0) for name in self._names])
         return self
 
-    def _predictions(self, X: Any) -> NDArray[np.float64]:
+    def _predictions(self, X: Any, groups: Any, kinship: Any) -> NDArray[np.float64]:
         check_is_fitted(self)
         X = self._table(X, reset=False)
+        related = _relations(X, groups, kinship)
         if not isinstance(X, pd.DataFrame):
             X = frame_of(sparse_if_large(X), None, self._names)
-        return np.array(predict(self.trace_, X))
+        return np.array(predict(self.trace_, X, **related))
 
     def transform(self, X: Any) -> Any:
         """Keep the selected columns. Those of a DataFrame are matched by name, as in `predict`."""
@@ -131,27 +148,40 @@ class _Sieve(SelectorMixin, BaseEstimator):
         return tags
 
 
+def _relations(X: Any, groups: Any, kinship: Any) -> dict[str, Any]:
+    """Those that are given. Groups are paired by position, and so is a kinship unless ``X`` has labels."""
+    if isinstance(groups, pd.Series | pd.DataFrame):
+        check_consistent_length(X, groups)
+        groups = groups.set_axis(X.index if isinstance(X, pd.DataFrame) else range(len(groups)))
+    if isinstance(kinship, pd.DataFrame) and not isinstance(X, pd.DataFrame):
+        kinship = kinship.to_numpy()
+    return {name: each for name, each in {"groups": groups, "kinship": kinship}.items() if each is not None}
+
+
 class _Classifier(ClassifierMixin, _Sieve):
-    def fit(self, X: Any, y: Any) -> Self:
-        """Find the posterior over subsets of the columns. Rows are paired by position."""
+    def fit(self, X: Any, y: Any, *, groups: Any = None, kinship: Any = None) -> Self:
+        """Find the posterior over subsets of the columns. Rows are paired by position.
+
+        ``groups`` and ``kinship`` are adjusted for, as in `Regression`.
+        """
         labels = self._column(y)
         known = np.asarray(labels[~pd.isna(labels)])
         if known.dtype.kind == "f":
             check_classification_targets(known)
-        self._fit(X, labels)
+        self._fit(X, labels, groups, kinship)
         # scikit-learn's scores take the columns of probabilities to be sorted, even for ordered classes.
         classes = np.array(self._outcome.labels, dtype=_label_dtype(known))
         self._sorted = pd.Index(self._outcome.labels).get_indexer(pd.Index(sorted_codes(classes)[1]))
         self.classes_ = classes[self._sorted]
         return self
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Each row's probability of each of ``classes_``, averaged over the posterior."""
-        return self._predictions(X)[:, self._sorted]
+    def predict_proba(self, X: Any, *, groups: Any = None, kinship: Any = None) -> NDArray[np.float64]:
+        """Each row's probability of each of ``classes_``. See `bs.predict` for the keywords."""
+        return self._predictions(X, groups, kinship)[:, self._sorted]
 
-    def predict(self, X: Any) -> NDArray:
+    def predict(self, X: Any, *, groups: Any = None, kinship: Any = None) -> NDArray:
         """Each row's most probable class."""
-        best = self.predict_proba(X).argmax(axis=1)
+        best = self.predict_proba(X, groups=groups, kinship=kinship).argmax(axis=1)
         return self.classes_[best]
 
 
@@ -163,6 +193,44 @@ def _label_dtype(labels: NDArray) -> np.dtype:
     return inferred if inferred.kind in "biuf" else labels.dtype
 
 
+class _Regressor(RegressorMixin, _Sieve):
+    def fit(
+        self, X: Any, y: Any, event: Any = None, entry: Any = None, *, groups: Any = None, kinship: Any = None
+    ) -> Self:
+        """Find the posterior over subsets of the columns. Rows are paired by position.
+
+        For survival, ``y`` is scikit-survival's structured array of events and times; or it holds the times,
+        and ``event`` is 1 for an event and 0 where a time is censored. ``groups`` and ``kinship`` are
+        adjusted for, as in `Regression`.
+        """
+        self.family_ = self._fit(
+            X, groups=groups, kinship=kinship, **self._columns(y, event, entry)
+        )._outcome.kind
+        return self
+
+    def predict(self, X: Any, *, groups: Any = None, kinship: Any = None) -> NDArray[np.float64]:
+        """Each row's mean, or for survival its risk. Grades that are text count as 0, 1, 2 and so on."""
+        predictions = self._predictions(X, groups, kinship)
+        return self._outcome.point(predictions)
+
+    def score(self, X: Any, y: Any, event: Any = None, entry: Any = None) -> float:
+        """R squared, or for survival Harrell's concordance. The outcome is given as in `fit`."""
+        points, columns = self.predict(X), self._columns(y, event, entry)
+        check_consistent_length(points, *columns.values())
+        return self._outcome.skill(points, **columns)
+
+    def _columns(self, y: Any, event: Any, entry: Any) -> dict[str, Any]:
+        if isinstance(y, np.ndarray) and (fields := y.dtype.names):
+            if len(fields) != 2 or y.dtype[0].kind != "b" or event is not None:
+                raise InputError("A structured y holds the events, as booleans, and then the times: no more.")
+            y, event = y[fields[1]], y[fields[0]]
+        more = {"event": event, "entry": entry}
+        return {"y": self._column(y)} | {
+            key: self._column(each) for key, each in more.items() if each is not None
+        }
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class BooleanClassifier(_Classifier):
     """Classify by a noisy Boolean function of a few columns, averaged over which ones.
 
@@ -202,37 +270,20 @@ class BooleanClassifier(_Classifier):
     [2, 5]
     """
 
-    def __init__(
-        self,
-        *,
-        expected_size: float = 2.0,
-        max_size: int | None = None,
-        weights: Any = None,
-        forced: Any = None,
-        alpha: Any = None,
-        covariates: Any = None,
-        cut: Any = "default",
-        screen_order: int | None = None,
-        threshold: float = 0.5,
-        precision: float = DEFAULT_PRECISION,
-        max_seconds: float = DEFAULT_MAX_SECONDS,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.expected_size, self.max_size, self.weights, self.forced = (
-            expected_size,
-            max_size,
-            weights,
-            forced,
-        )
-        self.alpha, self.covariates, self.cut, self.screen_order = alpha, covariates, cut, screen_order
-        self.threshold, self.precision, self.max_seconds = threshold, precision, max_seconds
-        self.n_jobs, self.random_state = n_jobs, random_state
+    expected_size: float = 2.0
+    alpha: Any = None
+    cut: Any = "default"
+    screen_order: int | None = None
 
     def _model(self, X: Any, y: Any, **settings: Any) -> pm.Model:
         return boolean_model(X, y, **settings)
 
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:  # type: ignore[override]
+        """Find the posterior over subsets of the columns. With ``groups`` the model is a sum of rules."""
+        return super().fit(X, y, groups=groups)
 
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class ProbitClassifier(_Classifier):
     """Classify by a multinomial probit of a few columns, averaged over which ones.
 
@@ -241,7 +292,7 @@ class ProbitClassifier(_Classifier):
 
     Parameters
     ----------
-    expected_size, max_size, weights, forced, c, preselect, min_t
+    expected_size, max_size, weights, forced, c, background, preselect, min_t
         See `probit_model`.
     covariates, threshold, precision, max_seconds, n_jobs, random_state
         See `BooleanClassifier`, also for the attributes.
@@ -254,45 +305,24 @@ class ProbitClassifier(_Classifier):
     [2, 5]
     """
 
-    def __init__(
-        self,
-        *,
-        expected_size: float = 4.0,
-        max_size: int | None = None,
-        weights: Any = None,
-        forced: Any = None,
-        c: float | None = None,
-        covariates: Any = None,
-        preselect: int | None = None,
-        min_t: float | None = None,
-        threshold: float = 0.5,
-        precision: float = DEFAULT_PRECISION,
-        max_seconds: float = DEFAULT_MAX_SECONDS,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.expected_size, self.max_size, self.weights, self.forced = (
-            expected_size,
-            max_size,
-            weights,
-            forced,
-        )
-        self.c, self.covariates, self.preselect, self.min_t = c, covariates, preselect, min_t
-        self.threshold, self.precision, self.max_seconds = threshold, precision, max_seconds
-        self.n_jobs, self.random_state = n_jobs, random_state
+    c: float | None = None
+    background: bool | None = None
+    preselect: int | None = None
+    min_t: float | None = None
 
     def _model(self, X: Any, y: Any, **settings: Any) -> pm.Model:
         return probit_model(X, y, **settings)
 
 
-class SparseRegressor(RegressorMixin, _Sieve):
+@dataclass(kw_only=True, eq=False, repr=False)
+class SparseRegressor(_Regressor):
     """Predict a measurement, a grade, a count or a survival time from a few columns, averaged over which.
 
     Columns need no scaling, and NaN is filled with the training rows' mean.
 
     Parameters
     ----------
-    family, expected_size, max_size, weights, forced, c
+    family, expected_size, max_size, weights, forced, c, background
         See `regression_model`. Name the family for cross-validation, so that every fold has the same one.
     covariates, threshold, precision, max_seconds, n_jobs, random_state
         See `BooleanClassifier`.
@@ -313,57 +343,69 @@ class SparseRegressor(RegressorMixin, _Sieve):
     [2, 5]
     """
 
-    def __init__(
-        self,
-        *,
-        family: str | None = None,
-        expected_size: float = 4.0,
-        max_size: int | None = None,
-        weights: Any = None,
-        forced: Any = None,
-        c: float | None = None,
-        covariates: Any = None,
-        threshold: float = 0.5,
-        precision: float = DEFAULT_PRECISION,
-        max_seconds: float = DEFAULT_MAX_SECONDS,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.family, self.c, self.covariates = family, c, covariates
-        self.expected_size, self.max_size = expected_size, max_size
-        self.weights, self.forced = weights, forced
-        self.threshold, self.precision, self.max_seconds = threshold, precision, max_seconds
-        self.n_jobs, self.random_state = n_jobs, random_state
+    family: str | None = None
+    c: float | None = None
+    background: bool | None = None
 
     def _model(self, X: Any, y: Any, **settings: Any) -> pm.Model:
         return regression_model(X, y, **settings)
 
-    def fit(self, X: Any, y: Any, event: Any = None, entry: Any = None) -> Self:
-        """Find the posterior over subsets of the columns. Rows are paired by position.
 
-        For survival, ``y`` is scikit-survival's structured array of events and times; or it holds the times,
-        and ``event`` is 1 for an event and 0 where a time is censored.
-        """
-        self.family_ = self._fit(X, **self._columns(y, event, entry))._outcome.kind
-        return self
+@dataclass(kw_only=True, eq=False, repr=False)
+class RuleSumClassifier(_Classifier):
+    """Classify by a sum of a few rules on the columns, averaged over which ones.
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
-        """Each row's mean, or for survival its risk. Grades that are text count as 0, 1, 2 and so on."""
-        predictions = self._predictions(X)
-        return self._outcome.point(predictions)
+    ``X`` may hold numbers, text and NaN. Thresholds are learned with the rules.
 
-    def score(self, X: Any, y: Any, event: Any = None, entry: Any = None) -> float:
-        """R squared, or for survival Harrell's concordance. The outcome is given as in `fit`."""
-        points, columns = self.predict(X), self._columns(y, event, entry)
-        check_consistent_length(points, *columns.values())
-        return self._outcome.skill(points, **columns)
+    Parameters
+    ----------
+    max_literals, expected_size, max_size, weights, forced, c, background
+        See `rule_sum_model`.
+    covariates, threshold, precision, max_seconds, n_jobs, random_state
+        See `BooleanClassifier`, also for the attributes.
 
-    def _columns(self, y: Any, event: Any, entry: Any) -> dict[str, Any]:
-        if isinstance(y, np.ndarray) and (fields := y.dtype.names):
-            if len(fields) != 2 or y.dtype[0].kind != "b" or event is not None:
-                raise InputError("A structured y holds the events, as booleans, and then the times: no more.")
-            y, event = y[fields[1]], y[fields[0]]
-        more = {"event": event, "entry": entry}
-        return {"y": self._column(y)} | {
-            key: self._column(each) for key, each in more.items() if each is not None
-        }
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).integers(2, size=(80, 8))
+    >>> classifier = bs.RuleSumClassifier(random_state=1).fit(X, X[:, 2] ^ X[:, 5])
+    >>> classifier.get_support(indices=True).tolist()
+    [2, 5]
+    """
+
+    max_literals: int = DEFAULT_LITERALS
+    c: float | None = None
+    background: bool | None = None
+
+    def _model(self, X: Any, y: Any, **settings: Any) -> pm.Model:
+        return rule_sum_model(X, y, family=class_kind(y), **settings)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RuleSumRegressor(_Regressor):
+    """Predict a measurement, a grade, a count or a survival time by a sum of a few rules on the columns.
+
+    ``X`` may hold numbers, text and NaN. Thresholds are learned with the rules.
+
+    Parameters
+    ----------
+    family, max_literals, expected_size, max_size, weights, forced, c, background
+        See `rule_sum_model`. Name the family for cross-validation, so that every fold has the same one.
+    covariates, threshold, precision, max_seconds, n_jobs, random_state
+        See `BooleanClassifier`. The attributes are those of `SparseRegressor`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.integers(2, size=(100, 8))
+    >>> regressor = bs.RuleSumRegressor(random_state=1).fit(X, rng.normal(4 * (X[:, 2] ^ X[:, 5])))
+    >>> regressor.get_support(indices=True).tolist()
+    [2, 5]
+    """
+
+    family: str | None = None
+    max_literals: int = DEFAULT_LITERALS
+    c: float | None = None
+    background: bool | None = None
+
+    def _model(self, X: Any, y: Any, **settings: Any) -> pm.Model:
+        return rule_sum_model(X, y, **settings)

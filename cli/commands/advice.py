@@ -9,6 +9,7 @@ import pandas as pd
 from bayesieve.cli.commands.supervised import Study
 from bayesieve.cli.options import Job
 from bayesieve.cli.report.answers import Answers
+from bayesieve.cli.report.evidence import STRONG, exceeds
 from bayesieve.data.matrices import column_range, stored
 
 _TIME = re.compile(
@@ -17,6 +18,7 @@ _TIME = re.compile(
 _EVENT = re.compile(r"(.*[ _.])?(event|status|dead|death|died|censor\w*|relapse)([ _.].*)?", re.I)
 MOST_LEVELS = 3  # of variables such as mutations and genotypes
 MANY = 20
+MOST_INPUTS = 4  # of a truth table that can still be read, and filled by the usual few hundred rows
 
 
 def advice(job: Job, study: Study, answers: Answers, has_signal: bool) -> Iterator[str]:
@@ -29,7 +31,10 @@ def advice(job: Job, study: Study, answers: Answers, has_signal: bool) -> Iterat
             f"censoring. Use `bayesieve regression` with --event {event!r}."
         )
     elif job.target.target_cut is not None:
-        yield f"Cutting {target!r} loses information. `bayesieve regression` takes its values as they are."
+        yield (
+            f"Cutting {target!r} loses information. `bayesieve regression` takes its values as they are, and "
+            "so does `bayesieve rules`."
+        )
     elif job.model.of_classes and not job.order and len(labels) > 2 and study.y.dtype.kind in "iuf":
         yield "The classes are numbers. If they are grades, `bayesieve regression` uses their order."
     if labels and cut > max(count / 2, MANY):
@@ -37,8 +42,25 @@ def advice(job: Job, study: Study, answers: Answers, has_signal: bool) -> Iterat
             "Most variables are continuous, and were cut into levels. `bayesieve probit` takes their values "
             "as they are; `bayesieve compare` tells which fit predicts better."
         )
-    elif len(labels) == 2 and not (has_signal or job.model.finds_interactions) and _are_levels(study):
-        yield "The variables have few levels. `bayesieve boolean` also finds those that act only together."
+    elif not (has_signal or job.model.finds_interactions) and _are_levels(study):
+        others = (
+            "`bayesieve boolean` and `bayesieve rules` also find"
+            if len(labels) == 2
+            else "`bayesieve rules` also finds"
+        )
+        yield f"The variables have few levels. {others} those that act only together."
+    elif has_signal and answers.truth_table is not None and _typical_size(answers) > MOST_INPUTS:
+        yield (
+            "A truth table doubles with each variable, so it holds one small rule. `bayesieve rules` adds up "
+            "several."
+        )
+    elif answers.terms is not None and answers.bayes_factor and exceeds(answers.bayes_factor.many, STRONG):
+        command = "probit" if labels else "regression"
+        yield f"Many small effects add up here. `bayesieve {command}` gives a short panel for such a signal."
+
+
+def _typical_size(answers: Answers) -> float:
+    return float(np.median(answers.fit.indicators.sum(axis=2)))
 
 
 def _event_column(study: Study, target: str) -> str | None:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.cli.commands.outcome import label_codes, row_values
+from bayesieve.cli.commands.relatives import kinship_of
 from bayesieve.cli.folder import as_csv, write_csv
 from bayesieve.cli.inputs import split_lists
 from bayesieve.cli.options import Source
@@ -21,7 +22,7 @@ from bayesieve.data.preparation import Preparation
 from bayesieve.data.readers.choices import keep_where
 from bayesieve.data.readers.grid import reading
 from bayesieve.data.readers.reader import code_like, dialect_of, finished, keep_variables, open_study
-from bayesieve.data.readers.spelling import is_gap, read_number
+from bayesieve.data.readers.spelling import cell_text, is_gap, read_number
 from bayesieve.data.readers.table import Table
 from bayesieve.data.readers.tidy import MISSING_CODES
 
@@ -43,6 +44,7 @@ class Recipe:
     columns: dict[str, str] = field(default_factory=dict)  # See `RowOptions`.
     events: dict[str, int] = field(default_factory=dict)  # See `event_codes`.
     groups: list[int] | None = None  # The number of each training sample's --group.
+    group: str | None = None  # That column, if the fit adjusts for it.
 
     def save(self, folder: Path, command: str) -> None:
         record = {"version": version("bayesieve"), "command": command, "recipe": asdict(self)}
@@ -73,6 +75,7 @@ def predict_file(
     *,
     times: list[str] | None,
     interval: float,
+    kinship: Path | None,
 ) -> None:
     recipe = Recipe.load(folder)
     if floor is not None:
@@ -88,8 +91,9 @@ def predict_file(
         from bayesieve.workflows.storage import load
 
         trace = load(folder / "trace.nc")
-        ask = partial(predict, trace, X, offset=values.get("offset"))
-        if (fit := Fit(trace)).is_network:
+        related = _related(fit := Fit(trace), table, X, recipe, kinship)
+        ask = partial(predict, trace, X, offset=values.get("offset"), kinship=related)
+        if fit.is_network:
             labels, parts = [], [ask().rename(columns="P({})".format)]
         else:
             outcome = fit.family.only_outcome
@@ -110,7 +114,7 @@ def predict_file(
         write_csv(out, written)
         tell(f"Wrote {out}")
     if observed.notna().any():
-        (tell if out is None else show)(_scores(trace, X, observed, values, recipe))
+        (tell if out is None else show)(_scores(trace, X, observed, values, recipe, related))
 
 
 def _read(path: Path, source: Source, recipe: Recipe, allow_absent: bool) -> tuple[Table, list[str]]:
@@ -118,6 +122,8 @@ def _read(path: Path, source: Source, recipe: Recipe, allow_absent: bool) -> tup
     path, missing = path.expanduser(), [*(recipe.missing or []), *(source.missing or [])]
     dialect = dialect_of(source.encoding or "utf-8-sig", source.decimal, missing)
     aside = [*recipe.covariates, *recipe.columns.values(), *([] if recipe.outcomes else [recipe.target])]
+    groups = [recipe.group] if recipe.group else []
+    aside += groups
     typed, spared = [recipe.target, *aside], {*recipe.variables, *recipe.columns.values(), recipe.target}
     sheet = open_study(
         path, dialect, typed, spared, source.labels, source.join, source.genes_in_rows, source.sheet
@@ -134,8 +140,25 @@ def _read(path: Path, source: Source, recipe: Recipe, allow_absent: bool) -> tup
         if absent and not allow_absent:
             raise absent_columns(absent, "add --allow-absent")
         aside = [name for name in aside if name in present]
-        genes = keep_variables(sheet, recipe.variables, aside, list(recipe.categories))
+        genes = keep_variables(sheet, recipe.variables, aside, [*recipe.categories, *groups])
         return finished(sheet, recipe.preparation, genes), absent
+
+
+def _related(fit: Any, table: Table, X: pd.DataFrame, recipe: Recipe, path: Path | None) -> np.ndarray | None:
+    """Say which samples the fit has relatives of, and return their kinship to its own."""
+    relations = fit.family.units.relations
+    if recipe.group:
+        known = X[recipe.group].isin(relations.labels[recipe.group]).sum()
+        tell(
+            f"{known:,} of {len(X):,} samples are of a {recipe.group!r} that the "
+            "fit knows, and get its effect."
+        )
+    if relations is None or relations.factor is None:
+        if path is not None:
+            raise InputError("This fit has no kinship. Leave out --kinship.")
+    elif path is None:
+        tell("Without --kinship, these samples count as unrelated to the fit's.")
+    return None if path is None else kinship_of(path, table, table.index, fit.family.units.rows)
 
 
 def _absence(trace: Any, absent: list[str]) -> str:
@@ -155,13 +178,15 @@ def _row_values(table: Table, recipe: Recipe) -> pd.DataFrame:
     return values
 
 
-def _scores(trace: Any, X: pd.DataFrame, observed: pd.Series, values: pd.DataFrame, recipe: Recipe) -> str:
+def _scores(
+    trace: Any, X: pd.DataFrame, observed: pd.Series, values: pd.DataFrame, recipe: Recipe, kinship: Any
+) -> str:
     from bayesieve.diagnostics.answers.scores import score_predictions
 
     if absent := [name for role, name in recipe.columns.items() if role not in values]:
         return f"There are no scores, since the table lacks {listing(absent)}."
     try:
-        scores = score_predictions(trace, X, observed, **dict[str, Any](values.items()))
+        scores = score_predictions(trace, X, observed, kinship=kinship, **dict[str, Any](values.items()))
     except InputError as error:
         return f"There are no scores. {error}"
     count = (observed.notna() & values.notna().all(axis=1)).sum()
@@ -176,6 +201,9 @@ def _as_in_training(table: Table, recipe: Recipe) -> pd.DataFrame:
         if unseen := X[name][codes < 0].dropna().unique().tolist():
             tell(f"{name!r} holds {listing(unseen)}, not seen in training and so treated as missing.")
         X[name] = pd.Categorical.from_codes(codes, labels)
+    if recipe.group:
+        column = table.samples.reindex(columns=[recipe.group])[recipe.group].astype(object)
+        X[recipe.group] = column.map(cell_text, na_action="ignore").to_numpy()
     return X
 
 

@@ -121,6 +121,8 @@ def _export(answers: Answers, folder: Path) -> None:
 def _show(answers: Answers, tables: dict[str, pd.DataFrame]) -> None:
     found = finding(answers)
     show(f"{found.headline}\n{stated_factor(answers)}\n")
+    if found.only_background:  # without these, the tables below would read as a finding
+        show("\n".join(found.paragraphs) + "\n")
     if found.kind in ("clear", "many") and "shares" in tables:
         show_table(tables["shares"].rename(columns={"part": "part of the signal"}))
     if "inclusion" in tables:

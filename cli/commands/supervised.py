@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesieve.cli.commands.outcome import event_codes, in_order, row_values
 from bayesieve.cli.commands.predict import Recipe
+from bayesieve.cli.commands.relatives import group_labels, kinship_of, why_not_adjusted
 from bayesieve.cli.folder import choose_folder
 from bayesieve.cli.inputs import (
     chosen_variables,
@@ -38,6 +39,8 @@ class Study:
     recipe: Recipe
     out: Path
     samples: pd.DataFrame  # the annotations of the rows of X
+    groups: pd.Series | None
+    remarks: list[tuple[str, str]]  # See `Answers`.
 
 
 def prepare(job: Job) -> Study:
@@ -54,7 +57,9 @@ def prepare(job: Job) -> Study:
         raise InputError("--event-is goes with --event.")
     if job.order and (job.prior.paper or job.target.positive or job.target.target_cut):
         raise InputError("--order can't go with --paper, --positive or --target-cut.")
-    if job.validation.folds == 1 or (group and not job.validation.folds):
+    if group == job.target.target:
+        raise InputError(f"{group!r} is the target, so it can't be the --group.")
+    if job.validation.folds == 1:
         raise InputError("Cross-validation needs --folds of 2 or more.")
     aside = list(dict.fromkeys([*covariates, *beside.values(), *([group] if group else [])]))
     groups = [name for name in aside if name == group or names_a_grouping(name)]
@@ -83,10 +88,19 @@ def prepare(job: Job) -> Study:
     settings = _settings(job, table) | ({"covariates": fixed} if covariates else {})
     settings |= dict(values[known].items())
     samples, recipe = table.samples[known], _recipe(job, table, X, fixed, events)
-    if group and samples[group].notna().all():
-        recipe.groups = pd.factorize(samples[group])[0].tolist()
+    if "kinship" in settings and not job.prior.paper:
+        settings["kinship"] = kinship_of(settings["kinship"], table, samples.index)
+    labels, remarks = group_labels(table, samples[group]) if group else None, []
+    if labels is not None:
+        recipe.groups = pd.factorize(labels)[0].tolist()
+        if not (reason := why_not_adjusted(job, labels)):
+            settings["groups"], recipe.group = labels, group
+        elif job.validation.folds:
+            remarks.append((f"--group only kept each “{group}” in one fold.", reason))
+        else:
+            raise InputError(f"--group can only keep samples in one fold here, and needs --folds. {reason}")
     table.methods += _choices(job, recipe)
-    return Study(table, X, y, settings, recipe, out, samples)
+    return Study(table, X, y, settings, recipe, out, samples, labels, remarks)
 
 
 def _choices(job: Job, recipe: Recipe) -> Iterator[str]:
@@ -109,6 +123,8 @@ def _choices(job: Job, recipe: Recipe) -> Iterator[str]:
         yield f"A time ended in the event if “{beside['event']}” was {labels}, and was otherwise censored."
     if "entry" in beside:
         yield f"Each sample was at risk from its “{beside['entry']}”."
+    if path := job.settings.get("kinship"):
+        yield f"The samples' kinship was read from {path.name}."
     if "offset" in beside:
         yield f"The offset was “{beside['offset']}”."
 

@@ -26,16 +26,23 @@ def explain(job: Job, study: Study) -> bool:
     with working("Fitting", disposable=True):
         model = _build(job, study)
         trace = recalibrate(sample(model, **job.run.budget), cores=job.run.budget.get("cores"))
-    target, group = job.target.target, job.validation.group
-    groups = study.samples[group].to_numpy() if group else None
+    target, groups = job.target.target, None if study.groups is None else study.groups.to_numpy()
     validation = cross_validated(trace, job.validation.folds, groups, job.run, table)
     samples = study.samples.drop(columns=[target, *job.rows.columns.values()], errors="ignore")
-    answers = Answers(trace, target, symbols(table), validation, model, samples=samples)
+    answers = Answers(
+        trace, target, symbols(table), validation, model, samples=samples, remarks=study.remarks
+    )
     answers.advice = partial(advice, job, study, answers)
     outcome = answers.fit.family.only_outcome
     recipe = replace(study.recipe, outcomes=[str(label) for label in outcome.labels])
     if job.settings.get("family", "") is None:
         table.notes.append(f"The family {outcome.kind!r} was chosen from the data. --family sets another.")
+    if job.model.table_options and answers.terms is not None:
+        what = "groups" if answers.related else "a continuous covariate"
+        text = (
+            f"A truth table can't adjust for {what}. --alpha, or a --cut such as median, asks for one anyway."
+        )
+        answers.remarks.append(("This is a sum of rules, as from bayesieve rules.", text))
     _offer_the_other_class(job, answers, recipe.outcomes)
     origin = Origin.of(job.path, table)
     return publish(answers, origin, study.out, job.run, partial(recipe.save, command=origin.command))
@@ -55,5 +62,5 @@ def _build(job: Job, study: Study) -> Any:
 def _offer_the_other_class(job: Job, answers: Answers, classes: list[str]) -> None:
     undirected = job.target.positive is None and job.target.target_cut is None
     named = len(classes) == 2 and not classes[1].isdigit() and classes[1].casefold() not in TRUTH
-    if named and undirected and answers.rules is not None:
+    if named and undirected and answers.terms is None and answers.rules is not None:
         tell(f"Rules say when a sample is {classes[1]!r}. For the other class: --positive {classes[0]!r}")

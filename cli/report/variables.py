@@ -54,8 +54,12 @@ class Variables:
             found = undecided(self.answers, f"anything predicts {self.outcome}")
         else:
             found = self._hint() if evidence == "hint" or self.sure or self._has_lead() else self._nothing()
-        if found.has_signal and (split := self.answers.stand_ins) and split.explained and not split.standing:
-            found = self._no_rule(split.explained)
+        if (
+            found.has_signal
+            and (split := self.answers.stand_ins)
+            and len(split.explained) > len(split.standing)
+        ):
+            found = self._no_rule(*split)
         if found.kind in ("clear", "many") and (parts := self.answers.parts):
             shares = joined(f"{chance(part.share)} from {part.name}" for part in parts)
             found.paragraphs.append(f"The signal comes {shares}.")
@@ -109,9 +113,10 @@ class Variables:
         return self.answers.bayes_factor is not None and exceeds(self.answers.bayes_factor.many, HINT)
 
     def _is_only_background(self) -> bool:
-        factor = self.answers.bayes_factor
-        leads = self.sure or self.groups or self.risen.any() or (factor and exceeds(factor.few, HINT))
-        return self._has_background() and not leads
+        if (factor := self.answers.bayes_factor) is None or factor.few is None or self.sure or self.groups:
+            return False
+        has_lead = exceeds(factor.few, 1.0 if self.risen.any() else HINT)
+        return self._has_background() and not has_lead
 
     def _hint(self) -> Finding:
         if self._is_only_background():
@@ -128,16 +133,22 @@ class Variables:
         ]
         return Finding("hint", f"The data only hint at something that predicts {self.outcome}.", paragraphs)
 
-    def _no_rule(self, names: list) -> Finding:
+    def _no_rule(self, explained: list, standing: list) -> Finding:
         paragraphs = [
-            f"The likeliest truth table uses {self.names.joined(names)}. But "
-            "small effects of all the variables "
-            "at once explain the data as well, as they do when the outcome follows families, ancestry or a "
-            "batch. So no rule is given.",
+            f"The likeliest truth table uses {self.names.joined(explained)}. But small effects of all the "
+            "variables at once explain about as much, as they do when the outcome follows families, ancestry "
+            "or a batch. So no rule is given.",
             "A truth table has no such background, so the probabilities below overstate the evidence for "
             "each variable. A sum of rules has one: use bayesieve rules, or bs.rule_sum_model.",
         ]
-        headline = f"A background of many small effects explains {self.outcome} as well as the best rule."
+        headline = (
+            f"A background of many small effects explains {self.outcome} about as well as the best rule."
+        )
+        if standing:
+            headline = (
+                f"A background of many small effects explains most of the best rule for {self.outcome}."
+            )
+            paragraphs[0] += f" The table also uses {self.names.joined(standing)}, which may stand out."
         return Finding("many", headline, paragraphs, only_background=True)
 
     def _spread(self) -> Finding:

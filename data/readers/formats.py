@@ -143,9 +143,14 @@ def add_annotation(path: Path, dialect: Dialect, sheet: Sheet) -> None:
 
 def small_table(path: Path, dialect: Dialect) -> list[Row]:
     """The rows of a short list that may have no header, without blank rows and comments."""
+    return list(small_rows(path, dialect))
+
+
+def small_rows(path: Path, dialect: Dialect) -> Iterator[Row]:
+    """Those of `small_table`, one at a time."""
     rows = workbook_rows(path, None, []) if _suffix(path) in WORKBOOKS else next(_tables(path, dialect))
     stripped = ((line, [cell.strip() for cell in cells]) for line, cells in rows)
-    return [(line, cells) for line, cells in stripped if any(cells) and not cells[0].startswith("#")]
+    return ((line, cells) for line, cells in stripped if any(cells) and not cells[0].startswith("#"))
 
 
 def _tables(path: Path, dialect: Dialect) -> Iterator[Iterator[Row]]:

@@ -38,11 +38,17 @@ def score_table(
 
 
 def score_predictions(
-    trace: xr.DataTree, X: Any, y: Any, var_name: str | None = None, offset: Any = None, **more: Any
+    trace: xr.DataTree,
+    X: Any,
+    y: Any,
+    var_name: str | None = None,
+    offset: Any = None,
+    kinship: Any = None,
+    **more: Any,
 ) -> pd.DataFrame:
     """Score a fit's predictions for new rows. Those without an outcome are left out.
 
-    ``more`` holds any other columns of the outcome, such as ``event``.
+    ``more`` holds any other columns of the outcome, such as ``event``. ``kinship`` is paired by position.
     """
     fit = Fit(trace, var_name)
     trained = fit.family.only_outcome
@@ -53,5 +59,6 @@ def score_predictions(
         raise InputError("The outcome is missing in every row.")
     outcome = trained.like(**table[known].infer_objects().to_dict("series"))
     offset = offset if np.ndim(offset) == 0 else np.asarray(_paired(offset, index, len(X), "offset"))[known]
-    found = forecast(fit, new_rows(fit, X[known]), outcome, offset_fields(fit, X[known], offset))
+    rows = new_rows(fit, X[known], kinship=None if kinship is None else np.asarray(kinship)[known])
+    found = forecast(fit, rows, outcome, offset_fields(fit, X[known], offset))
     return score_table(outcome, found, outcome.baseline(trained))

@@ -2,7 +2,8 @@
 
 A truth table has no background, so among relatives it picks markers of the family. This is the usual quick
 remedy: a linear mixed model of the class indicators (as in Kang et al. 2010), whose evidence has a closed
-form. The cells of a set of variables are one random effect, and the background is another.
+form. The cells of a set of variables are one random effect, and the background is another. That holds all
+products of two columns too, since relatives share those, and a table's cells would stand in for them.
 """
 
 from dataclasses import replace
@@ -18,12 +19,16 @@ from scipy.special import logsumexp, ndtri
 from bayesieve.data.design import Design
 from bayesieve.diagnostics.fit import Fit, equal_draws
 from bayesieve.models.regression.arguments import wants_background
+from bayesieve.models.regression.axes import LARGEST_ORDER
 from bayesieve.models.regression.random_effects import LOG_SPREAD_SPREAD, Background, BackgroundEffect
 
 # Of a random effect's variance over the noise's: equally probable values under the regression's prior.
 RATIOS = np.exp(2 * LOG_SPREAD_SPREAD * ndtri((np.arange(15) + 0.5) / 15))
 SURE_BACKGROUND = 20.0  # the Bayes factor for one, short of which the table's own answer is the better
-MOST_CELLS = 256
+MOST_CELLS = 256  # of a larger table, only the most probable variables are tried
+# The cells of many variables tell families apart by themselves. So they don't count as a rule where the
+# background alone has nearly their log Bayes factor.
+LONGEST_RULE, NEARLY = 4, 0.9
 
 
 class StandIns(NamedTuple):
@@ -53,22 +58,29 @@ def stand_ins(fit: Fit) -> StandIns | None:
             return -sum(np.log((len(base) - place) / (place + 1)) for place in range(len(variables)))
         return prior.log_probability(base + np.isin(np.arange(len(base)), variables).astype(base.dtype))
 
-    if not chosen or cells(chosen).max() >= MOST_CELLS or (model := MixedModel.of(family)) is None:
+    if not chosen or cells([]).max() >= MOST_CELLS or (model := MixedModel.of(family)) is None:
         return None
 
     @cache
     def evidence(*variables: int) -> NDArray[np.float64]:
         return model.log_evidence(cells([*variables])) + log_prior([*variables])
 
-    path = [tuple(chosen)]  # drop the least needed variable, again and again
+    first = sorted(chosen, key=lambda each: -draws[:, each].mean())
+    while cells(first).max() >= MOST_CELLS and len(first) > 1:
+        first.pop()
+    path = [tuple(first)]  # drop the least needed variable, again and again
     while path[-1]:
         fewer = [tuple(each for each in path[-1] if each != dropped) for dropped in path[-1]]
         path.append(max(fewer, key=lambda variables: evidence(*variables)[1]))
+    (nothing, background), table = evidence(), max(evidence(*each)[0] for each in path)
+    if background - nothing > NEARLY * (table - nothing):
+        path = [each for each in path if len(each) <= LONGEST_RULE]
     kept = max(path, key=lambda variables: evidence(*variables)[1])
-    if evidence(*kept)[1] - max(evidence(*each)[0] for each in path) < np.log(SURE_BACKGROUND):
-        kept = path[0]
+    is_sure = max(evidence(*each)[1] for each in (kept, first)) - table > np.log(SURE_BACKGROUND)
+    if not is_sure or len(kept) == len(first):
+        kept = tuple(chosen)
     return StandIns(
-        [fit.names[each] for each in chosen if each not in kept], [fit.names[each] for each in kept]
+        [fit.names[each] for each in chosen if each not in kept], [fit.names[each] for each in sorted(kept)]
     )
 
 
@@ -77,7 +89,9 @@ class MixedModel(NamedTuple):
 
     outcomes: NDArray[np.float64]  # [row, column], orthogonal to the basis
     basis: NDArray[np.float64]  # [fixed term, row], orthonormal
-    directions: NDArray[np.float64]  # [axis, row] of the background, orthogonal to the basis
+    directions: NDArray[
+        np.float64
+    ]  # [axis, row] of the background; those with a length are orthogonal to the basis
     lengths: NDArray[np.float64]
 
     @classmethod
@@ -90,7 +104,15 @@ class MixedModel(NamedTuple):
         if not used.any() or np.linalg.norm(left) < 1e-6 * np.linalg.norm(outcomes):
             return None
         effect = BackgroundEffect(Background.of(design, used), design)
-        return cls(orth(left, 1e-6), design.basis, effect.directions, effect.lengths)
+        directions, lengths = effect.directions, effect.lengths
+        if design.rows <= LARGEST_ORDER:
+            kinship = directions.T * lengths**2 @ directions
+            both = (kinship + kinship**2 / np.mean(kinship.diagonal() ** 2)) / 2
+            for _ in range(2):  # each side in turn
+                both = (both - design.basis.T @ (design.basis @ both)).T
+            squares, axes = np.linalg.eigh(both)
+            directions, lengths = axes.T, np.sqrt(squares.clip(0))
+        return cls(orth(left, 1e-6), design.basis, directions, lengths)
 
     def log_evidence(self, cells: NDArray[np.int64]) -> NDArray[np.float64]:
         """Without the background and with it, up to one constant. ``cells`` numbers each row's."""

@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import bayesieve as bs
 
 CLASSIFIERS = [bs.BooleanClassifier, bs.ProbitClassifier]
+REGRESSIONS = [bs.ProbitClassifier, bs.SparseRegressor, bs.RuleSumClassifier, bs.RuleSumRegressor]
 
 
 @pytest.fixture(scope="module")
@@ -37,15 +38,13 @@ def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)
 
 
-@parametrize_with_checks(
-    [bs.ProbitClassifier(precision=0.2), bs.SparseRegressor(precision=0.2)], legacy=False
-)
+@parametrize_with_checks([each(precision=0.2) for each in REGRESSIONS], legacy=False)
 def test_scikit_learns_interface_checks_pass_with_the_regressions(estimator, check):
     check(estimator)
 
 
 @pytest.mark.slow
-@parametrize_with_checks([bs.ProbitClassifier(), bs.SparseRegressor(precision=0.1)])
+@parametrize_with_checks([bs.ProbitClassifier(), *(each(precision=0.1) for each in REGRESSIONS[1:])])
 def test_scikit_learns_checks_all_pass_with_the_regressions(estimator, check):
     check(estimator)
 
@@ -197,3 +196,37 @@ def test_survival_is_given_in_either_way_and_scored_by_concordance(graded):
     assert cross_val_score(regressor, X, structured, cv=2, error_score="raise").min() > 0.7
     with pytest.raises(bs.InputError, match="event"):
         regressor.score(X, time)
+
+
+def test_a_sum_of_rules_classifies_numbered_labels_and_selects(table):
+    X, _ = table
+    y = (2 * X.a * X.b + X.a * (1 - X.b)).astype(int)
+    classifier = bs.RuleSumClassifier(random_state=0, precision=0.1).fit(X, y)
+    assert classifier.predict(X).tolist() == y.tolist()
+    np.testing.assert_array_equal(classifier.transform(X), X[["a", "b"]])
+
+
+@pytest.mark.parametrize("related", ["groups", "kinship"])
+@pytest.mark.parametrize("kind", [bs.SparseRegressor, bs.RuleSumRegressor])
+def test_a_regressor_learns_from_related_rows(kind, related):
+    rng, litter = np.random.default_rng(0), np.arange(120) % 10
+    X = rng.integers(2, size=(120, 4))
+    y, same = rng.normal(3 * X[:, 1] + rng.normal(0, 4, 10)[litter]), 1.0 * (litter[:, None] == litter)
+    old, new = (
+        (pd.Series(litter)[40:], pd.Series(litter)[:40])
+        if related == "groups"
+        else (same[40:, 40:], same[:40, 40:])
+    )
+    regressor = kind(random_state=0, precision=0.1).fit(X[40:], y[40:], **{related: old})
+    assert regressor.get_support(indices=True).tolist() == [1]
+    assert (
+        r2_score(y[:40], regressor.predict(X[:40], **{related: new})) > 0.8 > regressor.score(X[:40], y[:40])
+    )
+
+
+def test_the_boolean_classifier_takes_a_column_as_its_groups(table):
+    X, y = table
+    classifier = bs.BooleanClassifier(random_state=0, precision=0.1).fit(X, y, groups="site")
+    assert bs.rules(classifier.trace_, by="term").term[0] == "a & b"
+    assert classifier.predict(X).tolist() == y.tolist()
+    assert classifier.get_feature_names_out().tolist() == ["a", "b", "site"]

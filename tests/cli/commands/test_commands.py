@@ -43,7 +43,7 @@ def table(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def fitted(table):
-    options = "--target class --positive ill --log --covariates ward --group family --folds 3"
+    options = "--target class --positive ill --log --covariates ward --group family --folds 3 --cut two-means"
     assert run("boolean", table, *options.split(), "--out", table.parent / "fit") == 0
     return table.parent / "fit"
 

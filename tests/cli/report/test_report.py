@@ -28,6 +28,7 @@ from bayesieve.cli.report.trust import held_out, trust
 from bayesieve.cli.report.words import Names, percent
 from bayesieve.diagnostics.convergence.check import Verdict
 from bayesieve.formulas.formula import quote
+from bayesieve.workflows.evidence.bayes_factor import BayesFactor
 
 AWKWARD = ["<script>", 'a"b', "$x$", "TGF-β", "=1+1"]
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -472,5 +473,41 @@ def test_a_variable_that_rose_far_is_a_hint_if_the_bayes_factor_leans_its_way(lo
     X = bits(100, range(9))
     answers = Answers(fit(bs.boolean_model(X.iloc[:, 1:], X[0])))
     answers.inclusion.iloc[0] = [0.88, 0.0, 0.11]
-    answers.bayes_factor = SimpleNamespace(log=log_factor, mcse=0.0)
+    answers.bayes_factor = BayesFactor(log_factor, 0.0)
     assert finding_of(answers).kind == kind
+
+
+def test_a_sum_of_rules_gets_its_terms_sums_pairs_and_cells(tmp_path):
+    X, rng = bits(200, [*AWKWARD, "z"]), np.random.default_rng(1)
+    X["dose"] = rng.normal(0, 10, len(X))
+    y = rng.normal(4 * (X["<script>"] & X["$x$"]) + 0.2 * X.dose)
+    trace = fit(bs.rule_sum_model(X, y), precision=0.05)
+    bs.write_report(trace, tmp_path / "sum.html", target="yield")
+    page = Page(tmp_path / "sum.html")
+    assert "<script> AND $x$ (over 99%, positive)" in page.parts["finding"] and "rules" not in page.parts
+    assert f"{(X['<script>'] & X['$x$']).sum()} samples" in page.parts["terms"]
+    per_sd = float(re.search(r"dose \(a number\) \S+ \+(\S+)", page.parts["terms"])[1])
+    assert per_sd == pytest.approx(0.2 * X.dose.std(), abs=0.3)
+    assert "<script> $x$ >99%" in page.parts["interactions"] and "dose" in page.parts["sums"]
+    assert "Every AND, OR and XOR of up to 4" in page.parts["trust"] and "<script>, $x$" in page.plotted
+
+
+def test_many_small_effects_get_shares_and_a_panel_but_no_coefficients(tmp_path):
+    X, family = fits.families()
+    rng = np.random.default_rng(1)
+    trace = fit(bs.regression_model(X, rng.normal(rng.normal(0, 2, 30)[family])), precision=0.05)
+    bs.write_report(trace, tmp_path / "many.html")
+    parts = Page(tmp_path / "many.html").parts
+    assert re.search(r"Many small effects predict.*from the background.*factor over \S+: ", parts["finding"])
+    assert {"shares", "panel"} <= set(parts) and "coefficients" not in parts
+
+
+@pytest.mark.parametrize(
+    ("log", "bound", "kind"), [(5, 1, "many"), (0.5, 1, "unknown"), (5, -1, "unknown"), (0.5, -1, "nothing")]
+)
+def test_a_bound_on_the_bayes_factor_shows_only_its_own_side(log, bound, kind):
+    X = bits(100, range(9))
+    answers = Answers(fit(bs.boolean_model(X.iloc[:, 1:], X[0])))
+    answers.bayes_factor = BayesFactor(log, 0.0, bound)
+    assert finding_of(answers).kind == kind
+    assert re.match(rf"Bayes factor {'over' if bound > 0 else 'under'} [\d.]+: ", stated_factor(answers))

@@ -101,3 +101,16 @@ def test_the_data_are_drawn_as_they_are_and_effects_for_a_standard_deviation():
     np.testing.assert_allclose(data.lines[0].get_xydata(), np.c_[X["$x$"], y], 1e-6)
     assert data.get_yscale() == "symlog" and "log scale" in data.get_ylabel()
     assert effects.collections[1].get_offsets()[0, 0] == pytest.approx(np.exp(0.4 * X["$x$"].std()), rel=0.05)
+
+
+def test_a_formula_is_plotted_by_the_cells_of_its_parts():
+    X, _ = fits.measurements()
+    ax = bs.plot_data(fits.fit("probit"), "(g0 > 0) & (g1 <= 0.5)").axes[0]
+    sizes = X.groupby([X.g0 > 0, X.g1 <= 0.5]).size()
+    assert ax.get_xlabel() == "g0 > 0, g1 ≤ 0.5"
+    assert [each.get_text() for each in ax.get_xticklabels()] == [
+        f"{a:d} {b:d}\n(n={n})" for (a, b), n in sizes.items()
+    ]
+    for formula, message in (("g0 & g9", "'g9'"), ("g0 &", "Can't read")):
+        with pytest.raises(bs.InputError, match=message):
+            bs.plot_data(fits.fit("probit"), formula)
