@@ -88,7 +88,7 @@ def working(task: str, disposable: bool = False) -> Iterator[None]:
             pass
 
     tell(f"{task} ...")
-    with event.install_listener("numba:compile", CompileNotice()), _stopping(disposable):
+    with event.install_listener("numba:compile", CompileNotice()), stopping(disposable):
         yield
 
 
@@ -103,7 +103,7 @@ def _tell_once(message: str) -> None:
 
 
 @contextmanager
-def _stopping(disposable: bool) -> Iterator[None]:
+def stopping(disposable: bool) -> Iterator[None]:
     """Samplers answer Ctrl-C by returning early. Here it must stop the command as well."""
     received: list[bool] = []
     deadline = threading.Timer(PATIENCE_SECONDS, _abandon)

@@ -89,7 +89,7 @@ def prepare(job: Job) -> Study:
     settings |= dict(values[known].items())
     samples, recipe = table.samples[known], _recipe(job, table, X, fixed, events)
     if "kinship" in settings and not job.prior.paper:
-        settings["kinship"] = kinship_of(settings["kinship"], table, samples.index)
+        settings["kinship"] = kinship_of(job.settings["kinship"], table, samples.index)
     labels, remarks = group_labels(table, samples[group]) if group else None, []
     if labels is not None:
         recipe.groups = pd.factorize(labels)[0].tolist()

@@ -12,7 +12,7 @@ from bayesieve.cli.inputs import symbols
 from bayesieve.cli.options import Job
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.page import Origin
-from bayesieve.cli.terminal import tell, working
+from bayesieve.cli.terminal import stopping, tell, working
 from bayesieve.data.errors import InputError
 from bayesieve.data.readers.spelling import TRUTH
 from bayesieve.models import builders, papers
@@ -25,7 +25,9 @@ def explain(job: Job, study: Study) -> bool:
     table = study.table
     with working("Fitting", disposable=True):
         model = _build(job, study)
-        trace = recalibrate(sample(model, **job.run.budget), cores=job.run.budget.get("cores"))
+        trace = sample(model, **job.run.budget)
+    with stopping(disposable=True):  # apart, so that Ctrl-C during the fit ends the command first
+        trace = recalibrate(trace, cores=job.run.jobs)
     target, groups = job.target.target, None if study.groups is None else study.groups.to_numpy()
     validation = cross_validated(trace, job.validation.folds, groups, job.run, table)
     samples = study.samples.drop(columns=[target, *job.rows.columns.values()], errors="ignore")

@@ -64,7 +64,7 @@ def test_a_kinship_is_adjusted_for_and_reaches_new_samples(run):
     pairs = both.merge(both, on="patient").query("sample_x < sample_y")
     pairs[["sample_x", "sample_y"]].assign(value=0.9).to_csv("kin.csv", index=False)
     code, printed = run("regression", old, "--target weight --kinship kin.csv")
-    assert code == 0 and "from the kinship" in printed.out and "taken as 1" in printed.err
+    assert code == 0 and "beyond the kinship" in printed.out and "taken as 1" in printed.err
     related, unrelated = run("predict", new, "--kinship kin.csv")[1], run("predict", new)[1]
     assert error(related) < 0.8 * error(unrelated) and "count as unrelated" in unrelated.err
     assert f"{error(related):.3f}" in related.err

@@ -12,12 +12,12 @@ from bayesieve.diagnostics.fit import Fit
 def test_the_evidence_is_that_of_the_whole_covariance_matrix():
     X, _ = fits.families(6, 4, 60)
     rng = np.random.default_rng(0)
-    y, cells, ward = rng.integers(3, size=(3, len(X)))
+    y, cells, dose = rng.integers(3, size=(3, len(X)))
     trace = bs.sample(
-        bs.boolean_model(X.assign(ward=ward), y, covariates=["ward"], max_size=1), random_seed=1
+        bs.boolean_model(X.assign(dose=dose), y, covariates=["dose"], max_size=1), random_seed=1
     )
     model = MixedModel.of(Fit(trace).family)
-    free = null_space(np.vstack([np.ones(len(X)), ward])).T
+    free = null_space(np.eye(3)[dose].T).T  # a table takes a covariate as labels
     units = free @ X.loc[:, X.std() > 0].to_numpy()
     units /= np.linalg.norm(units, axis=0)
     kinship, same = units @ units.T * len(X) / units.shape[1], free @ (cells[:, None] == cells) @ free.T
@@ -32,7 +32,7 @@ def test_the_evidence_is_that_of_the_whole_covariance_matrix():
 
     logs = np.array([[log_evidence(one, other) for other in RATIOS] for one in (0, *RATIOS)])
     expected = [logsumexp(own) - np.log(own.size) for own in (logs[0], logs[1:])]
-    assert model.log_evidence(cells) == pytest.approx(expected, abs=1e-4)  # the columns are float32
+    assert model.log_evidence(cells) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_true_rule_stands_out_among_relatives():
