@@ -41,6 +41,7 @@ from bayesieve.models.outcomes.views import Layer, Measured, View
 PANEL_INCHES = (3.4, 2.9)
 MOST_VECTOR_DOTS = 300  # more are drawn as pixels, which keeps a file small
 LONG_TAIL = 6  # times the ninth decile: past this, a linear axis would squeeze most dots into a line
+LONGEST_TERM, LETTER_INCHES = 80, 0.08
 MOST_STATES = 100  # of the posterior, for the fit's own predictions
 
 
@@ -139,13 +140,19 @@ def plot_effects(
     inputs, ratio = fit.family.units.inputs, fit.family.only_outcome.ratio_name()
     steps = np.array([step_of(inputs, name) for name in table.index])
     mean, low, high = table[["mean", "low", "high"]].to_numpy(float).T * steps
-    ax = ax or new_figure(6.5, 1.3 + ROW_INCHES * len(table)).subplots()
+    names = shown_names(table.index, labels)
+    if "effect" in drawn:  # a formula is unreadable once it is cut as short as a name
+        names = [
+            shortened(term, LONGEST_TERM) if variable_of(term, inputs) is None else name
+            for term, name in zip(table.index, names, strict=True)
+        ]
+    inches = 6.5 + LETTER_INCHES * max(0, max(map(len, names), default=0) - 10) * ("effect" in drawn)
+    ax = ax or new_figure(inches, 1.3 + ROW_INCHES * len(table)).subplots()
     scale, rows = np.exp if ratio else np.asarray, np.arange(len(table))
     colours = np.where(mean > 0, ORANGE, BLUE).tolist()
     ax.axvline(float(scale(0.0)), color=GREY, linewidth=0.8)
     ax.hlines(rows, scale(low), scale(high), colours)
     ax.scatter(scale(mean), rows, 24, colours or None, zorder=3)
-    names = shown_names(table.index, labels)
     towards = [f" → {shortened(label)}" for label in table.get("class", [])] or [""] * len(table)
     texts = [
         f"{name}{to} ({p:.0%})".replace("(100%)", "(>99%)")
