@@ -215,6 +215,10 @@ class Classes(Labelled):
     def precision(self) -> NDArray[np.float64]:
         return np.eye(self.equations) - self.symmetric / len(self.classes)
 
+    @property
+    def is_sign(self) -> bool:
+        return self.symmetric and len(self.classes) == 2
+
     def kernel(self) -> tuple[Callable, tuple]:
         count = len(self.classes)
         if count == 2:

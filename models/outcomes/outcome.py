@@ -146,6 +146,11 @@ class Outcome(Scorable):
         return 1.0
 
     @property
+    def is_sign(self) -> bool:
+        """Whether a row is the sign of its predictor plus normal noise, whose variance is 1 / `precision`."""
+        return False
+
+    @property
     def offset_factor(self) -> float:
         """What an offset is multiplied by to join the predictor."""
         return 1.0

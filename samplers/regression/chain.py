@@ -221,6 +221,7 @@ def new_likelihood(
     part.now["log_c"] = start.log_c if family.learns_c else part.now["log_c"]
     collapsed = new_collapsed(start.effects, part)
     collapsed.now["referenced"] = start.referenced
+    collapsed.now["trades"] = family.outcome.is_sign and family.offset is None
     return Likelihood(
         part, new_screen(part), start.quadratic, new_solved(part, list_length), collapsed, start.reference
     )

@@ -37,6 +37,7 @@ PROGRESS = np.dtype(
         ("base", "f8"),  # the score without any term
         ("weight", "f8"),  # of a row, at a scale of 1
         ("tuning", "?"),
+        ("trades", "?"),  # the outcome is the sign of the predictor plus normal noise
         ("updates", "f8"),  # how many of the running means there have been
         ("presence", "f8"),  # the running mean of whether some effect is present
         ("chance", "f8"),  # that a cycle moves the effects
@@ -157,13 +158,26 @@ def sum_out(state: Collapsed, part: Part, effect: int) -> None:
         add_turned(residuals, 1 / now.weight, turns[FROM_SLOPES], state.rows[MEAN_SLOPE])
         add_turned(residuals, 1.0, turns[FROM_EQUATIONS], state.rows[MEAN_PREDICTOR])
         add_turned(residuals, -1.0, turns[FROM_EQUATIONS], part.offset)
-        for other, spread in enumerate(part.spreads):
-            add_turned(residuals, -spread * (other != effect), turns[FROM_EQUATIONS], part.effects[other])
-        to_directions(state, residuals, state.along[PROJECTED])
-        now.seen, now.squares = effect, 0.0
-        for row in residuals:
-            now.squares += dot(row, row)
+        take_residuals(state, part)
+        now.seen = effect
     set_shrinkage(state, part)
+
+
+@inner_kernel
+def take_residuals(state: Collapsed, part: Part) -> None:
+    """Take the other effects off the working response in ``RESIDUALS``, and project the rest."""
+    now, residuals = state.now[0], state.rows[RESIDUALS]
+    for other, spread in enumerate(part.spreads):
+        add_turned(
+            residuals,
+            -spread * (other != now.effect),
+            state.effects.turns[FROM_EQUATIONS],
+            part.effects[other],
+        )
+    to_directions(state, residuals, state.along[PROJECTED])
+    now.squares = 0.0
+    for row in residuals:
+        now.squares += dot(row, row)
 
 
 @inner_kernel

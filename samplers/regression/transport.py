@@ -10,6 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesieve.kernels.normal import normal_above
 from bayesieve.kernels.rows import EXACT, GUIDE
 from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel, source_inlined_kernel
 from bayesieve.kernels.vectors.algebra import (
@@ -49,6 +50,7 @@ from bayesieve.samplers.regression.collapsed import (
     row_weight,
     set_shrinkage,
     sum_out,
+    take_residuals,
     to_directions,
     to_rows,
 )
@@ -59,6 +61,7 @@ TRAJECTORY, SPREAD = range(2)
 AIMS = (0.75, 0.4)  # of their acceptance
 LONGEST_STEPS = (math.pi / 2, 2.5)
 FROM_PRIOR = 0.3  # the share of a spread's proposals, by which it also comes and goes
+AFTER_TRADE = 0.5  # the chance that the other moves follow one
 GAUSSIAN_MOVES = 10  # of the spread and the scale, which need no likelihood then
 
 
@@ -310,6 +313,67 @@ def move_spread(
     collapsed_score(state, part, members)
 
 
+@inner_kernel
+def _scale_all(state: Collapsed, part: Part, factor: float) -> None:
+    """The utilities, the other effects and a learned c."""
+    now = state.now[0]
+    set_multiple(state.rows[RESIDUALS, 0], factor, state.rows[RESIDUALS, 0])
+    set_multiple(state.along[PROJECTED, 0], factor, state.along[PROJECTED, 0])
+    now.squares *= factor**2
+    part.now[0].log_c += 2 * math.log(factor) * (part.now[0].log_c_spread > 0)
+    for other in range(len(part.spreads)):
+        part.spreads[other] *= factor if other != now.effect else 1.0
+
+
+@source_inlined_kernel
+def trade(state: Collapsed, part: Part, members: NDArray, effect: int, rng: np.random.Generator) -> None:
+    """Two classes hardly tell an effect from their own noise, so its spread trades against the scale of all.
+
+    Given the utilities the stand-in is exact. They are scaled as the spread changes (Liu and Wu 1999).
+    """
+    now, rows, weight = state.now[0], state.effects.codes.shape[1], state.now[0].weight
+    log_likelihood(part, part.fitted, as_int(EXACT))
+    for row in range(rows):
+        mean = part.rows.predictor[0, row] * state.effects.turns[FROM_EQUATIONS, 0, 0]
+        sign = math.copysign(1.0, part.rows.gradient[0, row])
+        state.rows[RESIDUALS, 0, row] = mean + sign * normal_above(-sign * mean, rng)
+    now.effect, now.seen, now.weight = effect, NONE, 1.0
+    take_residuals(state, part)
+    set_shrinkage(state, part)
+    score = collapsed_score(state, part, members) + log_hyperprior(part)
+    for _ in range(GAUSSIAN_MOVES if score > -np.inf else 0):
+        spread, noise = part.spreads[effect], rng.standard_normal()
+        proposed, log_back = spread * math.exp(noise * 0.1 ** rng.random()), 0.0
+        if rng.random() < FROM_PRIOR:
+            proposed = math.exp(LOG_SPREAD_SPREAD * noise) * (rng.random() < state.effects.presence[effect])
+            log_back = 0.5 * (
+                noise**2 * (proposed > 0) - (math.log(spread) / LOG_SPREAD_SPREAD if spread else 0.0) ** 2
+            )
+        if proposed == spread:
+            continue
+        factor, part.spreads[effect] = math.sqrt((1 + proposed**2) / (1 + spread**2)), proposed
+        _scale_all(state, part, factor)
+        set_shrinkage(state, part)
+        moved = collapsed_score(state, part, members) + log_hyperprior(part)
+        if accept(moved - score + rows * math.log(factor) + log_back, rng):
+            score = moved
+        else:
+            part.spreads[effect] = spread
+            _scale_all(state, part, 1 / factor)
+    set_shrinkage(state, part)
+    if collapsed_score(state, part, members) > -np.inf:
+        _redraw(state, part, members, rng)
+    now.weight = weight
+
+
+@inner_kernel
+def _redraw(state: Collapsed, part: Part, members: NDArray, rng: np.random.Generator) -> None:
+    """Draw the coefficients and the effect from the stand-in, where that is exact."""
+    _draw(state, as_int(POSITION), rng)
+    _place(state, part, members)
+    commit(state, part)
+
+
 @kernel
 def refit_stand_in(state: Collapsed, part: Part) -> None:
     """Expand the likelihood around the running means of the predictor, its slopes and its curvature."""
@@ -345,6 +409,10 @@ def move_effects(state: Collapsed, part: Part, members: NDArray, rng: np.random.
     if state.now[0].tuning:
         refit_stand_in(state, part)
     for effect in range(len(part.spreads)):
+        if state.now[0].trades:
+            trade(state, part, members, effect, rng)
+            if not part.spreads[effect] or rng.random() > AFTER_TRADE:
+                continue
         sum_out(state, part, effect)
         score = collapsed_score(state, part, members)
         if score == -np.inf:
@@ -355,9 +423,7 @@ def move_effects(state: Collapsed, part: Part, members: NDArray, rng: np.random.
         _standardise(state, part, members)
         move_spread(state, part, members, score, rng)
         if part.now[0].gaussian:
-            _draw(state, as_int(POSITION), rng)
-            _place(state, part, members)
-            commit(state, part)
+            _redraw(state, part, members, rng)
         elif part.spreads[effect]:
             _adapt(state, as_int(TRAJECTORY), trajectory(state, part, members, rng))
     return True

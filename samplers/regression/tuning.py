@@ -163,6 +163,8 @@ def _plan_collapsed(kinds: NDArray, shapes: Sequence[Shape], loose: float, is_ga
     kinds["chance"][COLLAPSED] = (
         min(steps / kinds["steps"][COLLAPSED], most) * np.clip(2 * rates[COLLAPSED], 0.2, 1) ** 2
     )
+    if max(shape.presence for shape in shapes) < 1 - RARE:  # the cheaper moves work while it is absent
+        kinds["chance"][COLLAPSED] *= 0.4
     if any(shape.has_reference for shape in shapes) and all(shape.equations == 1 for shape in shapes):
         trust = np.clip((rates[REFERENCE] - 0.1) / 0.4, 0, 1)
         kinds["steps"][REFERENCE] = min(4 + trust**2 * 8 * (loose + 1), MOST_QUADRATIC_STEPS)

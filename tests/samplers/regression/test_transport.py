@@ -144,9 +144,10 @@ def test_all_moves_together_sample_the_posterior(kind, parts):
     assert off(*chain_of(kind, parts), exact(kind, parts)) < 4.5
 
 
-@pytest.mark.parametrize("kind", ["normal", "two"])
-def test_the_collapsed_excursion_and_the_effects_moves_suffice(kind):
+@pytest.mark.parametrize(("kind", "trades"), [("normal", False), ("two", False), ("two", True)])
+def test_the_collapsed_excursion_and_the_effects_moves_suffice(kind, trades):
     chain, family = chain_of(kind, BOTH)
+    chain.likelihoods[0].collapsed.now["trades"] = trades
     chain.schedule.excursions["chance"], chain.schedule.within_chance[:] = (
         np.arange(KINDS) == COLLAPSED,
         kind == "normal",
@@ -164,6 +165,23 @@ def test_a_wrong_stand_in_is_made_up_for_by_the_check_alone(checked):
     assert found < 4.5 if checked else found > 8
 
 
+def test_trading_carries_a_learned_c_along():
+    found = []
+    for trades in (False, True):
+        target = Target.of(
+            distribution_of(
+                (model := bs.probit_model(X, OUTCOMES["two"], background=True, groups=GROUPS))["y"]
+            ).family,
+            fixed_prior(model["gamma"]),
+        )
+        chain = RegressionSampler(target).chain(target, np.random.default_rng(1), target.prior.start(), 1)
+        chain.tune(200, 1.0)
+        chain.likelihoods[0].collapsed.now["trades"] = trades
+        drawn = Parameters.of(chain.draw(8000).latent["parameters"], target.families[0])
+        found.append(np.column_stack([drawn.log_c, squashed(drawn.spreads)]).reshape(50, -1, 3).mean(axis=1))
+    assert np.abs(stats.ttest_ind(*found).statistic).max() < 4.5
+
+
 def test_the_published_scan_takes_random_effects_too():
     assert off(*chain_of("two", BOTH, "published"), exact("two", BOTH)) < 4.5
 
@@ -174,6 +192,7 @@ def test_the_published_scan_takes_random_effects_too():
     [
         ("trajectory", "", ""),
         ("trajectory", "gap - _energy(state) - before", "-_energy(state) - before + gap / 2"),
+        ("trade", " + rows * math.log(factor)", ""),
         ("move_spread", " + moved - gap", ""),
         ("move_spread", "log_ratio + log_hyperprior(part)", "0.0"),
     ],
@@ -195,7 +214,7 @@ def test_a_move_of_the_effects_fails_with_a_broken_ratio(name, old, new):
     chain._select(np.zeros(COLUMNS, np.int8))
     state.now["tuning"], state.steps[:] = False, 1.2
     state.rows[transport.MEAN_PREDICTOR, 0, :ROWS] += CENTRED[:, 2]
-    state.now["seen"] = transport.NONE
+    state.now["seen"], state.now["trades"] = transport.NONE, name == "trade"
     for _ in range(20_000):
         move(state, part, members, chain.rng)
         drawn.append(squashed(part.spreads))
