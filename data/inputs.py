@@ -218,16 +218,17 @@ def check_table(X: Any, sparse: bool = False) -> Columns:
 
 
 def check_rows(
-    X: Any, y: Any, covariates: Any = None, sparse: bool = False
+    X: Any, y: Any, covariates: Any = None, sparse: bool = False, without: Iterable = ()
 ) -> tuple[Columns, np.ndarray, Columns]:
     """Pair the rows of predictors, outcome and covariates, and leave out those without an outcome.
 
     pandas objects are paired by index. `covariates` is a table, or names of columns to move out of `X`.
+    The columns `without` are left out.
     """
     source, preparation, variables = X, preparation_of(X), getattr(X, "columns", ())
     if _are_names(covariates):
         X = with_annotations(X, [covariates] if isinstance(covariates, str) else covariates)
-    table = X if isinstance(X, Columns) else _as_frame(X)
+    table = X if isinstance(X, Columns) else _as_frame(X.drop(columns=without) if without else X)
     n_rows = len(table.rows) if isinstance(table, Columns) else len(table)
     index = next((part.index for part in (X, y) if isinstance(part, pd.DataFrame | pd.Series)), None)
     outcome = outcome_values(_paired(y, index, n_rows, "outcome"))

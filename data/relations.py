@@ -1,5 +1,6 @@
 """What makes rows alike apart from their columns: groups, and a matrix of kinship."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
 from bayesieve.data.inputs import paired_column
-from bayesieve.data.matrices import dense
+from bayesieve.data.matrices import dense, is_sparse
 from bayesieve.data.numbers import plain_labels
 
 MOST_RELATIVES = 5000  # rows of a kinship matrix, whose factors take half a minute
@@ -29,13 +30,14 @@ class Relations:
     codes: NDArray[np.int64]  # [row, column of groups]
     factor: Any = None
     unit: float = 1.0
+    known: Any = None  # which rows of the user's kinship had an outcome
 
     def take(self, rows: NDArray) -> "Relations":
         return replace(
             self, codes=self.codes[rows], factor=None if self.factor is None else self.factor[rows]
         )
 
-    def of_new_rows(self, X: Any, count: int, rows: list, groups: Any, kinship: Any) -> "Relations":
+    def of_new_rows(self, X: Any, rows: list, groups: Any, kinship: Any) -> "Relations":
         """Code other rows like these, whose labels are ``rows``. What isn't given is unrelated to them."""
         for role, given, known in (
             ("groups", groups, self.labels),
@@ -43,9 +45,15 @@ class Relations:
         ):
             if given is not None and not known:
                 raise InputError(f"This fit has no {role}.")
-        codes = np.full((count, len(self.labels)), UNSEEN)
+        if isinstance(X, Mapping | pd.Series):  # one row, or a dict of columns
+            X = pd.DataFrame(
+                {name: np.atleast_1d(cells) for name, cells in X.items()},
+                [X.name] if isinstance(X, pd.Series) else None,
+            )
+        X = X if np.ndim(X) == 2 else np.atleast_2d(X)
+        codes = np.full((count := np.shape(X)[0], len(self.labels)), UNSEEN)
         if groups is None:
-            found = {name: X[name] for name in self.labels if name in getattr(X, "columns", ())}
+            found = _named(X, self.labels)
         elif len(found := _columns(groups, X, None)) == 1 == len(self.labels):
             found = dict(zip(self.labels, found.values(), strict=True))
         elif lacking := [name for name in self.labels if name not in found]:
@@ -58,29 +66,53 @@ class Relations:
         factor = np.zeros((count, self.factor.shape[1]))
         if kinship is not None:
             index = X.index if isinstance(X, pd.DataFrame) else None
+            if not isinstance(kinship, pd.DataFrame) and np.shape(kinship)[1:] == self.known.shape:
+                kinship = np.asarray(dense(kinship))[:, self.known]
             shared, own = _matrix(kinship, index, pd.Index(rows), (count, len(rows))), self.factor[:, :-1]
             factor[:, :-1] = shared / self.unit @ own / (own**2).sum(axis=0)
         factor[:, -1] = np.sqrt(np.maximum(1 - (factor**2).sum(axis=1), 0))
         return replace(self, codes=codes, factor=factor)
 
 
-def take_out_groups(X: Any, groups: Any) -> tuple[Any, Any]:
-    """The table without the columns that ``groups`` names or repeats, and the groups as values."""
-    if not isinstance(X, pd.DataFrame) or groups is None or isinstance(groups, Relations):
-        return X, groups
-    if _are_names(groups, len(X)):
-        groups = pd.DataFrame(_columns(groups, X, None))
-    names = getattr(groups, "columns", [getattr(groups, "name", None)])
-    repeated = [name for name in names if isinstance(name, str) and name in X.columns]
-    return (X.drop(columns=repeated) if repeated else X), groups
+def group_columns(X: Any, y: Any, groups: Any) -> tuple[Any, list]:
+    """Columns of labels by name, and the table's columns that they repeat. Each is named after its own."""
+    if groups is None or isinstance(groups, Relations):
+        return groups, []
+    found, repeated = {}, []
+    for place, (name, column) in enumerate(_columns(groups, X, y).items()):
+        if twins := _twins(X, name, column):
+            name, repeated = twins[0], repeated + twins
+        elif name in getattr(X, "columns", ()):  # made from that column, which stays a variable
+            name = f"groups {place}"
+        found[name] = column
+    return found, repeated
+
+
+def _twins(X: Any, name: Any, column: pd.Series) -> list:
+    if not isinstance(X, pd.DataFrame) or not X.columns.is_unique:
+        return []
+    alike = (
+        X.columns == name
+        if is_sparse(X)
+        else X.iloc[0].to_numpy(object, na_value=None) == column.iloc[:1].to_numpy(object, na_value=None)
+    )
+    cells = column.to_numpy(object, na_value=None)
+    alike = (
+        X.columns[alike]
+        if is_sparse(X)
+        else X.columns[alike][
+            (X.iloc[:20, alike].to_numpy(object, na_value=None) == cells[:20, None]).all(axis=0)
+        ]
+    )
+    return [each for each in plain_labels(alike) if (X[each].to_numpy(object, na_value=None) == cells).all()]
 
 
 def check_relations(X: Any, y: Any, groups: Any, kinship: Any, known: NDArray[np.bool_]) -> Relations | None:
-    """Pair both with the table's rows, and keep the ``known`` ones."""
+    """Pair `group_columns` and the kinship with the table's rows, and keep the ``known`` ones."""
     if isinstance(groups, Relations) or (groups is None and kinship is None):
         return groups
     labels, codes = {}, [np.empty((known.sum(), 0), np.int64)]
-    for name, column in _columns(groups, X, y).items() if groups is not None else ():
+    for name, column in (groups or {}).items():
         if (gaps := column[known].isna()).any():
             raise InputError(
                 f"Row {plain_labels(gaps.index[gaps])[0]!r} has no label in the groups {name!r}."
@@ -99,31 +131,38 @@ def check_relations(X: Any, y: Any, groups: Any, kinship: Any, known: NDArray[np
         )
     index = next((each.index for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)), None)
     matrix = _matrix(kinship, index, index, (len(known),) * 2)[np.ix_(known, known)]
-    return Relations(labels, np.hstack(codes), *_factored(matrix))
-
-
-def _are_names(groups: Any, rows: int) -> bool:
-    return isinstance(groups, str) or (isinstance(groups, list | tuple) and len(groups) != rows)
+    return Relations(labels, np.hstack(codes), *_factored(matrix), known)
 
 
 def _columns(groups: Any, X: Any, y: Any) -> dict[Any, pd.Series]:
     """Columns of labels by name, in the order of the table's rows."""
-    if _are_names(groups, len(X.rows) if hasattr(X, "rows") else np.shape(X)[0]):
-        names, tables = [groups] if isinstance(groups, str) else groups, (X, getattr(X, "samples", None))
-        found = {
-            name: each[name] for name in names for each in tables if name in getattr(each, "columns", ())
-        }
-        if lacking := [name for name in names if name not in found]:
-            raise InputError(
-                f"`groups` must be a label for each row, or columns' names: not {listing(lacking, 3)}."
-            )
-        return found
-    if isinstance(groups, dict) or np.ndim(groups) == 2:
+    names = [groups] if isinstance(groups, str) else groups
+    if isinstance(names, list | tuple) and all(np.ndim(each) == 0 for each in names):
+        found, rows = _named(X, names), len(X.rows) if hasattr(X, "rows") else np.shape(X)[0]
+        if names and len(found) == len(names) and (len(names) != rows or isinstance(names[0], str)):
+            return found
+        if len(names) != rows or isinstance(groups, str):
+            lacking = listing([name for name in names if name not in found], 3)
+            raise InputError(f"`groups` must be a label for each row, or columns' names: not {lacking}.")
+    elif isinstance(groups, list | tuple):
+        groups = {getattr(each, "name", None) or f"groups {place}": each for place, each in enumerate(groups)}
+    if isinstance(groups, dict | pd.DataFrame) or np.ndim(groups) == 2:
         table = (
             groups if isinstance(groups, dict | pd.DataFrame) else pd.DataFrame(groups).add_prefix("groups ")
         )
-        return {str(name): paired_column(column, X, y, "groups") for name, column in table.items()}
-    return {str(getattr(groups, "name", None) or "groups"): paired_column(groups, X, y, "groups")}
+        return {name: paired_column(column, X, y, "groups") for name, column in table.items()}
+    return {getattr(groups, "name", None) or "groups": paired_column(groups, X, y, "groups")}
+
+
+def _named(X: Any, names: Iterable) -> dict[Any, pd.Series]:
+    """Those that are columns of a table, or that `read_table` set aside."""
+    tables = X, getattr(X, "samples", None)
+    return {
+        name: each[name]
+        for name in names
+        for each in tables
+        if isinstance(each, pd.DataFrame) and name in each.columns
+    }
 
 
 def _as_text(column: pd.Series) -> pd.Index:
@@ -133,18 +172,17 @@ def _as_text(column: pd.Series) -> pd.Index:
 
 def _matrix(kinship: Any, rows: pd.Index | None, columns: pd.Index | None, shape: tuple[int, int]) -> NDArray:
     """A DataFrame is matched by its labels, and anything else by position."""
-    if isinstance(kinship, pd.DataFrame) and rows is not None and columns is not None:
-        places = []
-        for own, wanted in ((kinship.index, rows), (kinship.columns, columns)):
-            if not own.is_unique:
-                raise InputError("The labels of `kinship` repeat. Pass an array to match by position.")
-            places.append(own.astype(str).get_indexer(wanted.astype(str)))
-            if (places[-1] < 0).any():
-                raise InputError(
-                    f"`kinship` lacks {listing(plain_labels(wanted[places[-1] < 0]), 3)}. Label its rows and "
-                    "columns like the table's rows, or pass an array to match by position."
-                )
-        kinship = kinship.iloc[places[0], places[1]]
+    for axis, wanted in enumerate((rows, columns) if isinstance(kinship, pd.DataFrame) else ()):
+        if wanted is None:
+            continue
+        if not (own := kinship.axes[axis]).is_unique:
+            raise InputError("The labels of `kinship` repeat. Pass an array to match by position.")
+        if ((places := own.astype(str).get_indexer(wanted.astype(str))) < 0).any():
+            raise InputError(
+                f"`kinship` lacks {listing(plain_labels(wanted[places < 0]), 3)}. Label its rows and columns "
+                "like the table's rows, or pass an array to match by position."
+            )
+        kinship = kinship.take(places, axis=axis)
     try:
         matrix = np.asarray(dense(kinship), float)
     except (TypeError, ValueError):

@@ -58,7 +58,8 @@ def rules(
 
         For a sum of rules, ``rule`` is a whole sum. By term there is its ``effect`` on the predictor, given
         that it is in, with a 95% interval from ``low`` to ``high``; the ``rows`` where it holds; and its
-        ``variables``. Sums that can make the same functions count as one, in their simplest terms.
+        ``variables``. Sums that can make the same functions count as one, in their simplest terms,
+        and so do terms that differ only in a continuous variable's threshold, which is given at its median.
 
     Examples
     --------

@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
 from bayesieve.data.inputs import Columns, check_rows, paired_column
 from bayesieve.data.outcome import MAX_DISCRETE, outcome_values
-from bayesieve.data.relations import Relations, check_relations, take_out_groups
+from bayesieve.data.relations import Relations, check_relations, group_columns
 from bayesieve.models.core.distribution import distribution_of
 from bayesieve.models.core.likelihood import add_likelihood, in_indicator_order, warn_of_depth
 from bayesieve.models.core.symbolic import only_tensors, tensor_value
@@ -57,13 +57,13 @@ def regression_rows(
         and event.equals(X.get(event.name))
     ):
         raise InputError(f"The event {event.name!r} is among the predictors too. Drop it there.")
-    X, groups = take_out_groups(X, groups)
+    groups, repeated = group_columns(X, y, groups)
     labels = paired_column(y.values if isinstance(y, Outcome) else y, X, y, "outcome")
     more = {role: paired_column(part, X, y, role) for role, part in more.items() if part is not None}
     known = pd.concat([labels, *more.values()], axis=1, ignore_index=True).notna().all(axis=1).to_numpy()
     kept = labels.where(known) if not known.all() else labels
     columns, _, fixed = check_rows(
-        X, kept if isinstance(y, pd.Series) else outcome_values(kept), covariates, sparse=True
+        X, kept if isinstance(y, pd.Series) else outcome_values(kept), covariates, True, repeated
     )
     parts = {role: part[known] for role, part in more.items()}
     outcome = y if isinstance(y, Outcome) else _outcome(family, labels[known], parts, offset is not None)

@@ -262,8 +262,7 @@ class RegressionFamily(Supervised):
     def related(self, X: Any, groups: Any, kinship: Any) -> tuple:
         if self.relations is None:
             return super().related(X, groups, kinship)
-        count = np.shape(X)[0] if np.ndim(X) == 2 else 1
-        return (self.relations.of_new_rows(X, count, self.X.rows, groups, kinship),)
+        return (self.relations.of_new_rows(X, self.X.rows, groups, kinship),)
 
     def new_rows(self, X: Any, covariates: Any = None, relations: Relations | None = None) -> Rows:
         values, fixed = super().new_rows(X, covariates)

@@ -1,15 +1,16 @@
 """The draws of a sum of rules, by term and in the user's names."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.formulas.formula import Literal, join, negate, quote, write
+from bayesieve.formulas.formula import join, negate, quote, write
 from bayesieve.models.regression.parameters import Parameters
+from bayesieve.models.sums.literals import FEW_CUTS, Literals
 from bayesieve.models.sums.simplest import Simplifier, Term
 from bayesieve.models.sums.terms import AND, EMPTY, LINEAR, XOR, literals_of
 
@@ -20,7 +21,10 @@ TAILS = (0.025, 0.975)
 
 
 class DrawnSums:
-    """Each draw in its simplest terms, from ``[draw, ...]`` of the two latent variables."""
+    """Each draw in its simplest terms, from ``[draw, ...]`` of the two latent variables.
+
+    Terms that differ only in where they cut a continuous variable count as one, at the median cut.
+    """
 
     def __init__(self, family: "RuleSumFamily", summands: NDArray, parameters: NDArray) -> None:
         self.family, self.count, (self.labels, reported) = family, len(summands), family.outcome.reported()
@@ -29,13 +33,24 @@ class DrawnSums:
         for draw, terms in enumerate(summands):
             equal.setdefault(terms.tobytes(), []).append(draw)
         self.sums, self.effects = Counter[frozenset[Term]](), dict[Term, NDArray]()  # NaN where it is out
+        found = []
         for draws in equal.values():
             terms = [tuple(term) for term in summands[draws[0]].tolist() if term[0] != EMPTY]
-            found = simplest(terms, coefficients[draws].swapaxes(0, 1).reshape(coefficients.shape[1], -1))
-            self.sums[frozenset(found)] += len(draws)
-            for term, own in found.items():
-                effects = self.effects.setdefault(term, np.full((self.count, reported.shape[1]), np.nan))
-                effects[draws] = own.reshape(len(draws), -1)
+            own = simplest(terms, coefficients[draws].swapaxes(0, 1).reshape(coefficients.shape[1], -1))
+            found.append((draws, own, _shapes(own, family.literals)))
+        alike: dict[tuple, list[Term]] = {}
+        for draws, _, shapes in found:
+            for term, shape in shapes.items():
+                alike.setdefault(shape, []).extend([term] * len(draws))
+        middles = {
+            shape: tuple(np.sort(terms, axis=0)[len(terms) // 2].tolist()) for shape, terms in alike.items()
+        }
+        for draws, own, shapes in found:
+            self.sums[frozenset(map(middles.__getitem__, shapes.values()))] += len(draws)
+            for term, shape in shapes.items():
+                if middles[shape] not in self.effects:
+                    self.effects[middles[shape]] = np.full((self.count, reported.shape[1]), np.nan)
+                self.effects[middles[shape]][draws] = own[term].reshape(len(draws), -1)
         self.probability = {term: float(np.isfinite(own[:, 0]).mean()) for term, own in self.effects.items()}
         self.terms = sorted(self.effects, key=lambda term: (-self.probability[term], term))
         self.alternatives = {term for term in self.terms if self._reads_as_or(term)}
@@ -93,11 +108,27 @@ class DrawnSums:
         if term[0] == LINEAR:
             return quote(self._names(term)[0])
         for place, (variable, cut, is_negated) in enumerate(literals_of(term)):
-            count = int(own.cuts[variable]) + (not own.is_labelled[variable])
-            literal = Literal(
-                place, (cut,) if own.is_labelled[variable] else tuple(range(cut + 1, count)), count
-            )
+            literal, how = own.written(variable, cut, place)
             parts.append(negate(literal) if is_negated else literal)
-            inputs.append(own.input(variable))
+            inputs.append(how)
         formula = join("^" if term[0] == XOR else "&", parts)
         return write(negate(formula) if term in self.alternatives else formula, inputs)
+
+
+def _shapes(terms: Iterable[Term], literals: Literals) -> dict[Term, tuple]:
+    """Each term without its cuts of continuous variables, and its rank among those that are then alike."""
+    seen, found = Counter[tuple](), {}
+    for term in sorted(terms):
+        shape = (
+            term[0],
+            *(
+                (
+                    variable,
+                    cut * (literals.is_labelled[variable] or literals.cuts[variable] <= FEW_CUTS),
+                    side,
+                )
+                for variable, cut, side in literals_of(term)
+            ),
+        )
+        found[term], seen[shape] = (shape, seen[shape]), seen[shape] + 1
+    return found

@@ -28,7 +28,7 @@ from bayesieve.models.sums.prior import REUSE, TermPrior, log_normalisers
 from bayesieve.models.sums.terms import BLANK, EMPTY, LINEAR, STRIDE, XOR, Alphabet, holds
 
 DEFAULT_LITERALS, MOST_LITERALS = 4, 8
-MOST_VARIABLES = 100
+MOST_VARIABLES, LEAST_ROWS = 100, 5
 SPARE_TERMS = 8  # beyond one for each variable
 LISTED_PROBABILITY = 0.05  # of the terms in `bs.effects`
 
@@ -60,7 +60,7 @@ class RuleSumFamily(RegressionFamily):
         return Alphabet(self.literals.cuts, self.literals.is_numeric, self.literals.is_labelled)
 
     @property
-    def levels(self) -> NDArray[np.uint8]:
+    def levels(self) -> NDArray[np.uint16]:
         """``[variable, row]``."""
         return self.literals.levels(self.X.values, np.arange(len(self.names)))
 
@@ -71,6 +71,11 @@ class RuleSumFamily(RegressionFamily):
     @property
     def capacity(self) -> int:
         return min(self.most_variables + SPARE_TERMS, self.design.rows - self.design.fixed)
+
+    @property
+    def least_rows(self) -> int:
+        """On each side of a term of several literals. Some such term can single out any one odd row."""
+        return min(LEAST_ROWS, self.design.rows // 20)
 
     @property
     def log_normalisers(self) -> NDArray[np.float64]:
@@ -141,6 +146,8 @@ class RuleSumFamily(RegressionFamily):
         left = columns - columns @ basis.T @ basis
         lengths = pt.sqrt((left**2).sum(axis=1))
         is_usable = lengths**2 > SINGULAR * columns.var(axis=1) * design.rows + 1e-20
+        fewer = pt.minimum(logical.sum(axis=1), design.rows - logical.sum(axis=1))
+        is_usable &= (is_there.sum(axis=1) < 2) | (fewer >= self.least_rows)
         return Selected(left / pt.switch(is_usable, lengths, np.inf)[:, None], lengths, columns @ basis.T)
 
     def coefficient_effects(

@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.data.inputs import Columns
-from bayesieve.formulas.formula import Input
+from bayesieve.formulas.formula import Input, Literal
 
-MOST_CUTS = 31  # of a continuous column, at even quantiles
-ROWS_A_CUT = 8
+MOST_CUTS = 4000  # of a column. A step between two cuts would leave rows that only chance terms can explain.
+FEW_CUTS = 8  # a column with more counts as continuous
+LEAST_TAIL = 0.02  # the share of the rows on each side of its cuts
 
 
 class Literals:
@@ -20,7 +21,6 @@ class Literals:
         self.X, self.thresholds, count = X, list[NDArray](), len(X.names)
         self.is_labelled = np.array([len(X.categories.get(name, ())) > 2 for name in X.names])
         self.is_numeric, self.fills = np.zeros(count, bool), np.zeros(count)
-        most = int(np.clip(len(X.rows) // ROWS_A_CUT, 3, MOST_CUTS))
         for column, cells in enumerate(np.sort(X.values.T, axis=1).astype(float, copy=False)):
             cells = cells[~np.isnan(cells)] if np.isnan(cells[-1]) else cells
             gaps = np.flatnonzero(cells[1:] != cells[:-1])
@@ -32,15 +32,17 @@ class Literals:
                 len(gaps) > 1,
                 cells[len(cells) // 2] if len(cells) else 0,
             )
-            if len(gaps) > most:
-                wanted = np.arange(1, most + 1) * len(cells) / (most + 1) - 1
-                gaps = np.unique(gaps[np.searchsorted(gaps, wanted).clip(max=len(gaps) - 1)])
-            self.thresholds.append(np.array([_between(*cells[gap : gap + 2]) for gap in gaps] or [np.inf]))
+            inner = gaps[np.minimum(gaps + 1, len(cells) - gaps - 1) >= LEAST_TAIL * len(cells)]
+            gaps = (inner if len(inner) > FEW_CUTS else gaps)[:: len(gaps) // MOST_CUTS + 1]
+            low, high = cells[gaps], cells[gaps + 1]
+            self.thresholds.append(
+                np.where(low % 1 == 0, low, low / 2 + high / 2) if len(gaps) else np.array([np.inf])
+            )
         self.cuts = np.array([len(each) for each in self.thresholds])
 
-    def levels(self, values: NDArray, variables: NDArray[np.int64]) -> NDArray[np.uint8]:
+    def levels(self, values: NDArray, variables: NDArray[np.int64]) -> NDArray[np.uint16]:
         """``[variable, row]``: how many thresholds each cell is above, or the place of its label."""
-        found = np.empty((len(variables), len(values)), np.uint8)
+        found = np.empty((len(variables), len(values)), np.uint16)
         for row, variable in zip(found, variables, strict=True):
             cells = values[:, variable].astype(float)
             row[:] = np.searchsorted(
@@ -48,19 +50,16 @@ class Literals:
             )
         return found
 
-    def input(self, variable: int) -> Input:
-        """How to print one."""
-        name, thresholds = self.X.names[variable], self.thresholds[variable]
-        if name in self.X.categories:
-            return Input(name, self.X.categories[name])
+    def written(self, variable: int, cut: int, place: int) -> tuple[Literal, Input]:
+        """A cut as the input at this place in a formula."""
+        name, threshold = self.X.names[variable], self.thresholds[variable][cut]
+        if labels := self.X.categories.get(name):
+            return Literal(place, (cut if len(labels) > 2 else 1,), len(labels)), Input(name, labels)
         cells = self.X.values[:, variable]
-        is_binary = np.isin(cells[~np.isnan(cells)], (0, 1)).all()
-        return Input(name) if is_binary else Input(name, range(len(thresholds) + 1), thresholds.tolist())
-
-
-def _between(low: float, high: float) -> float:
-    """The threshold with the fewest digits, so that it is printed as it is used."""
-    if low % 1 == 0:
-        return low
-    rounded = (float(f"{low / 2 + high / 2:.{digits}g}") for digits in range(2, 7))
-    return next((each for each in rounded if low <= each < high), low)
+        if np.isin(cells[~np.isnan(cells)], (0, 1)).all():
+            return Literal(place, (1,)), Input(name)
+        low, high = cells[cells <= threshold].max(), cells[cells > threshold].min()
+        rounded = (float(f"{threshold:.{digits}g}") for digits in range(2, 7))
+        return Literal(place, (1,)), Input(
+            name, (0, 1), [next((each for each in rounded if low <= each < high), threshold)]
+        )

@@ -16,6 +16,8 @@ from bayesieve.models.regression.arguments import (
 )
 from bayesieve.models.sums.family import DEFAULT_LITERALS, MOST_LITERALS, RuleSumFamily
 
+MOST_COLUMNS = 250_000  # so that a literal fits 32 bits
+
 
 class RuleSum:
     r"""An outcome that follows a sum of a few rules, each with a coefficient.
@@ -25,7 +27,8 @@ class RuleSum:
     A term :math:`T_t` is an AND, OR or XOR of a few literals (a label, or a side of a threshold that the
     posterior chooses), or a numeric column as it is. The indicators mark the variables that some term uses.
     Given them, all ways to deal them into terms are equally likely, and each further use of one costs a
-    factor of 0.03. A sum whose terms are linearly dependent has probability zero. All else is as in
+    factor of 0.03. A sum whose terms are linearly dependent has probability zero, as has one with a term of
+    several literals that sets fewer than five rows apart (a twentieth of a small table). All else is as in
     `Regression`. The model gains the free variables ``<name>_summands`` and ``<name>_parameters``, which
     `rules`, `interactions` and `effects` read.
 
@@ -80,6 +83,8 @@ class RuleSum:
         (columns, outcome, fixed), offset, relations = checked_rows(
             X, gamma, observed, family, offset, classes, groups=groups, kinship=kinship, **data
         )
+        if len(columns.names) > MOST_COLUMNS:
+            raise InputError(f"A sum of rules takes up to {MOST_COLUMNS:,} columns. Keep fewer of them.")
         likelihood = RuleSumFamily(
             columns.dense(),
             outcome,

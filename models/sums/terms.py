@@ -15,7 +15,7 @@ from bayesieve.kernels.runtime.compiled import inner_kernel, kernel
 
 EMPTY, AND, XOR, LINEAR = range(4)  # the last is a numeric column as it is
 BLANK = -1
-STRIDE = 512  # a literal is variable * STRIDE + 2 * cut, plus 1 if it is negated
+STRIDE = 8192  # a literal is variable * STRIDE + 2 * cut, plus 1 if it is negated
 AS_NUMBER = 4  # added to a draft's operator: if it ends up as one numeric variable, it is LINEAR
 XOR_SHARE = 0.2  # of the terms of two literals or more, a priori
 

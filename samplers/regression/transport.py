@@ -61,7 +61,7 @@ TRAJECTORY, SPREAD = range(2)
 AIMS = (0.75, 0.4)  # of their acceptance
 LONGEST_STEPS = (math.pi / 2, 2.5)
 FROM_PRIOR = 0.3  # the share of a spread's proposals, by which it also comes and goes
-AFTER_TRADE = 0.5  # the chance that the other moves follow one
+AFTER_TRADE = 0.3  # the chance that the other moves follow one
 GAUSSIAN_MOVES = 10  # of the spread and the scale, which need no likelihood then
 
 
@@ -411,7 +411,7 @@ def move_effects(state: Collapsed, part: Part, members: NDArray, rng: np.random.
     for effect in range(len(part.spreads)):
         if state.now[0].trades:
             trade(state, part, members, effect, rng)
-            if not part.spreads[effect] or rng.random() > AFTER_TRADE:
+            if rng.random() > AFTER_TRADE:
                 continue
         sum_out(state, part, effect)
         score = collapsed_score(state, part, members)

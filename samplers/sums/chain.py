@@ -64,7 +64,7 @@ class Guide(NamedTuple):
     """What the pilot found. It only shapes proposals and starts."""
 
     start: Start
-    levels: NDArray[np.uint8]
+    levels: NDArray[np.uint16]
     weights: NDArray[np.float64]  # of the rows, in the quadratic score
     pull: NDArray[np.float64]  # those times the working response
     listed: Mapping[Term, float]  # whole terms, with weights that sum to 1
@@ -88,7 +88,7 @@ class SumChain(Chain):
         self._allocate()
         if not self.select(self._singles(start)):
             names = listing([self.family.names[member] for member in np.flatnonzero(start)])
-            raise InputError(f"A chain can't start from {names}: their design is singular. Start from fewer.")
+            raise InputError(f"{names} are linearly dependent. Force fewer of them, or start from fewer.")
         self._arrange()
 
     def tune(self, count: int, progress: float) -> Draws:
@@ -238,6 +238,7 @@ class SumChain(Chain):
             table,
             guide.levels,
             family.literals.is_labelled,
+            family.least_rows,
             np.full((count, width), BLANK, np.int32),
             np.zeros(count, np.int64),
             np.zeros(count, bool),

@@ -106,7 +106,7 @@ def _swap(proposals: Proposals, draft: NDArray, rng: np.random.Generator) -> flo
     elif which < 0.75 or cuts == 1:
         draft[place] = draw_literal(proposals.alphabet, variable, rng)
     else:
-        step = (1 + (rng.random() < 0.3)) * (2 if rng.random() < 0.5 else -2)
+        step = int(cuts ** (0.8 * rng.random())) * (2 if rng.random() < 0.5 else -2)
         draft[place] = variable * STRIDE + (draft[place] % STRIDE + step) % (2 * cuts)
     return 0.0
 

@@ -29,7 +29,7 @@ class TermScreen:
     """``facts`` says how far the last search was exhaustive."""
 
     def __init__(
-        self, family: RuleSumFamily, levels: NDArray[np.uint8], variables: NDArray[np.int64]
+        self, family: RuleSumFamily, levels: NDArray[np.uint16], variables: NDArray[np.int64]
     ) -> None:
         own, self.family, self.facts = family.literals, family, dict[str, int]()
         pairs = [

@@ -19,8 +19,9 @@ class Slots(NamedTuple):
     """A slot is a row of ``terms``, and a column of the part's predictors."""
 
     table: Predictors  # the design's own, for terms that are a column
-    levels: NDArray[np.uint8]  # [variable, row]
+    levels: NDArray[np.uint16]  # [variable, row]
     is_labelled: NDArray[np.bool_]
+    least_rows: int  # on each side of a term of several literals
     terms: NDArray[np.int32]
     keys: NDArray[np.int64]
     is_projected: NDArray[np.bool_]  # on the directions of the random effects
@@ -33,7 +34,7 @@ class Slots(NamedTuple):
 
 @kernel
 def write(slots: Slots, likelihood: Likelihood, slot: int, term: NDArray) -> bool:
-    """Put a term in a slot. False if the fixed terms span it."""
+    """Put a term in a slot. False if it has too few rows, or the fixed terms span it."""
     basis, predictors, sides = likelihood.part.basis, likelihood.part.predictors, slots.sides
     if holds(basis.members[basis.fixed : basis.size[0]], slot):
         delete(basis, slot)
@@ -52,7 +53,7 @@ def write(slots: Slots, likelihood: Likelihood, slot: int, term: NDArray) -> boo
     for literal in term[1 : 1 + size]:
         levels, cut, is_negated = (
             slots.levels[literal // STRIDE],
-            np.uint8(literal % STRIDE // 2),
+            np.uint16(literal % STRIDE // 2),
             literal % 2 == 1,
         )
         if slots.is_labelled[literal // STRIDE]:
@@ -69,7 +70,9 @@ def write(slots: Slots, likelihood: Likelihood, slot: int, term: NDArray) -> boo
         along[fixed] = dot(vector, predictors.basis[fixed])
         add_multiple(vector, -along[fixed], predictors.basis[fixed])
     left = dot(vector, vector)
-    is_usable = left > SINGULAR * true
+    is_usable = left > SINGULAR * true and (
+        size == 1 or slots.least_rows <= true <= len(sides) - slots.least_rows
+    )
     predictors.lengths[slot] = math.sqrt(left) * is_usable
     set_multiple(vector, 1 / math.sqrt(left) if is_usable else 0.0, vector)
     return is_usable

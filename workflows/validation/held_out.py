@@ -140,8 +140,12 @@ def number_groups(groups: Any, units: Units) -> tuple[NDArray[np.int64], list]:
 def _named(name: str, units: Units) -> NDArray:
     if name == "series" and units.series is not None:
         return units.series
+    if units.relations and name in (labels := units.relations.labels):
+        return np.array(labels[name])[units.relations.codes[:, list(labels).index(name)]]
     if units.covariates is None or name not in units.covariates.names:
-        raise InputError(f"The fit has no covariate or series {name!r}. Give `groups` a label for each row.")
+        raise InputError(
+            f"The fit has no covariate, groups or series {name!r}. Give `groups` a label for each row."
+        )
     return units.covariates.to_frame()[name].to_numpy()
 
 

@@ -115,6 +115,7 @@ def test_markers_that_only_tell_families_apart_are_not_selected(build):
     assert tops[0].sum() > 3 and tops[1].max() < 0.5
 
 
+@pytest.mark.slow
 def test_a_saved_fit_predicts_alike_and_refits_keep_the_relations(tmp_path):
     model = bs.regression_model(X.assign(cage=LABELS), Y, groups="cage", kinship=KINSHIP)
     bs.save(trace := bs.sample(model, precision=0.1, random_seed=1), tmp_path / "fit.nc")
@@ -124,6 +125,42 @@ def test_a_saved_fit_predicts_alike_and_refits_keep_the_relations(tmp_path):
         bs.predict(trace, ALL[ROWS:])
     )
     assert np.isfinite(bs.cross_validate(loaded, folds=2, precision=0.2, random_seed=0).scores).all(axis=None)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda own: "cage",
+        lambda own: ["cage"],
+        lambda own: own.to_numpy(),
+        lambda own: {"pen": own},
+        lambda own: [own[::-1]],
+    ],
+)
+def test_a_column_that_holds_the_groups_is_no_candidate_and_is_read_from_new_rows(form):
+    table = ALL.iloc[:, :3].assign(cage=LABELS)
+    trace = bs.sample(
+        bs.regression_model(table[:ROWS], Y, groups=form(LABELS[:ROWS])), draws=50, random_seed=1
+    )
+    expected = bs.predict(trace, table.iloc[[ROWS], :3], groups=[0]).to_numpy()
+    assert Fit(trace).names == ["g0", "g1", "g2"]
+    for row in (table.iloc[[ROWS]], table.iloc[ROWS], table.iloc[ROWS].to_dict()):
+        np.testing.assert_allclose(bs.predict(trace, row), expected)
+    assert not np.allclose(bs.predict(trace, table.iloc[[ROWS], :3]), expected)
+
+
+def test_groups_that_are_made_from_a_variable_leave_it_in_and_serve_as_folds():
+    trace = bs.sample(
+        bs.regression_model(X.iloc[:, :3], Y, groups=[X.g0 // 1, LABELS[:ROWS]]), draws=50, random_seed=1
+    )
+    assert Fit(trace).names == ["g0", "g1", "g2"]
+    assert bs.cross_validate(trace, folds=2, groups="cage", precision=0.2, random_seed=0).independent == 4
+
+
+def test_the_columns_of_a_labelled_kinship_are_matched_for_rows_without_labels():
+    shuffled = KINSHIP.iloc[ROWS:, :ROWS].iloc[:, ::-1]
+    found = bs.predict(fit("kinship"), ALL[ROWS:].to_numpy(), kinship=shuffled)
+    np.testing.assert_allclose(found, bs.predict(fit("kinship"), ALL[ROWS:], kinship=KINSHIP))
 
 
 def test_a_large_or_sparse_table_gets_its_leading_axes_and_says_so(monkeypatch):

@@ -64,6 +64,16 @@ def test_an_xor_without_marginal_effects_is_found_among_many():
     assert bs.inclusion(trace)["probability"]["x3"] == 1
 
 
+@pytest.mark.parametrize("seed", [7, 8])
+def test_a_sharp_step_is_one_term_and_invents_no_variable(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(190, 8)), columns=list("xabcdefg"))
+    trace = bs.sample(bs.rule_sum_model(X, rng.normal(5 * (X.x > 0.5))), **QUICK)
+    (term,) = bs.rules(trace, by="term").query("probability > 0.5")["term"]
+    assert (bs.simulate.holds(term, X) == (X.x > 0.5)).all()
+    assert bs.inclusion(trace)["probability"].drop("x").max() < 0.5
+
+
 def test_an_additive_truth_has_no_interaction():
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(300, 10))

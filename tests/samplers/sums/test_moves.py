@@ -12,7 +12,7 @@ from reference import errors_off
 import bayesieve as bs
 from bayesieve.models.core.distribution import distribution_of
 from bayesieve.models.priors.prior_distribution import fixed_prior
-from bayesieve.models.sums.terms import BLANK, LINEAR, XOR
+from bayesieve.models.sums.terms import BLANK, LINEAR, STRIDE, XOR
 from bayesieve.samplers.chain import Target
 from bayesieve.samplers.regression.tuning import COLLAPSED, KEEPING, KINDS, QUADRATIC, REDRAWING
 from bayesieve.samplers.sums import proposals
@@ -198,7 +198,7 @@ def test_the_declared_prior_of_the_terms_is_the_enumerated_one():
         model.initial_point()["y_summands"],
         model.compile_logp(model["y_summands"], mode="FAST_COMPILE"),
     )
-    terms[:2] = [[XOR, 0, 2 * 512 + 2, BLANK], [LINEAR, 2 * 512, BLANK, BLANK]]
+    terms[:2] = [[XOR, 0, 2 * STRIDE + 2, BLANK], [LINEAR, 2 * STRIDE, BLANK, BLANK]]
     point = {
         "gamma": np.array([1, 0, 1]),
         "y_summands": terms,

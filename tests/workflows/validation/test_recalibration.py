@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.metrics import log_loss
 
 import bayesieve as bs
@@ -12,6 +13,7 @@ def fitted(shift):
     return bs.sample(bs.probit_model(X[:50], y[:50]), draws=200, random_seed=1), X[50:], y[50:]
 
 
+@pytest.mark.slow
 def test_a_spread_out_signal_is_predicted_better_also_after_saving(tmp_path):
     trace, X, y = fitted(0.9)
     bs.save(sharper := bs.recalibrate(trace), tmp_path / "fit.nc")
