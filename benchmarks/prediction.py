@@ -29,7 +29,7 @@ y <- switch(family, multinomial = factor(M[, 2]), cox = cbind(time = M[, 2] + 1e
 for (k in sort(unique(M[M[, 1] >= 0, 1]))) {
   out <- M[, 1] == k; known <- if (family == "cox") y[!out, ] else y[!out]
   fit <- suppressWarnings(cv.glmnet(X[!out, ], known, family = family, alpha = as.numeric(given[4]),
-    nfolds = 5, nlambda = 30))
+    nfolds = 5, nlambda = 30, lambda.min.ratio = if (family == "cox") 0.1 else 0.01))
   cat(t(drop(predict(fit, X[out, ], s = "lambda.min", type = "response"))), "")
 }
 """

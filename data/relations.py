@@ -78,7 +78,7 @@ def group_columns(X: Any, y: Any, groups: Any) -> tuple[Any, list]:
     """Columns of labels by name, and the table's columns that they repeat. Each is named after its own."""
     if groups is None or isinstance(groups, Relations):
         return groups, []
-    found, repeated = {}, []
+    found, repeated = {}, list[Any]()
     for place, (name, column) in enumerate(_columns(groups, X, y).items()):
         if twins := _twins(X, name, column):
             name, repeated = twins[0], repeated + twins

@@ -153,7 +153,7 @@ def forecast(
             break
     if is_recalibrated(fit):
         mean = recalibrated(fit, mean / shares, rows, fields(0))
-        return Forecast(mean, outcome.log_density(mean))  # type: ignore[attr-defined]
+        return Forecast(mean, outcome.log_density(mean))
     return Forecast(mean / shares, log_density - np.log(shares))
 
 

@@ -52,6 +52,8 @@ class Verdict:
         The size up to which every subset was searched on all rows, if the sampler said.
     subsample_order, subsample_rows
         A larger size up to which every subset was searched on a part of the rows, and the fewest of those.
+    searched
+        What those sizes are of: a "set" of variables, or a "term" of a sum.
     needs_draws
         Whether more draws could cure any of the problems.
     advice
@@ -70,6 +72,7 @@ class Verdict:
     subsample_order: int | None = None
     subsample_rows: int | None = None
     needs_draws: bool = False
+    searched: str = "set"
 
     @property
     def converged(self) -> bool:
@@ -96,7 +99,7 @@ class Verdict:
             lines.append(f"Next: {self.advice}.")
         if self.exhaustive_order and not self.exact:
             noun = "variable" if self.exhaustive_order == 1 else "variables"
-            searched = f"Every set of up to {self.exhaustive_order} {noun} was scored"
+            searched = f"Every {self.searched} of up to {self.exhaustive_order} {noun} was scored"
             if self.subsample_order:
                 searched += f", and of up to {self.subsample_order} on {self.subsample_rows:,} of the rows"
             lines.append(f"{searched}; larger ones were sampled.")
@@ -153,6 +156,7 @@ def check(trace: xr.DataTree, var_name: str | None = None, *, precision: float |
         exhaustive_order=_fact(fit, "exhaustive_order"),
         subsample_order=_fact(fit, "subsample_order"),
         subsample_rows=_fact(fit, "subsample_rows"),
+        searched="term" if _fact(fit, "searched_terms") else "set",
     )
 
 

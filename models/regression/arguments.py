@@ -120,11 +120,7 @@ def classes_if_labels(family: Any, y: Any, event: Any) -> Any:
     if family is not None or event is not None or y is None or isinstance(y := tensor_value(y), Outcome):
         return family
     values = pd.Series(outcome_values(y)).dropna()
-    is_text = (
-        values.dtype.kind not in "iuf"
-        and pd.to_numeric(values.astype(object), errors="coerce").isna().mean() > 0.5
-    )
-    return class_kind(y) if is_text or values.nunique() == 2 else None
+    return class_kind(y) if _is_text(values) or values.nunique() == 2 else None
 
 
 def wants_background(background: Any, columns: Columns) -> bool:
@@ -168,13 +164,10 @@ def _outcome(family: Any, y: pd.Series, more: Mapping[str, Any], has_offset: boo
 def _kind_of(y: pd.Series, more: Mapping[str, Any], has_offset: bool) -> type[Outcome]:
     if more:
         return Survival
-    values, distinct = outcome_values(y), y.nunique()
+    distinct = y.nunique()
     if is_ordered(y) or distinct == 2:
         return Ordered
-    if (
-        values.dtype.kind not in "iuf"
-        and pd.to_numeric(y.astype(object), errors="coerce").isna().mean() > 0.5
-    ):
+    if _is_text(y):
         raise InputError(
             f"The outcome holds labels ({listing(y.unique().tolist(), 3)}). Use the probit for classes; for "
             "ordered ones, give an ordered Categorical (--order on the command line)."
@@ -187,6 +180,11 @@ def _kind_of(y: pd.Series, more: Mapping[str, Any], has_offset: bool) -> type[Ou
     if not has_offset and numbers.min() >= LARGE_COUNT and numbers.mean() > 5 * numbers.std():
         return Normal  # a rounded measurement may vary less than a count can, and such counts are near normal
     return Counts if numbers.min() >= 0 and numbers.max() <= 2**40 else Normal
+
+
+def _is_text(y: pd.Series) -> bool:
+    is_numeric = outcome_values(y).dtype.kind in "iuf"
+    return not is_numeric and pd.to_numeric(y.astype(object), errors="coerce").isna().mean() > 0.5
 
 
 def _slots(indicators: TensorVariable, defaults: dict[str, Any]) -> int:

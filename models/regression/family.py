@@ -172,7 +172,7 @@ class RegressionFamily(Supervised):
     def take(self, rows: NDArray[np.int64]) -> Self:
         """The family on some rows. Means, scales, filters and the prior of c are all learned anew."""
         offset, relations = None if self.offset is None else self.offset[rows], self.relations
-        learned = {"wild": None, "background": None, "kinship_axes": None}
+        learned: dict[str, Any] = {"wild": None, "background": None, "kinship_axes": None}
         return dataclasses.replace(
             super().take(rows), offset=offset, relations=relations and relations.take(rows), **learned
         )

@@ -20,8 +20,10 @@ class Nodes(NamedTuple):
     @classmethod
     def of(cls, outcome: Outcome, predictor: NDArray, spread: NDArray, parameters: NDArray) -> "Nodes":
         """For normal noise of this spread in each row."""
-        nodes = outcome.blurred(predictor, spread, parameters) if spread.any() else (np.ones(1), predictor)
-        return cls(*nodes, parameters)
+        weights, nodes = (
+            outcome.blurred(predictor, spread, parameters) if spread.any() else (np.ones(1), predictor)
+        )
+        return cls(weights, nodes, parameters)
 
     def mean(self, answer: Callable[[NDArray, NDArray], NDArray]) -> NDArray[np.float64]:
         """Of a method of the outcome that takes a predictor and parameters."""

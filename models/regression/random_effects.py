@@ -180,7 +180,7 @@ class _Standardised:
 
     def __init__(self, design: Design, used: NDArray[np.bool_]) -> None:
         self.design, self.shape = design, (len(used), design.rows)
-        self.scales = used * (design.rows / max(used.sum(), 1)) ** 0.5
+        self.scales = used * (design.rows / max(int(used.sum()), 1)) ** 0.5
 
     def array(self) -> NDArray[np.float64] | None:
         units = self.design.predictors.dense

@@ -91,7 +91,7 @@ class DrawnSums:
         found: Counter[tuple] = Counter()
         for terms, count in self.sums.items():
             shared = {pair for term in terms for pair in combinations(self._names(term), 2)}
-            found.update(dict.fromkeys(sorted(shared, key=str), count / self.count))  # type: ignore[arg-type]
+            found.update(dict.fromkeys(sorted(shared, key=str), count / self.count))
         return found
 
     def _names(self, term: Term) -> tuple:

@@ -26,7 +26,7 @@ class Simplifier:
         for one, two in combinations(terms, 2):
             if {each[0] for each in literals_of(one)} & {each[0] for each in literals_of(two)}:
                 joined.union(one, two)
-        found = {}
+        found: dict[Term, NDArray] = {}
         for group in (tuple(sorted(each)) for each in joined.to_sets()):
             if group not in self._known:
                 self._known[group] = self._simplest(list(group))

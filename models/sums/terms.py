@@ -99,7 +99,7 @@ def log_form(alphabet: Alphabet, term: NDArray) -> float:
 
 
 @kernel
-def key_of(term: NDArray) -> int:
+def key_of(term: NDArray) -> np.int64:
     """A hash. Two terms share one with a chance of 1e-19."""
     key = np.uint64(0)
     for number in term:

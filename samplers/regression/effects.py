@@ -26,7 +26,7 @@ FIRST_STEPS = (0.5, 0.5)
 def new_effects(family: RegressionFamily, slots: int | None = None) -> Effects:
     """With the coordinates of the design's columns, or else with room for those of so many others."""
     effects, design, turn = family.random_effects, family.design, family.equation_factor
-    layout, codes, dense = np.zeros(len(effects), LAYOUT), [], 0
+    layout, codes, dense = np.zeros(len(effects), LAYOUT), list[NDArray](), 0
     layout["count"] = [len(each.lengths) for each in effects]
     layout["end"] = np.cumsum([padded(count) for count in layout["count"]])
     layout["first"][1:], total = layout["end"][:-1], int(layout["end"].max(initial=0))

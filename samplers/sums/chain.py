@@ -107,7 +107,9 @@ class SumChain(Chain):
 
     def retarget(self, target: Target, indicators: NDArray[np.int8]) -> None:
         was, self.family = self.selection.prior, cast(RuleSumFamily, target.families[0])
-        self.selection = self.selection._replace(prior=target.prior, beliefs=target.beliefs)
+        self.selection = self.selection._replace(
+            prior=cast(SubsetPrior, target.prior), beliefs=target.beliefs
+        )
         set_given(self.likelihood.part, self.family)
         self.likelihood.collapsed.now["seen"] = NONE
         if not np.array_equal(indicators, self.selection.selected):

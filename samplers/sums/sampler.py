@@ -83,7 +83,7 @@ class SumSampler(Sampler):
             chain = self._after(chain, target, rng)
             if set(chain.terms) == set(self.guide.terms):
                 break
-        self.facts |= screen.facts | ({"cut_short": 1} if out_of_time() else {})
+        self.facts |= screen.facts | {"searched_terms": 1} | ({"cut_short": 1} if out_of_time() else {})
 
     def _after(self, last: SumChain, target: Target, rng: np.random.Generator) -> SumChain:
         chain = SumChain(self.guide, target, rng, target.prior.start())

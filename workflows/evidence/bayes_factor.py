@@ -158,7 +158,8 @@ def _by_bridge(fit: Fit, prior: Prior | None, model: pm.Model, rng: np.random.Ge
         posterior, before, nothing = _under_fixed_prior(fit, fit.family.admit(prior), rng)
     if before.log == -np.inf:
         raise InputError(NOTHING_ELSE)
-    return BayesFactor(*map(float, _over(_over(posterior, before), nothing)))
+    log, mcse = _over(_over(posterior, before), nothing)
+    return BayesFactor(float(log), float(mcse))
 
 
 def _by_visits(

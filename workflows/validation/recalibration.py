@@ -17,7 +17,8 @@ from bayesieve.workflows.fitting.sample import sample
 from bayesieve.workflows.validation.refit import prior_model, whole_prior
 
 MOST_ROWS = 1000  # with more, the posterior has rows enough to be sure by itself
-STATES, COMPANION_RUN = 500, {"chains": 2, "draws": 150, "tune": 80}
+STATES = 500
+COMPANION_RUN: dict[str, Any] = {"chains": 2, "draws": 150, "tune": 80}
 # Both powers are log-normal a priori around 0.8, so that two fits that agree are surer than either.
 MEDIAN_POWER, POWER_SPREAD = 0.8, 0.6
 NODES = np.linspace(-4, 2.5, 14)
