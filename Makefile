@@ -8,7 +8,7 @@ demo: .venv/demo-installed
 	$(BIN)/bayesieve demo
 
 test: .venv/dev-installed
-	$(PYTEST) --dist loadfile
+	$(PYTEST) --dist loadfile --no-loadscope-reorder
 
 test-slow: .venv/dev-installed
 	$(PYTEST) -m slow

@@ -13,7 +13,7 @@ from bayesieve.samplers.regression.jumps import EITHER, Jumps
 MOST_WATCHED, LEAST_VARIANCE = 24, 0.02  # of the variables that tell modes apart
 MOST_MODES, LONGEST = 12, 8
 LOCUS_REPEATS = 4  # so that the blind flips of many loose variables don't crowd those jumps out
-FEWEST_GROUPED, MOST_GROUPED, MOST_GROUP_MODES, LINKED = 8, 100, 8, 0.5  # the last is a correlation
+FEWEST_GROUPED, MOST_GROUPED, MOST_GROUP_MODES, LINKED = 16, 100, 8, 0.5  # the last is a correlation
 
 
 class Visits:

@@ -129,6 +129,7 @@ def test_the_command_takes_a_schedulers_address(cluster, tmp_path):
     assert (tmp_path / "here/edges.csv").read_text() == (tmp_path / "there/edges.csv").read_text()
 
 
+@pytest.mark.slow
 def test_targets_on_a_cluster_equal_local_ones_though_a_worker_is_killed_halfway(cluster, tmp_path):
     (client, workers), saved, left = cluster, tmp_path / "saved", []
     local = bs.fit_targets(DATA, **PROBIT)

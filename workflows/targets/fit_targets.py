@@ -221,6 +221,7 @@ def _run(
     done = {fit.target: fit for fit in earlier if fit.ran_out is None or fit.ran_out >= seconds}
     left = [target for target in wanted if target not in done]
     with (
+        warnings.catch_warnings(),  # libraries that mute warnings on two threads at once can leave them muted
         counting("Targets", len(wanted) - len(left), len(wanted), progressbar) as advance,
         closing(executor.as_finished(nodes, left)) as finished,
     ):

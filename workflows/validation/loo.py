@@ -92,7 +92,7 @@ def compare(fits: Mapping[str, xr.DataTree | LeaveOneOut], **options: Any) -> pd
         name: fit if isinstance(fit, LeaveOneOut) else loo(fit, **options) for name, fit in fits.items()
     }
     require_same({name: result.scored for name, result in results.items()})
-    return arviz_stats.compare(results)
+    return arviz_stats.compare(results, round_to="none")
 
 
 def scored(fit: Fit, groups: Any = None) -> Scored:

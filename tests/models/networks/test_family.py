@@ -51,6 +51,7 @@ def test_the_compiled_score_and_the_logp_equal_the_plain_formula(kind):
     assert logp.eval(mode="FAST_COMPILE") == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_logp_survives_six_parents_of_which_five_are_surely_idle():
     data = np.random.default_rng(0).integers(2, size=(4000, 7))
     data[:, 6], edges, rate = data[:, 0], np.zeros((7, 7), np.int8), pt.dscalar()

@@ -60,6 +60,7 @@ def test_other_indicators_in_our_model_keep_their_step():
     assert chosen(model) == {"AddRemoveStep": ["gamma"], "BinaryGibbsMetropolis": ["other"]}
 
 
+@pytest.mark.slow
 def test_one_seed_gives_the_same_draws_on_one_core_and_two_under_fork_and_spawn():
     model, settings = all_three(), {"draws": 30, "tune": 20, "chains": 3, "random_seed": 5, **QUIET}
     serial = pm.sample(model=model, cores=1, **settings)["posterior"].dataset

@@ -56,10 +56,8 @@ def test_each_outcome_with_a_learned_scale(kind):
     assert found.log == pytest.approx(exact_log_bayes_factor(table), abs=4.5 * np.hypot(found.mcse, 0.01))
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [kind if kind == "count" else pytest.param(kind, marks=pytest.mark.slow) for kind in plain.KINDS[:-1]],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", plain.KINDS[:-1])
 def test_each_outcome_with_a_random_offset(kind):
     model, table = model_of(kind, random_offset=True), plain.enumerated(kind, None, True)
     trace, (inclusion, means) = bs.sample(model, draws=1000, random_seed=0), plain.posterior(table, PRIOR)

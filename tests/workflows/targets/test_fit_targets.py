@@ -222,6 +222,7 @@ def test_a_log_gets_the_time_left(monkeypatch, capsys):
     assert "Targets: 6 of 7, 0:00:0" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_result(tmp_path, fitted):
     data, saved = np.random.default_rng(0).normal(size=(40, 30)), tmp_path / "saved"
     np.save(tmp_path / "data.npy", data)
