@@ -24,7 +24,7 @@ class Simplifier:
         """The simplest terms with the same span, each with its coefficients. The intercept takes the rest."""
         joined, own = UnionFind(terms), dict(zip(terms, coefficients, strict=False))
         for one, two in combinations(terms, 2):
-            if {each[0] for each in literals_of(one)} & {each[0] for each in literals_of(two)}:
+            if overlap(one, two):
                 joined.union(one, two)
         found: dict[Term, NDArray] = {}
         for group in (tuple(sorted(each)) for each in joined.to_sets()):
@@ -55,7 +55,7 @@ class Simplifier:
             return found - found.mean(axis=0)
 
         given = columns(terms)
-        while rivals := sorted({each for term in terms for each in _simpler(term)} - set(terms), key=_cost):
+        while rivals := sorted({each for term in terms for each in simpler(term)} - set(terms), key=_cost):
             own, theirs = columns(terms), columns(rivals)
             recipes = np.linalg.lstsq(own, theirs)[0]
             swaps = [
@@ -74,12 +74,17 @@ class Simplifier:
         return terms, np.linalg.lstsq(columns(terms), given)[0]
 
 
+def overlap(one: Term, two: Term) -> bool:
+    return bool({each[0] for each in literals_of(one)} & {each[0] for each in literals_of(two)})
+
+
 def _cost(term: Term) -> tuple:
     literals = literals_of(term)
     return len(literals), term[0] == XOR, sum(each[2] for each in literals), term
 
 
-def _simpler(term: Term) -> Iterator[Term]:
+def simpler(term: Term) -> Iterator[Term]:
+    """It as an AND, with one negation less, or with one literal less."""
     literals = [each for each in term[1:] if each != BLANK]
     if len(literals) < 2:
         return

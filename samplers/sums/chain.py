@@ -1,7 +1,8 @@
 """A chain over a sum's terms and their coefficients."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import combinations, islice, product
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.regression.parameters import Parameters
 from bayesieve.models.sums.family import RuleSumFamily
 from bayesieve.models.sums.prior import REUSE
-from bayesieve.models.sums.simplest import Term
+from bayesieve.models.sums.simplest import Term, overlap, simpler
 from bayesieve.models.sums.terms import (
     AND,
     BLANK,
@@ -58,6 +59,7 @@ from bayesieve.samplers.weighted import weighted
 
 FEWEST_STEPS, MOST_STEPS = 20, 400  # of a cycle's quadratic walks
 STEPS_A_VARIABLE = 10
+MOST_REWRITES = 250
 
 
 class Guide(NamedTuple):
@@ -167,6 +169,10 @@ class SumChain(Chain):
                 self.roam()
                 ends.append(self.terms)
         self.select_best(ends or [first])
+        for _ in range(tries):
+            self.select_best([best := self.terms, *islice(_rewritten(best), MOST_REWRITES)])
+            if self.terms == best:
+                break
 
     def select_best(self, sums: list[list[Term]]) -> None:
         self.select(max(sums, key=self._log_posterior))
@@ -298,3 +304,13 @@ class SumChain(Chain):
             keys[order],
             weighted(weights[order]),
         )
+
+
+def _rewritten(terms: list[Term]) -> Iterator[list[Term]]:
+    """Two overlapping terms made simpler at once, which no one move does: ``~a & b`` and ``~b`` fit as well
+    as ``a & b`` alone."""
+    pairs = [pair for pair in combinations(terms, 2) if overlap(*pair)]
+    for pair in sorted(pairs, key=lambda pair: -sum(each[2] for term in pair for each in literals_of(term))):
+        rest = [term for term in terms if term not in pair]
+        for new in product(*(dict.fromkeys([term, *simpler(term)]) for term in pair)):
+            yield list(dict.fromkeys([*rest, *new]))

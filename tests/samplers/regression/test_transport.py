@@ -194,7 +194,11 @@ def test_the_published_scan_takes_random_effects_too():
         ("trajectory", "gap - _energy(state) - before", "-_energy(state) - before + gap / 2"),
         ("trade", " + rows * math.log(factor)", ""),
         ("move_spread", " + moved - gap", ""),
-        ("move_spread", "log_ratio + log_hyperprior(part)", "0.0"),
+        (
+            "move_spread",
+            "+ log_hyperprior(part)",
+            "+ log_hyperprior(part) + math.log(part.spreads[effect] / spread)",
+        ),
     ],
 )
 def test_a_move_of_the_effects_fails_with_a_broken_ratio(name, old, new):
