@@ -30,7 +30,8 @@ for (k in sort(unique(M[M[, 1] >= 0, 1]))) {
   out <- M[, 1] == k; known <- if (family == "cox") y[!out, ] else y[!out]
   fit <- suppressWarnings(cv.glmnet(X[!out, ], known, family = family, alpha = as.numeric(given[4]),
     nfolds = 5, nlambda = 30, lambda.min.ratio = if (family == "cox") 0.1 else 0.01))
-  cat(t(drop(predict(fit, X[out, ], s = "lambda.min", type = "response"))), "")
+  level <- if (family == "cox") exp(mean(predict(fit, X[!out, ], s = "lambda.min"))) else 1
+  cat(t(drop(predict(fit, X[out, ], s = "lambda.min", type = "response"))) / level, "")
 }
 """
 PENALTIES = {"lasso": 1, "elastic net": 0.5, "ridge": 0}

@@ -2,7 +2,7 @@
 
     python benchmarks/relatives.py families --runs 20
 
-It needs Rscript with susieR, and `gemma`. Times are CPU seconds on one thread unless marked as wall time.
+It needs Rscript with susieR, and `gemma`. Times are CPU seconds on one thread.
 """
 
 import resource
@@ -57,15 +57,15 @@ def loci(options):
         "ALP": traits["Biochem.ALP"],
     }
     for name, y in outcomes.items():
-        started, build = time.perf_counter(), bs.probit_model if name == "albino" else bs.regression_model
+        started, build = time.process_time(), bs.probit_model if name == "albino" else bs.regression_model
         settings = {} if name == "albino" else {"family": "normal", "covariates": traits[["GENDER"]]}
-        trace = bs.sample(build(X, y, **settings), random_seed=options.seed, max_seconds=120)
-        seconds, verdict = time.perf_counter() - started, bs.check(trace)
+        trace = bs.sample(build(X, y, **settings), random_seed=options.seed, max_seconds=120, cores=1)
+        seconds, verdict = time.process_time() - started, bs.check(trace)
         leads = [members[0] for members in bs.credible_sets(trace)["variables"]]
         rows.append(
             {
                 "trait": name,
-                "wall seconds": seconds,
+                "seconds": seconds,
                 "converged": bool(verdict),
                 "error": verdict.mcse,
                 "peak GB so far": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
