@@ -56,9 +56,9 @@ def susie(X, outcomes):
     return [json.loads(line) for line in printed.splitlines()]
 
 
-def ours(X, y, seed, **settings):
+def ours(X, y, seed, background=False, **settings):
     started = time.process_time()
-    trace = bs.sample(bs.regression_model(X, y), random_seed=seed, cores=1, **settings)
+    trace = bs.sample(bs.regression_model(X, y, background=background), random_seed=seed, cores=1, **settings)
     sets = [list(members) for members in bs.credible_sets(trace)["variables"]]
     seconds = time.process_time() - started
     return seconds, [each for each in sets if np.abs(np.corrcoef(X[:, each].T)).min() >= PURITY]
@@ -155,7 +155,7 @@ def hard(options):
     rows = []
     for name, X, y in hard_tables(np.random.default_rng(options.seed)):
         started = time.process_time()
-        trace = bs.sample(bs.probit_model(X, y), random_seed=options.seed, cores=1)
+        trace = bs.sample(bs.probit_model(X, y, background=False), random_seed=options.seed, cores=1)
         rows.append(
             {
                 "table": name,

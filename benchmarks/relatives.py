@@ -90,7 +90,7 @@ def polygenic(options):
         outcomes.append(
             rng.normal(units[:, chosen].sum(axis=1) * 0.03**0.5 + small / small.std() * 0.4**0.5, 0.51**0.5)
         )
-    found = [ours(X, y, seed, precision=0.05) for seed, y in enumerate(outcomes)]
+    found = [ours(X, y, seed, background=None, precision=0.05) for seed, y in enumerate(outcomes)]
     show("95% credible sets", [scored("ours", found, causes), scored("susieR", susie(X, outcomes), causes)])
 
 
