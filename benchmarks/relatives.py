@@ -28,7 +28,7 @@ def mice(folder):
         pd.read_csv(folder / f"mice/{name}.csv.gz", index_col=0)
         for name in ("genotypes", "phenotypes", "map")
     )
-    return X.astype(np.int8), traits, places
+    return X.astype(np.int8), traits, places.reset_index().set_index("snp_id")
 
 
 def families(options):
@@ -69,7 +69,7 @@ def loci(options):
                 "converged": bool(verdict),
                 "error": verdict.mcse,
                 "peak GB so far": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
-                "sets' chromosomes": places.loc[leads].iloc[:, 0].tolist(),
+                "sets' chromosomes": places.loc[leads, "chr"].tolist(),
             }
         )
     show("Known loci: albino on 7, HDL on 1, ALP on 4", rows)

@@ -56,6 +56,8 @@ def test_a_regression_is_fitted_saved_validated_and_asked_without_a_dense_table(
     with monkeypatch.context() as patch:
         patch.setattr(csc_array, "toarray", _some_columns_only)
         patch.setattr("bayesieve.data.scale.SEEN_COLUMNS", 5)
+        patch.setattr("bayesieve.diagnostics.answers.projection.MOST_CELLS", 180)
+        patch.setattr("bayesieve.diagnostics.answers.projection.BLOCK_CELLS", 120)
         bs.save(bs.sample(bs.regression_model(X, y, max_size=3), random_seed=0), tmp_path / "fit.nc")
         trace = bs.load(tmp_path / "fit.nc")
         assert issparse(Fit(trace).family.X.values)
