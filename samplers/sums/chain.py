@@ -170,7 +170,8 @@ class SumChain(Chain):
                 ends.append(self.terms)
         self.select_best(ends or [first])
         for _ in range(tries):
-            self.select_best([best := self.terms, *islice(_rewritten(best), MOST_REWRITES)])
+            best = self.terms
+            self.select_best([best, *islice(_rewritten(best), MOST_REWRITES)])
             if self.terms == best:
                 break
 
