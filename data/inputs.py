@@ -230,7 +230,7 @@ def check_rows(
         X = with_annotations(X, [covariates] if isinstance(covariates, str) else covariates)
     table = X if isinstance(X, Columns) else _as_frame(X.drop(columns=without) if without else X)
     n_rows = len(table.rows) if isinstance(table, Columns) else len(table)
-    index = next((part.index for part in (X, y) if isinstance(part, pd.DataFrame | pd.Series)), None)
+    index = row_index(X, y)
     outcome = outcome_values(_paired(y, index, n_rows, "outcome"))
     if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) and y.equals(X.get(y.name)):
         message = (
@@ -414,9 +414,14 @@ def _are_names(covariates: Any) -> bool:
     return isinstance(covariates, str)
 
 
+def row_index(X: Any, y: Any) -> pd.Index | None:
+    """The labels that rows are paired by: the table's, or else the outcome's."""
+    return next((each.index for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)), None)
+
+
 def paired_column(part: Any, X: Any, y: Any, role: str) -> pd.Series:
     """One more value a row, such as an event, in the order and with the labels of the table's rows."""
-    index = next((each.index for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)), None)
+    index = row_index(X, y)
     rows = len(X.rows) if isinstance(X, Columns) else X.shape[0] if hasattr(X, "shape") else len(_as_frame(X))
     paired = _paired(part, index, rows, role)
     paired = paired.iloc[:, 0] if isinstance(paired, pd.DataFrame) and paired.shape[1] == 1 else paired

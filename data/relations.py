@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
-from bayesieve.data.inputs import paired_column
+from bayesieve.data.inputs import paired_column, row_index
 from bayesieve.data.matrices import dense, is_sparse
 from bayesieve.data.numbers import plain_labels
 
@@ -91,19 +91,13 @@ def group_columns(X: Any, y: Any, groups: Any) -> tuple[Any, list]:
 def _twins(X: Any, name: Any, column: pd.Series) -> list:
     if not isinstance(X, pd.DataFrame) or not X.columns.is_unique:
         return []
-    alike = (
-        X.columns == name
-        if is_sparse(X)
-        else X.iloc[0].to_numpy(object, na_value=None) == column.iloc[:1].to_numpy(object, na_value=None)
-    )
     cells = column.to_numpy(object, na_value=None)
-    alike = (
-        X.columns[alike]
-        if is_sparse(X)
-        else X.columns[alike][
-            (X.iloc[:20, alike].to_numpy(object, na_value=None) == cells[:20, None]).all(axis=0)
-        ]
-    )
+    if is_sparse(X):
+        alike = X.columns[X.columns == name]
+    else:  # the first row, and then a few, rule out nearly all columns of a wide table
+        first = X.iloc[0].to_numpy(object, na_value=None) == cells[:1]
+        few = X.iloc[:20, first].to_numpy(object, na_value=None) == cells[:20, None]
+        alike = X.columns[first][few.all(axis=0)]
     return [each for each in plain_labels(alike) if (X[each].to_numpy(object, na_value=None) == cells).all()]
 
 
@@ -129,7 +123,7 @@ def check_relations(X: Any, y: Any, groups: Any, kinship: Any, known: NDArray[np
         raise InputError(
             f"`kinship` is for up to {MOST_RELATIVES:,} rows. Give families as `groups` instead."
         )
-    index = next((each.index for each in (X, y) if isinstance(each, pd.DataFrame | pd.Series)), None)
+    index = row_index(X, y)
     matrix = _matrix(kinship, index, index, (len(known),) * 2)[np.ix_(known, known)]
     return Relations(labels, np.hstack(codes), *_factored(matrix), known)
 

@@ -1,6 +1,5 @@
 """Apply what `bs.recalibrate` stored in a trace to a fit's class probabilities."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.core.family import Family
 
 GROUP = "recalibration"
 LEAST_PROBABILITY = 1e-12
@@ -22,8 +20,8 @@ def recalibrated(
     fit: Fit, predictions: NDArray, rows: Any, fields: dict[str, NDArray]
 ) -> NDArray[np.float64]:
     """Pool them with the background's, averaging over the powers of both. ``fields`` are the rows'."""
-    stored = fit.trace[GROUP].dataset
-    draws = _companions(fit.family.given(fields), stored["parameters"].values)
+    stored, family = fit.trace[GROUP].dataset, fit.family.given(fields)
+    draws = (family.given({"parameters": each}) for each in stored["parameters"].values)
     background = np.mean([each.predict(fit.record.prior.start(), rows) for each in draws], axis=0)
     return np.tensordot(stored["weight"].values, pooled(predictions, background, stored["powers"].values), 1)
 
@@ -32,7 +30,3 @@ def pooled(own: NDArray, background: NDArray, powers: NDArray) -> NDArray[np.flo
     """``[pair of powers, row, class]``."""
     logs = np.log(np.maximum([own, background], LEAST_PROBABILITY))
     return softmax(np.tensordot(powers, logs, 1), axis=2)
-
-
-def _companions(family: Family, parameters: NDArray) -> Iterator[Family]:
-    return (family.given({"parameters": each}) for each in parameters)

@@ -156,7 +156,9 @@ class RuleSumFamily(RegressionFamily):
         """Terms have effects here, and not variables."""
         if variables is None:
             return {}
-        sums = self._sums(*(values[field].reshape(-1, *values[field].shape[2:]) for field in self.latent))
+        sums = DrawnSums(
+            self, *(values[field].reshape(-1, *values[field].shape[2:]) for field in self.latent)
+        )
         terms = [term for term in sums.terms if sums.probability[term] >= LISTED_PROBABILITY]
         draws = np.nan_to_num([sums.effects[term] for term in terms]).reshape(
             len(terms), *indicators.shape[:2], len(sums.labels or [0])
@@ -185,12 +187,9 @@ class RuleSumFamily(RegressionFamily):
         return self._of_states(states).pairs()
 
     def _of_states(self, states: Sequence[Any]) -> DrawnSums:
-        return self._sums(
-            *(np.array([getattr(each.family, field) for each in states]) for field in self.latent)
+        return DrawnSums(
+            self, *(np.array([getattr(each.family, field) for each in states]) for field in self.latent)
         )
-
-    def _sums(self, summands: NDArray, parameters: NDArray) -> DrawnSums:
-        return DrawnSums(self, summands, parameters)
 
     def describe(self, outcome: str) -> Description:
         plain = super().describe(outcome)

@@ -17,7 +17,6 @@ from bayesieve.diagnostics.convergence.check import ConvergenceWarning, check
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.kernels.runtime.clock import allowed_threads, allowing, out_of_time
 from bayesieve.models.core.family import Family
-from bayesieve.models.core.likelihood import add_likelihood
 from bayesieve.models.core.pymc_internals import without
 from bayesieve.models.core.symbolic import plain
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
@@ -26,7 +25,14 @@ from bayesieve.workflows.evidence.joint import PRIOR_PRECISION, Joint
 from bayesieve.workflows.evidence.marginals import OUT_OF_TIME, hyperparameters, log_likelihoods
 from bayesieve.workflows.evidence.visits import Odds, visited_odds
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, sample
-from bayesieve.workflows.validation.refit import NEEDS_MODEL, Refit, check_model, prior_model, whole_prior
+from bayesieve.workflows.validation.refit import (
+    NEEDS_MODEL,
+    Refit,
+    check_model,
+    fixed_model,
+    prior_model,
+    whole_prior,
+)
 
 type Density = Callable[[Points], NDArray[np.float64]]
 
@@ -221,9 +227,8 @@ def _doubting(fit: Fit, prior: SubsetPrior, best: Odds, nothing: float, rng: np.
     """Run under a prior that favours nothing, so that it is visited, or is seen to be even less probable."""
     for tilt in TILTS:
         log_size = prior.log_size + tilt * (np.arange(len(prior.log_size)) == 0)
-        with prior_model(fit.indicators_name, prior._replace(log_size=log_size)) as model:
-            family = fit.family.doubting_many(tilt)
-            add_likelihood(fit.name, family, model[fit.indicators_name], observed=family.observed)
+        family = fit.family.doubting_many(tilt)
+        model = fixed_model(fit.indicators_name, prior._replace(log_size=log_size), fit.name, family)
         few, many, absent = _sides([Fit(_sample(model, rng, **SHORT_RUN))], prior.emptied())
         log_tilts = tilt * (1.0 * ~few + ~many * (absent < 1))
         if (few | many).all():  # as if it had been seen, which it wasn't
@@ -278,9 +283,7 @@ def _empty_likelihood(fit: Fit, null: Prior, rng: np.random.Generator) -> Estima
         start = Points.of(null.start()[None, None])
         return log_mean(np.concatenate([log_likelihoods(fit.family, start, rng) for _ in range(20)]))
     if fit.constant("exact") is not None or _is_null(draws, null).sum() < LEAST_DRAWS:
-        with prior_model(fit.indicators_name, null) as model:
-            add_likelihood(fit.name, fit.family, model[fit.indicators_name], observed=fit.family.observed)
-        fit = Fit(_sample(model, rng, **EMPTY_RUN))
+        fit = Fit(_sample(fixed_model(fit.indicators_name, null, fit.name, fit.family), rng, **EMPTY_RUN))
     if (exact := _exact_total(fit, null, rng)) is not None:
         return _over(Estimate(exact), of_null)
     return _over(_total(_points(fit), _densities(fit, null, rng)[1], null, True, rng), of_null)

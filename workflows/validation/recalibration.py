@@ -12,9 +12,8 @@ from scipy.special import softmax
 from bayesieve.diagnostics.answers.recalibration import GROUP, LEAST_PROBABILITY, pooled
 from bayesieve.diagnostics.convergence.check import ConvergenceWarning
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.core.likelihood import add_likelihood
 from bayesieve.workflows.fitting.sample import sample
-from bayesieve.workflows.validation.refit import prior_model, whole_prior
+from bayesieve.workflows.validation.refit import fixed_model, whole_prior
 
 MOST_ROWS = 1000  # with more, the posterior has rows enough to be sure by itself
 STATES = 500
@@ -60,9 +59,7 @@ def recalibrate(trace: xr.DataTree, *, random_seed: Any = 0, cores: int | None =
     many = fit.family.has_many_effects(fit.all_fields())
     if many is None or ((fit.indicators == prior.start()).all(axis=2) & ~many[0]).mean() > MOST_EMPTY:
         return trace
-    with prior_model(fit.indicators_name, prior.emptied()) as model:
-        family = fit.family.doubting_many(-SURE)
-        add_likelihood(fit.name, family, model[fit.indicators_name], observed=family.observed)
+    model = fixed_model(fit.indicators_name, prior.emptied(), fit.name, fit.family.doubting_many(-SURE))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         companion = Fit(sample(model, random_seed=random_seed, cores=cores, **COMPANION_RUN))
     nodes, codes = np.array(list(product(NODES, NODES))), fit.family.observed

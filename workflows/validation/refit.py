@@ -68,9 +68,7 @@ class Refit:
         """The model with another family in place of its own, whose rows are these units."""
         if self.prior is None:
             return self._swapped(family, units)
-        with prior_model(self.indicators_name, self.prior) as model:
-            add_likelihood(self.name, family, model[self.indicators_name], observed=family.observed)
-        return model
+        return fixed_model(self.indicators_name, self.prior, self.name, family)
 
     def row_fields(self, refitted: Fit, draw: int, units: NDArray[np.int64]) -> dict[str, NDArray]:
         """The fields that have a value a row, at any units of the whole fit, in one draw of a refit."""
@@ -102,6 +100,13 @@ def prior_model(name: str, prior: Prior) -> pm.Model:
     """A model of indicators under a stored prior, for `bs.sample`."""
     with pm.Model(model=None) as model:
         add_prior(name, _StoredDistribution(prior))
+    return model
+
+
+def fixed_model(indicators: str, prior: Prior, name: str, family: Family) -> pm.Model:
+    """A `prior_model` with one likelihood."""
+    with prior_model(indicators, prior) as model:
+        add_likelihood(name, family, model[indicators], observed=family.observed)
     return model
 
 
