@@ -1,7 +1,9 @@
 """A chain over the subset and each likelihood's coefficients: its start, and what it learns while tuning."""
 
 import math
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import cast
 
 import numpy as np
@@ -24,7 +26,15 @@ from bayesieve.samplers.regression.pilot import Pilot, Start
 from bayesieve.samplers.regression.quadratic import new_solved
 from bayesieve.samplers.regression.screen import new_screen
 from bayesieve.samplers.regression.state import new_part, set_given, settle
-from bayesieve.samplers.regression.tuning import Shape, adapt, new_schedule, plan, plan_effects, shape_of
+from bayesieve.samplers.regression.tuning import (
+    Schedule,
+    Shape,
+    adapt,
+    new_schedule,
+    plan,
+    plan_effects,
+    shape_of,
+)
 from bayesieve.samplers.regression.walk import Likelihood, Selection
 
 ADAPTATIONS = 5
@@ -40,32 +50,23 @@ DISPERSED_SIZE = 4
 UNCHECKED_CYCLES = 4
 
 
-class RegressionChain(Chain):
-    """See `run` for one draw."""
+class CoefficientChain(Chain):
+    """What the chains of regressions and of sums share: when they adapt, and how they follow a target."""
 
-    def __init__(
-        self, pilot: Pilot, target: Target, rng: np.random.Generator, start: NDArray[np.int8]
-    ) -> None:
-        self.pilot, self.rng, self.adaptations = pilot, rng, 0
-        self.families, prior = parts_of(target)
-        count, largest = len(start), len(prior.forced) + len(prior.log_size) - 1
-        self.selection = new_selection(target, prior)
-        self.merit, self.visits, self.cycles, self.next_lists = (
-            np.zeros(count),
-            Visits(count),
-            0,
-            FIRST_RENEWAL,
+    likelihoods: tuple[Likelihood, ...]
+    schedule: Schedule
+
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self.rng, self.adaptations, (self.families, prior) = rng, 0, parts_of(target)
+        count = len(prior.log_weight)
+        members, size = np.zeros(count + 1, np.int64), np.zeros(1, np.int64)
+        self.selection = Selection(
+            np.zeros(count, np.int8), members, size, prior, target.beliefs, new_jumps([], [])
         )
         self.compiled = [family.outcome.compiled() for family in self.families]
-        self._allocate(largest)
-        self._select(start)
-        self._arrange()
-        if pilot.seen is not None:
-            self.visits.add(pilot.seen)
 
     def tune(self, count: int, progress: float) -> Draws:
-        draws = self._run(count, 1, tuning=True)
-        self.visits.add(draws.indicators)
+        self._note(draws := self._run(count, 1, tuning=True))
         if (due := int(progress * ADAPTATIONS)) > self.adaptations:
             self.adaptations = due
             adapt(self.schedule)
@@ -73,26 +74,7 @@ class RegressionChain(Chain):
         return draws
 
     def draw(self, count: int, thin: int = 1) -> Draws:
-        if self.adaptations < ADAPTATIONS:
-            return self._run(count, thin)
-        draws = self._run(min(count, math.ceil((self.next_lists - self.cycles) / thin)), thin)
-        self.visits.add(draws.indicators)
-        self.cycles += thin * len(draws.indicators)
-        if self.cycles >= self.next_lists:
-            self.next_lists = 2 * self.cycles
-            self._renew_lists()
-        left = count - len(draws.indicators)
-        return draws.followed_by(self.draw(left, thin)) if left else draws
-
-    def _run(self, count: int, thin: int, tuning: bool = False) -> Draws:
-        for each in self.likelihoods:
-            each.collapsed.now["tuning"] = tuning
-        stored = tuple(np.zeros((count, Parameters.length(family))) for family in self.families)
-        out = np.zeros((count, len(self.merit)), np.int8), np.empty(count), stored
-        run(self.likelihoods, self.selection, self.candidates, self.schedule, thin, out, self.rng)
-        return Draws(
-            out[0], out[1], {latent_key("parameters", place): each for place, each in enumerate(stored)}
-        )
+        return self._run(count, thin)
 
     def retarget(self, target: Target, indicators: NDArray[np.int8]) -> None:
         was, (self.families, prior) = self.selection.prior, parts_of(target)
@@ -103,39 +85,116 @@ class RegressionChain(Chain):
         if not (
             np.array_equal(indicators, self.selection.selected) and np.array_equal(prior.forced, was.forced)
         ):
-            self._select(indicators)
+            self._go_to(indicators)
         refresh(target.beliefs, self.selection.selected)
-        if (np.isfinite(prior.log_weight) > self.listed).any():
+
+    def _run(self, count: int, thin: int, tuning: bool = False) -> Draws:
+        for each in self.likelihoods:
+            each.collapsed.now["tuning"] = tuning
+        parameters = tuple(np.zeros((count, Parameters.length(family))) for family in self.families)
+        indicators = np.zeros((count, len(self.selection.selected)), np.int8)
+        return self._cycles(thin, indicators, np.empty(count), parameters)
+
+    @contextmanager
+    def _unchecked(self) -> Iterator[None]:
+        """Walk on the rough scores alone. Far from the posterior, no checked excursion would be accepted."""
+        self.schedule.excursions["checked"] = False
+        yield
+        self.schedule.excursions["checked"] = True
+        self.schedule.excursions["proposed"] = self.schedule.excursions["accepted"] = 0
+
+    def _allows(self, indicators: NDArray[np.int8]) -> bool:
+        prior, beliefs = self.selection.prior, self.selection.beliefs
+        return prior.log_probability(indicators) + log_belief(beliefs, indicators) > -np.inf
+
+    def _set_members(self, indicators: NDArray[np.int8]) -> NDArray[np.int64]:
+        """Select these variables, and return them."""
+        selection, prior = self.selection, self.selection.prior
+        members = np.concatenate([prior.forced, np.flatnonzero(indicators > prior.start())])
+        selection.selected[:], selection.size[0] = indicators, len(members)
+        selection.members[: len(members)] = members
+        refresh(selection.beliefs, selection.selected)
+        return members
+
+    @abstractmethod
+    def _cycles(self, thin: int, indicators: NDArray, log_posterior: NDArray, parameters: tuple) -> Draws:
+        """Fill these arrays with draws."""
+
+    @abstractmethod
+    def _go_to(self, indicators: NDArray[np.int8]) -> None:
+        """Take on these indicators, under a prior that may force others than before."""
+
+    @abstractmethod
+    def _note(self, draws: Draws) -> None:
+        """Keep what `_arrange` needs of some draws."""
+
+    @abstractmethod
+    def _arrange(self) -> None:
+        """Set the moves of a cycle by their cost and their success."""
+
+
+class RegressionChain(CoefficientChain):
+    """See `run` for one draw."""
+
+    def __init__(
+        self, pilot: Pilot, target: Target, rng: np.random.Generator, start: NDArray[np.int8]
+    ) -> None:
+        super().__init__(target, rng)
+        self.pilot, self.merit, self.visits = pilot, np.zeros(len(start)), Visits(len(start))
+        self.cycles, self.next_lists, prior = 0, FIRST_RENEWAL, self.selection.prior
+        self._allocate(len(prior.forced) + len(prior.log_size) - 1)
+        self._go_to(start)
+        self._arrange()
+        if pilot.seen is not None:
+            self.visits.add(pilot.seen)
+
+    def _note(self, draws: Draws) -> None:
+        self.visits.add(draws.indicators)
+
+    def draw(self, count: int, thin: int = 1) -> Draws:
+        if self.adaptations < ADAPTATIONS:
+            return self._run(count, thin)
+        draws = self._run(min(count, math.ceil((self.next_lists - self.cycles) / thin)), thin)
+        self._note(draws)
+        self.cycles += thin * len(draws.indicators)
+        if self.cycles >= self.next_lists:
+            self.next_lists = 2 * self.cycles
+            self._renew_lists()
+        left = count - len(draws.indicators)
+        return draws.followed_by(self.draw(left, thin)) if left else draws
+
+    def _cycles(self, thin: int, indicators: NDArray, log_posterior: NDArray, parameters: tuple) -> Draws:
+        out = indicators, log_posterior, parameters
+        run(self.likelihoods, self.selection, self.candidates, self.schedule, thin, out, self.rng)
+        latent = {latent_key("parameters", place): each for place, each in enumerate(parameters)}
+        return Draws(indicators, log_posterior, latent)
+
+    def retarget(self, target: Target, indicators: NDArray[np.int8]) -> None:
+        super().retarget(target, indicators)
+        if (np.isfinite(self.selection.prior.log_weight) > self.listed).any():
             self._arrange()
 
     def disperse(self, index: int, walks: bool) -> None:
         """The first chain starts from the pilot's variables, and the others from a few random ones.
 
-        Each then ``walks`` on the rough scores alone for a while. Far from the posterior they disagree too
-        much with the likelihood for a checked excursion to be accepted.
+        Each then ``walks`` unchecked for a while.
         """
-        selected, prior, beliefs = (
-            self.selection.selected.copy(),
-            self.selection.prior,
-            self.selection.beliefs,
-        )
+        selected = self.selection.selected.copy()
         free = np.flatnonzero(self.listed > selected)
         some = self.rng.choice(free, min(DISPERSED_SIZE, len(free)), replace=False)
         for variable in some if index else np.intersect1d(self.pilot.members, free):
             selected[variable] = 1
-            is_allowed = prior.log_probability(selected) + log_belief(beliefs, selected) > -np.inf
-            selected[variable] = is_allowed and not any(each.is_singular(selected) for each in self.families)
-        self._select(selected)
+            selected[variable] = self._allows(selected) and not any(
+                each.is_singular(selected) for each in self.families
+            )
+        self._go_to(selected)
         for each in self.likelihoods:
             if index % 2 or each.collapsed.now[0]["referenced"] != NONE:
                 each.part.spreads[:] = typical_spread(each.part)
-        if not walks:
-            return
-        self.schedule.excursions["checked"] = False
-        self._run(1, UNCHECKED_CYCLES, tuning=True)
-        self.schedule.excursions["checked"] = True
-        self.schedule.excursions["proposed"] = self.schedule.excursions["accepted"] = 0
-        self._select(self.selection.selected.copy())
+        if walks:
+            with self._unchecked():
+                self._run(1, UNCHECKED_CYCLES, tuning=True)
+            self._go_to(self.selection.selected.copy())
 
     def _allocate(self, largest: int) -> None:
         self.likelihoods = tuple(
@@ -145,20 +204,18 @@ class RegressionChain(Chain):
         spreads = [start.spread.copy() for start in self.pilot.starts]
         self.schedule = new_schedule([each.part for each in self.likelihoods], spreads, len(self.merit))
 
-    def _select(self, indicators: NDArray[np.int8]) -> None:
+    def _go_to(self, indicators: NDArray[np.int8]) -> None:
         """Go to a subset, and to the mode of its coefficients."""
-        selection, members = self.selection, set_members(self.selection, indicators)
+        members = self._set_members(indicators)
         if not all(settle(each.part, each.screen, members)[0] > -np.inf for each in self.likelihoods):
             names = listing([self.families[0].names[member] for member in members])
             raise InputError(f"A chain can't start from {names}: their design is singular. Start from fewer.")
-        refresh(selection.beliefs, selection.selected)
 
     def _list_length(self) -> int:
         equations = max(family.outcome.equations for family in self.families)
         return Shape(0, len(self.merit), equations, 0).list_length
 
     def _arrange(self) -> None:
-        """Set the moves of a cycle by their cost and their success."""
         self.listed, shares = np.isfinite(self.selection.prior.log_weight), self.visits.shares()
         size: float = len(self.selection.prior.forced) + max(len(self.pilot.members), 1)
         self._renew_lists()
@@ -187,24 +244,6 @@ class RegressionChain(Chain):
             self.visits.modes(self.families[0].design.unit_columns),
         )
         self.selection = self.selection._replace(jumps=jumps)
-
-
-def new_selection(target: Target, prior: SubsetPrior) -> Selection:
-    """With nothing in it yet."""
-    count = len(prior.log_weight)
-    members, size = np.zeros(count + 1, np.int64), np.zeros(1, np.int64)
-    return Selection(np.zeros(count, np.int8), members, size, prior, target.beliefs, new_jumps([], []))
-
-
-def set_members(selection: Selection, indicators: NDArray[np.int8]) -> NDArray[np.int64]:
-    """Select these variables, and return them."""
-    members = np.concatenate([selection.prior.forced, np.flatnonzero(indicators > selection.prior.start())])
-    selection.selected[:], selection.members[: len(members)], selection.size[0] = (
-        indicators,
-        members,
-        len(members),
-    )
-    return members
 
 
 def new_likelihood(

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
 from bayesieve.kernels.vectors.aligned import aligned_zeros
-from bayesieve.models.priors.subset_prior import SubsetPrior
-from bayesieve.models.regression.parameters import Parameters
 from bayesieve.models.sums.family import RuleSumFamily
 from bayesieve.models.sums.prior import REUSE
 from bayesieve.models.sums.simplest import Term, overlap, simpler
@@ -26,19 +24,11 @@ from bayesieve.models.sums.terms import (
     log_form,
     size_of,
 )
-from bayesieve.samplers.acceptance import log_belief, refresh
-from bayesieve.samplers.chain import Chain, Draws, Target
-from bayesieve.samplers.regression.chain import (
-    ADAPTATIONS,
-    UNCHECKED_CYCLES,
-    new_likelihood,
-    new_selection,
-    set_members,
-)
-from bayesieve.samplers.regression.collapsed import NONE
+from bayesieve.samplers.chain import Draws, Target
+from bayesieve.samplers.regression.chain import UNCHECKED_CYCLES, CoefficientChain, new_likelihood
 from bayesieve.samplers.regression.pilot import Start
 from bayesieve.samplers.regression.quadratic import Quadratic
-from bayesieve.samplers.regression.state import set_given, settle
+from bayesieve.samplers.regression.state import settle
 from bayesieve.samplers.regression.tuning import (
     COLLAPSED,
     DRAW_COST,
@@ -46,12 +36,12 @@ from bayesieve.samplers.regression.tuning import (
     QUADRATIC,
     REDRAWING,
     REFERENCE,
-    adapt,
     new_schedule,
     plan,
     plan_effects,
     shape_of,
 )
+from bayesieve.samplers.regression.walk import Likelihood
 from bayesieve.samplers.sums.cycle import PRESENT, Sum, run
 from bayesieve.samplers.sums.proposals import SHARES, Change, Proposals
 from bayesieve.samplers.sums.slots import Slots, write
@@ -73,7 +63,7 @@ class Guide(NamedTuple):
     terms: list[Term]  # a good sum
 
 
-class SumChain(Chain):
+class SumChain(CoefficientChain):
     """See `run` for one draw."""
 
     spare_effort = 0.0
@@ -81,44 +71,32 @@ class SumChain(Chain):
     def __init__(
         self, guide: Guide, target: Target, rng: np.random.Generator, start: NDArray[np.int8]
     ) -> None:
-        self.guide, self.rng, self.adaptations, self.visits = guide, rng, 0, Counter[Term]()
-        self.family, self.selection = (
-            cast(RuleSumFamily, target.families[0]),
-            new_selection(target, cast(SubsetPrior, target.prior)),
-        )
-        self.compiled, self.tuned = self.family.outcome.compiled(), 0
+        super().__init__(target, rng)
+        self.guide, self.visits, self.tuned = guide, Counter[Term](), 0
         self._allocate()
         if not self.select(self._singles(start)):
             names = listing([self.family.names[member] for member in np.flatnonzero(start)])
             raise InputError(f"{names} are linearly dependent. Force fewer of them, or start from fewer.")
         self._arrange()
 
-    def tune(self, count: int, progress: float) -> Draws:
-        draws = self._run(count, 1, tuning=True)
+    def _note(self, draws: Draws) -> None:
         terms = draws.latent["summands"].reshape(-1, 1 + self.family.max_literals)
         self.visits.update(map(tuple, terms[terms[:, 0] != EMPTY].tolist()))
-        self.tuned += count
-        if (due := int(progress * ADAPTATIONS)) > self.adaptations:
-            self.adaptations = due
-            adapt(self.schedule)
-            self._arrange()
-        return draws
+        self.tuned += len(draws.indicators)
 
-    def draw(self, count: int, thin: int = 1) -> Draws:
-        return self._run(count, thin)
-
-    def retarget(self, target: Target, indicators: NDArray[np.int8]) -> None:
-        was, self.family = self.selection.prior, cast(RuleSumFamily, target.families[0])
-        self.selection = self.selection._replace(
-            prior=cast(SubsetPrior, target.prior), beliefs=target.beliefs
-        )
-        set_given(self.likelihood.part, self.family)
-        self.likelihood.collapsed.now["seen"] = NONE
-        if not np.array_equal(indicators, self.selection.selected):
+    def _go_to(self, indicators: NDArray[np.int8]) -> None:
+        if np.array_equal(indicators, self.selection.selected):
+            self._set_members(indicators)
+        else:
             self.select(self._singles(indicators))
-        elif not np.array_equal(self.selection.prior.forced, was.forced):
-            set_members(self.selection, indicators)
-        refresh(target.beliefs, self.selection.selected)
+
+    @property
+    def family(self) -> RuleSumFamily:
+        return cast(RuleSumFamily, self.families[0])
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.likelihoods[0]
 
     @property
     def terms(self) -> list[Term]:
@@ -126,13 +104,10 @@ class SumChain(Chain):
 
     def select(self, terms: list[Term]) -> bool:
         """Go to a sum and to the mode of its coefficients, unless that has probability zero."""
-        selection, state, uses = self.selection, self.state, np.zeros_like(self.state.uses)
+        state, uses = self.state, np.zeros_like(self.state.uses)
         np.add.at(uses, [each[0] for term in terms for each in literals_of(term)], 1)
         indicators = (uses > 0).astype(np.int8)
-        if (
-            not selection.prior.log_probability(indicators) + log_belief(selection.beliefs, indicators)
-            > -np.inf
-        ):
+        if not self._allows(indicators):
             return False
         is_usable = [
             write(state.slots, self.likelihood, slot, np.array(term, np.int32))
@@ -143,8 +118,7 @@ class SumChain(Chain):
             (len(terms), 0, 0),
             uses,
         )
-        set_members(selection, indicators)
-        refresh(selection.beliefs, selection.selected)
+        self._set_members(indicators)
         return all(is_usable) and self.settle() > -np.inf
 
     def settle(self) -> float:
@@ -152,13 +126,11 @@ class SumChain(Chain):
         return settle(self.likelihood.part, self.likelihood.screen, self._members)[0]
 
     def roam(self, cycles: int = UNCHECKED_CYCLES) -> None:
-        """Walk on the rough scores alone, which is how a chain that is far from the posterior gets there."""
-        self.schedule.excursions["checked"] = False
-        for _ in range(cycles):
-            self._run(1, 1, tuning=True)
-            self.settle()
-        self.schedule.excursions["checked"] = True
-        self.schedule.excursions["proposed"] = self.schedule.excursions["accepted"] = 0
+        """Walk unchecked, and go to the mode after each cycle."""
+        with self._unchecked():
+            for _ in range(cycles):
+                self._run(1, 1, tuning=True)
+                self.settle()
 
     def restart(self, terms: list[Term], tries: int) -> None:
         """Roam from random halves of a sum, and keep the best end: one that is nearly right is a trap."""
@@ -201,20 +173,15 @@ class SumChain(Chain):
             for each in np.flatnonzero(indicators).tolist()
         ]
 
-    def _run(self, count: int, thin: int, tuning: bool = False) -> Draws:
-        family, self.likelihood.collapsed.now["tuning"] = self.family, tuning
-        terms = np.full((count, family.capacity, 1 + family.max_literals), BLANK, np.int32)
+    def _cycles(self, thin: int, indicators: NDArray, log_posterior: NDArray, parameters: tuple) -> Draws:
+        family = self.family
+        terms = np.full((len(indicators), family.capacity, 1 + family.max_literals), BLANK, np.int32)
         terms[:, :, 0] = EMPTY
-        out = (
-            np.zeros((count, len(family.names)), np.int8),
-            np.empty(count),
-            terms,
-            np.zeros((count, Parameters.length(family))),
-        )
+        out = indicators, log_posterior, terms, parameters[0]
         run(
             (self.likelihood,), self.selection, self.state, self.proposals, self.schedule, thin, out, self.rng
         )
-        return Draws(out[0], out[1], dict(zip(family.latent, out[2:], strict=True)))
+        return Draws(indicators, log_posterior, dict(zip(family.latent, out[2:], strict=True)))
 
     def _allocate(self) -> None:
         family, guide, design = self.family, self.guide, self.family.design
@@ -240,7 +207,7 @@ class SumChain(Chain):
         start = guide.start._replace(
             quadratic=Quadratic(weights, *entries, float(guide.weights.mean()), scale), effects=effects
         )
-        self.likelihood = new_likelihood(family, self.compiled, start, family.capacity, 1, predictors)
+        self.likelihoods = (new_likelihood(family, self.compiled[0], start, family.capacity, 1, predictors),)
         self.schedule = new_schedule([self.likelihood.part], [start.spread.copy()], 0)
         fixed = np.linalg.solve(np.linalg.cholesky(table.basis * weights @ table.basis.T), table.basis)
         slots = Slots(

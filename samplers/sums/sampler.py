@@ -55,7 +55,7 @@ class SumSampler(Sampler):
         for turn in range(MOST_ROUNDS + 1):
             chain.settle()
             part, now = chain.likelihood.part, chain.likelihood.part.rows
-            chain.compiled.scorer([GUIDE])
+            chain.compiled[0].scorer([GUIDE])
             turned = np.tensordot(
                 family.equation_factor @ family.equation_factor.T,
                 now.curvature[..., :rows] * (2 - np.eye(len(part.precision)))[..., None],

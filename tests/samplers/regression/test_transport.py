@@ -215,7 +215,7 @@ def test_a_move_of_the_effects_fails_with_a_broken_ratio(name, old, new):
     )
     (chain, _), members, drawn = chain_of("two", BOTH), np.zeros(0, np.int64), []
     part, state = chain.likelihoods[0].part, chain.likelihoods[0].collapsed
-    chain._select(np.zeros(COLUMNS, np.int8))
+    chain._go_to(np.zeros(COLUMNS, np.int8))
     state.now["tuning"], state.steps[:] = False, 1.2
     state.rows[transport.MEAN_PREDICTOR, 0, :ROWS] += CENTRED[:, 2]
     state.now["seen"], state.now["trades"] = transport.NONE, name == "trade"
