@@ -10,6 +10,7 @@ import pymc as pm
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.feature_selection import SelectorMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
@@ -55,11 +56,11 @@ class _Sieve(_Run, SelectorMixin, BaseEstimator):
     @abstractmethod
     def _model(self, X: Any, y: Any, **settings: Any) -> pm.Model: ...
 
-    def _fit(self, X: Any, y: Any, groups: Any, kinship: Any, **columns: Any) -> Self:
+    def _fit(self, X: Any, y: Any, of_rows: dict[str, Any], **columns: Any) -> Self:
         self._check_threshold()
         X = self._table(X, reset=True)
         settings = {k: v for k, v in self.get_params(deep=False).items() if k not in _Run.__annotations__}
-        settings |= _relations(X, groups, kinship)
+        settings |= _paired(X, **of_rows)
         self.trace_ = sample(
             self._model(X, y, **settings, **columns),
             precision=self.precision,
@@ -76,10 +77,10 @@ class _Sieve(_Run, SelectorMixin, BaseEstimator):
         self.feature_importances_ = np.array([found.get(name, 1.0) for name in self._names])
         return self
 
-    def _predictions(self, X: Any, groups: Any, kinship: Any) -> NDArray[np.float64]:
+    def _predictions(self, X: Any, **of_rows: Any) -> NDArray[np.float64]:
         check_is_fitted(self)
         X = self._table(X, reset=False)
-        related = _relations(X, groups, kinship)
+        related = _paired(X, **of_rows)
         if not isinstance(X, pd.DataFrame):
             X = frame_of(sparse_if_large(X), None, self._names)
         return np.array(predict(self.trace_, X, **related))
@@ -148,41 +149,49 @@ class _Sieve(_Run, SelectorMixin, BaseEstimator):
         return tags
 
 
-def _relations(X: Any, groups: Any, kinship: Any) -> dict[str, Any]:
-    """Those that are given. Groups are paired by position, and so is a kinship unless ``X`` has labels."""
+def _paired(X: Any, groups: Any, kinship: Any, offset: Any) -> dict[str, Any]:
+    """Those that are given. They are paired by position, but for a kinship where ``X`` has labels."""
     if isinstance(groups, pd.Series | pd.DataFrame):
         check_consistent_length(X, groups)
         groups = groups.set_axis(X.index if isinstance(X, pd.DataFrame) else range(len(groups)))
     if isinstance(kinship, pd.DataFrame) and not isinstance(X, pd.DataFrame):
         kinship = kinship.to_numpy()
-    return {name: each for name, each in {"groups": groups, "kinship": kinship}.items() if each is not None}
+    offset = offset.to_numpy() if isinstance(offset, pd.Series | pd.DataFrame) else offset
+    given = {"groups": groups, "kinship": kinship, "offset": offset}
+    return {name: each for name, each in given.items() if each is not None}
 
 
 class _Classifier(ClassifierMixin, _Sieve):
-    def fit(self, X: Any, y: Any, *, groups: Any = None, kinship: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, kinship: Any = None, offset: Any = None) -> Self:
         """Find the posterior over subsets of the columns. Rows are paired by position.
 
-        ``groups`` and ``kinship`` are adjusted for, as in `Regression`.
+        ``groups``, ``kinship`` and ``offset`` are as in `Regression`.
         """
         labels = self._column(y)
         known = np.asarray(labels[~pd.isna(labels)])
         if known.dtype.kind == "f":
             check_classification_targets(known)
-        self._fit(X, labels, groups, kinship)
+        self._fit(X, labels, {"groups": groups, "kinship": kinship, "offset": offset})
         # scikit-learn's scores take the columns of probabilities to be sorted, even for ordered classes.
         classes = np.array(self._outcome.labels, dtype=_label_dtype(known))
         self._sorted = pd.Index(self._outcome.labels).get_indexer(pd.Index(sorted_codes(classes)[1]))
         self.classes_ = classes[self._sorted]
         return self
 
-    def predict_proba(self, X: Any, *, groups: Any = None, kinship: Any = None) -> NDArray[np.float64]:
+    def predict_proba(
+        self, X: Any, *, groups: Any = None, kinship: Any = None, offset: Any = None
+    ) -> NDArray[np.float64]:
         """Each row's probability of each of ``classes_``. See `bs.predict` for the keywords."""
-        return self._predictions(X, groups, kinship)[:, self._sorted]
+        return self._predictions(X, groups=groups, kinship=kinship, offset=offset)[:, self._sorted]
 
-    def predict(self, X: Any, *, groups: Any = None, kinship: Any = None) -> NDArray:
+    def predict(self, X: Any, *, groups: Any = None, kinship: Any = None, offset: Any = None) -> NDArray:
         """Each row's most probable class."""
-        best = self.predict_proba(X, groups=groups, kinship=kinship).argmax(axis=1)
+        best = self.predict_proba(X, groups=groups, kinship=kinship, offset=offset).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy."""
+        return accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)
 
 
 def _label_dtype(labels: NDArray) -> np.dtype:
@@ -195,27 +204,36 @@ def _label_dtype(labels: NDArray) -> np.dtype:
 
 class _Regressor(RegressorMixin, _Sieve):
     def fit(
-        self, X: Any, y: Any, event: Any = None, entry: Any = None, *, groups: Any = None, kinship: Any = None
+        self,
+        X: Any,
+        y: Any,
+        event: Any = None,
+        entry: Any = None,
+        *,
+        groups: Any = None,
+        kinship: Any = None,
+        offset: Any = None,
     ) -> Self:
         """Find the posterior over subsets of the columns. Rows are paired by position.
 
         For survival, ``y`` is scikit-survival's structured array of events and times; or it holds the times,
-        and ``event`` is 1 for an event and 0 where a time is censored. ``groups`` and ``kinship`` are
-        adjusted for, as in `Regression`.
+        and ``event`` is 1 for an event and 0 where a time is censored. ``groups``, ``kinship`` and
+        ``offset`` are as in `Regression`.
         """
-        self.family_ = self._fit(
-            X, groups=groups, kinship=kinship, **self._columns(y, event, entry)
-        )._outcome.kind
+        of_rows = {"groups": groups, "kinship": kinship, "offset": offset}
+        self.family_ = self._fit(X, of_rows=of_rows, **self._columns(y, event, entry))._outcome.kind
         return self
 
-    def predict(self, X: Any, *, groups: Any = None, kinship: Any = None) -> NDArray[np.float64]:
+    def predict(
+        self, X: Any, *, groups: Any = None, kinship: Any = None, offset: Any = None
+    ) -> NDArray[np.float64]:
         """Each row's mean, or for survival its risk. Grades that are text count as 0, 1, 2 and so on."""
-        predictions = self._predictions(X, groups, kinship)
+        predictions = self._predictions(X, groups=groups, kinship=kinship, offset=offset)
         return self._outcome.point(predictions)
 
-    def score(self, X: Any, y: Any, event: Any = None, entry: Any = None) -> float:
+    def score(self, X: Any, y: Any, event: Any = None, entry: Any = None, *, offset: Any = None) -> float:
         """R squared, or for survival Harrell's concordance. The outcome is given as in `fit`."""
-        points, columns = self.predict(X), self._columns(y, event, entry)
+        points, columns = self.predict(X, offset=offset), self._columns(y, event, entry)
         check_consistent_length(points, *columns.values())
         return self._outcome.skill(points, **columns)
 

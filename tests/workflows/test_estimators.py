@@ -230,3 +230,17 @@ def test_the_boolean_classifier_takes_a_column_as_its_groups(table):
     assert bs.rules(classifier.trace_, by="term").term[0] == "a & b"
     assert classifier.predict(X).tolist() == y.tolist()
     assert classifier.get_feature_names_out().tolist() == ["a", "b", "site"]
+
+
+@pytest.mark.parametrize("estimator", [bs.SparseRegressor, bs.ProbitClassifier])
+def test_an_offset_is_paired_by_position_and_reaches_predictions_and_scores(estimator):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(120, 3)), np.arange(120)[::-1], list("abc"))
+    offset = pd.Series(2 * X["a"].to_numpy())
+    y = rng.normal(offset + X["b"].to_numpy())
+    y = y if estimator is bs.SparseRegressor else y > 0
+    fitted = estimator(random_state=0, precision=0.05).fit(X, y, offset=offset)
+    assert fitted.get_feature_names_out().tolist() == ["b"]
+    assert fitted.score(X, y, offset=offset) > 0.75 > fitted.score(X, y, offset=0)
+    with pytest.raises(bs.InputError, match="give `offset`"):
+        fitted.predict(X)
