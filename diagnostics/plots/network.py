@@ -18,6 +18,7 @@ from bayesieve.diagnostics.plots.style import BLUE, GREY, ORANGE, new_figure, sh
 
 MOST_EDGES = 60
 MOST_IDLE_NODES = 20  # a larger network shows only the nodes of the edges drawn
+LEGEND_INCHES = 4.6  # its width in one row
 STYLES = {
     1: ("activates", BLUE, "-|>,head_length=0.6,head_width=0.3", ">"),
     -1: ("represses", ORANGE, "-[,widthB=0.45,lengthB=0", "|"),
@@ -73,7 +74,7 @@ def plot_network(
         handles=keys,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
-        ncols=4,
+        ncols=4 if ax.bbox.width / ax.figure.dpi > LEGEND_INCHES else 2,
         frameon=False,
         fontsize=8,
         columnspacing=1,

@@ -51,6 +51,16 @@ def test_a_network_is_plotted_by_edge():
         assert "u → v" in row_names(plot(fits.fit("series")).axes[-1])
 
 
+@pytest.mark.parametrize("inches", [None, 3, 4.5, 5, 8])
+def test_a_networks_legend_stays_within_the_figure(inches):
+    ax = inches and plt.subplots(figsize=(inches, 4), layout="constrained")[1]
+    figure = bs.plot_network(fits.fit("series"), ax=ax)
+    figure.draw_without_rendering()
+    assert all(
+        figure.bbox.contains(*corner) for corner in figure.axes[0].get_legend().get_window_extent().corners()
+    )
+
+
 def test_the_widest_gap_between_chains_is_named(wide):
     trace = wide.copy(deep=True)
     trace["posterior"]["gamma"].values[0, :, 1] = 1
