@@ -27,7 +27,8 @@ from bayesieve.models.priors.subset import check_positive
 from bayesieve.models.regression.description import wild_caution
 from bayesieve.models.regression.family import DEFAULT_MAX_SIZE, RegressionFamily
 
-LARGE_COUNT = 20
+LARGE_COUNT = 20  # from about this mean on, a Poisson count is nearly normal
+HIGH_SKEW = 1.0  # the usual bound of a moderate skew
 LARGEST_C = 1e9
 SPARE_SLOTS = 250  # beyond twice the expected size, under a prior that has no largest
 
@@ -177,9 +178,19 @@ def _kind_of(y: pd.Series, more: Mapping[str, Any], has_offset: bool) -> type[Ou
         return Normal
     if distinct <= MAX_DISCRETE and numbers.min() != 0:  # grades, since counts this small would have zeros
         return Ordered
-    if not has_offset and numbers.min() >= LARGE_COUNT and numbers.mean() > 5 * numbers.std():
-        return Normal  # a rounded measurement may vary less than a count can, and such counts are near normal
-    return Counts if numbers.min() >= 0 and numbers.max() <= 2**40 else Normal
+    if numbers.min() < 0 or numbers.max() > 2**40:
+        return Normal
+    return Counts if has_offset or _need_a_count_model(numbers) else Normal
+
+
+def _need_a_count_model(numbers: np.ndarray) -> bool:
+    """Whether they press against zero, or have a long right tail. Otherwise normal errors suit even counts.
+
+    An outlier among values that are close together, for their size, is no such tail.
+    """
+    mean, spread = numbers.mean(), numbers.std()
+    has_long_tail = np.mean((numbers - mean) ** 3) > HIGH_SKEW * spread**3 and spread > mean / 5
+    return bool(np.quantile(numbers, 0.25) < LARGE_COUNT or has_long_tail)
 
 
 def _is_text(y: pd.Series) -> bool:

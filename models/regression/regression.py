@@ -33,8 +33,8 @@ class Regression:
     family
         "normal", "student", "ordinal", "count" or "survival". By default it is read from the data, and
         logged: survival if there is an ``event``; ordinal for an ordered Categorical, two values, or up to
-        five whole numbers that don't start at 0; count for other whole numbers from 0 up, unless all are
-        far from 0 and there is no offset; or else normal.
+        five whole numbers that don't start at 0; count for other whole numbers from 0 up, if there is an
+        offset, a quarter are under 20, or they have a long right tail; or else normal.
     c
         The scale of the g-prior: a number or a random variable. By default it is learned.
     covariates

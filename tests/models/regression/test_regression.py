@@ -7,6 +7,7 @@ import pytest
 from scipy import special, stats
 
 import bayesieve as bs
+from bayesieve.models.regression.arguments import regression_rows
 
 QUICK = {"precision": 0.05, "random_seed": 0}
 
@@ -45,6 +46,26 @@ def test_rounded_measurements_far_from_zero_keep_their_signal(rng):
     X = table(rng)
     trace = bs.sample(bs.regression_model(X, rng.normal(2000 + 1.5 * X["g1"], 1.5).round()), **QUICK)
     assert bs.inclusion(trace)["probability"]["g1"] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("distribution", "offset", "family"),
+    [
+        (stats.poisson(3), None, "count"),
+        (stats.nbinom(1, 1 / 500), None, "count"),  # far from zero, with a long tail
+        (stats.poisson(200), 0.0, "count"),
+        (stats.poisson(200), None, "normal"),
+        (stats.randint(18, 90), None, "normal"),  # ages
+        (stats.betabinom(100, 3, 2), None, "normal"),  # marks
+        (stats.betabinom(300, 2, 3, loc=25), None, "normal"),  # scores that vary by half of their mean
+        (stats.rv_discrete(values=([*range(990, 1010), 1200], [0.0495] * 20 + [0.01])), None, "normal"),
+    ],
+)
+def test_whole_numbers_are_counts_if_they_press_against_zero_or_have_a_long_tail(
+    rng, distribution, offset, family
+):
+    y = distribution.ppf((np.arange(100) + 0.5) / 100)
+    assert regression_rows(table(rng), y, None, None, offset)[1].kind == family
 
 
 @pytest.mark.parametrize("family", ["count", "student"])
