@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -46,8 +46,9 @@ class Columns:
     """A checked table of rows by variables.
 
     `values` is int8, float32 or float64, with NaN for a missing cell, and sparse only where that was asked
-    for. A text column holds each cell's place in its list in `categories`. `preparation` is what
-    `read_table` did to the numbers, and `library` lets a fold learn that anew.
+    for. A text column holds each cell's place in its list in `categories`; `orders` has the labels of an
+    ordered Categorical from the lowest. `preparation` is what `read_table` did to the numbers, and `library`
+    lets a fold learn that anew.
     """
 
     values: Matrix
@@ -56,6 +57,7 @@ class Columns:
     categories: dict[Any, list[Any]]
     preparation: Preparation | None = None
     library: Library | None = None
+    orders: dict[Any, list[Any]] = field(default_factory=dict)
 
     @property
     def constant(self) -> np.ndarray:
@@ -85,6 +87,11 @@ class Columns:
     def categorical(self) -> np.ndarray:
         """Whether each column holds the codes of labels."""
         return np.array([name in self.categories for name in self.names], dtype=bool)
+
+    @property
+    def has_slope(self) -> np.ndarray:
+        """Whether each column can act as a number does, which three labels or more can't."""
+        return np.array([len(self.categories.get(name, ())) <= 2 for name in self.names], dtype=bool)
 
     def positions(self, names: Iterable[Any]) -> np.ndarray:
         """Where the named columns stand."""
@@ -119,10 +126,17 @@ class Columns:
         """The columns at these positions or under this mask."""
         columns = np.arange(len(self.names))[columns]
         names = [self.names[column] for column in columns]
-        categories = {name: self.categories[name] for name in names if name in self.categories}
+        categories, orders = (
+            {name: each[name] for name in names if name in each} for each in (self.categories, self.orders)
+        )
         library = self.library if len(names) == len(self.names) else None
         return replace(
-            self, values=self.values[:, columns], names=names, categories=categories, library=library
+            self,
+            values=self.values[:, columns],
+            names=names,
+            categories=categories,
+            library=library,
+            orders=orders,
         )
 
     def dense(self) -> "Columns":
@@ -212,9 +226,14 @@ def check_table(X: Any, sparse: bool = False) -> Columns:
                 f"Column {name!r} has {len(labels):,} different labels in {len(frame):,} rows, like an id. "
                 f"Drop it, or group its labels (at most {MAX_LEVELS})."
             )
-    return Columns(
-        values, names, plain_labels(frame.index), categories, preparation_of(X), Library.of(X, names)
-    )
+    dtypes = dict(zip(names, frame.dtypes, strict=True)) if categories else {}
+    orders = {
+        name: [label for label in plain_labels(dtypes[name].categories) if label in labels]
+        for name, labels in categories.items()
+        if getattr(dtypes[name], "ordered", False)
+    }
+    rows = plain_labels(frame.index)
+    return Columns(values, names, rows, categories, preparation_of(X), Library.of(X, names), orders)
 
 
 def check_rows(
@@ -442,7 +461,13 @@ def _paired(part: Any, index: pd.Index | None, n_rows: int, role: str) -> Any:
         raise InputError(
             f"The table has {n_rows:,} rows, but there are {shape[0]:,} in the {role}. Rows must be samples."
         )
-    if index is None or not isinstance(part, pd.Series | pd.DataFrame) or part.index.equals(index):
+    is_labelled = index is not None and isinstance(part, pd.Series | pd.DataFrame)
+    return by_index(part, index, role) if is_labelled else part
+
+
+def by_index(part: Any, index: Any, role: str) -> Any:
+    """The rows of a pandas object that have these labels, in their order."""
+    if part.index.equals(index):
         return part
     absent = plain_labels(index.difference(part.index, sort=False))
     if absent or not (index.is_unique and part.index.is_unique):

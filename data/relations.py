@@ -14,7 +14,7 @@ from bayesieve.data.matrices import dense, is_sparse
 from bayesieve.data.numbers import plain_labels
 
 MOST_RELATIVES = 5000  # rows of a kinship matrix, whose factors take half a minute
-ROUNDING = 0.01  # of the mean diagonal: how far below zero a matrix's eigenvalues may be
+ROUNDING = 0.01  # a matrix may be this far from symmetric, and its eigenvalues below zero, for its size
 UNSEEN = -1
 
 

@@ -123,6 +123,12 @@ class Fit:
         observed = self.observed_data[self.name].values
         return family if np.array_equal(observed, family.observed, True) else family.with_observed(observed)
 
+    @property
+    def row_fields(self) -> list[str]:
+        """Those of the family's that this fit has, such as an offset, whether fixed or random."""
+        family, random = self.family, self.record.random
+        return [name for name in family.row_fields if name in random or getattr(family, name) is not None]
+
     @cached_property
     def indicators(self) -> NDArray[np.int8]:
         """[chain, draw, variable], or [chain, draw, source, target] for a network."""

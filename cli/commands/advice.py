@@ -9,8 +9,9 @@ import pandas as pd
 from bayesieve.cli.commands.supervised import Study
 from bayesieve.cli.options import Job
 from bayesieve.cli.report.answers import Answers
-from bayesieve.cli.report.evidence import STRONG, exceeds
+from bayesieve.cli.report.evidence import STRONG
 from bayesieve.data.matrices import column_range, stored
+from bayesieve.workflows.evidence.bayes_factor import exceeds
 
 _TIME = re.compile(
     r"(.*[ _.])?(time|surv\w*|follow.?up|days?|weeks?|months?|years?|os|pfs|rfs|dfs)([ _.].*)?", re.I

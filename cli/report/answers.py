@@ -218,13 +218,6 @@ class Answers:
             f"{self.names(name)} ({labels[1]} against {labels[0]})" if len(labels) == 2 else self.names(name)
         )
 
-    @property
-    def has_offset(self) -> bool:
-        family = self.fit.family
-        return any(
-            name in self.fit.record.random or vars(family)[name] is not None for name in family.row_fields
-        )
-
     @cached_property
     def forced(self) -> list:
         """The variables that the prior puts in every model."""

@@ -7,8 +7,7 @@ import numpy as np
 
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.words import joined
-from bayesieve.workflows.evidence.bayes_factor import BayesFactor, bayes_factor
-from bayesieve.workflows.evidence.visits import Odds
+from bayesieve.workflows.evidence.bayes_factor import bayes_factor, exceeds, stated
 
 HINT, STRONG = 3.0, 20.0  # Kass and Raftery's "positive" and "strong"
 ROUGH = 1.0  # a larger error of the log Bayes factor can't place it between those
@@ -46,11 +45,6 @@ def strength(answers: Answers) -> Literal["strong", "hint", "none", "unknown"]:
     return "hint" if factor.mcse < ROUGH and not factor.bound else "unknown"
 
 
-def exceeds(factor: BayesFactor | Odds | None, least: float) -> bool:
-    """Whether a Bayes factor is known to be larger than this."""
-    return factor is not None and factor.bound >= 0 and factor.log - 2 * factor.mcse > np.log(least)
-
-
 def stated_factor(answers: Answers) -> str:
     """The Bayes factor in a sentence."""
     if (factor := answers.bayes_factor) is None:
@@ -58,25 +52,19 @@ def stated_factor(answers: Answers) -> str:
     if not answers.verdict and strength(answers) != "strong":
         return "There is no Bayes factor. A search that hasn't converged can make it far too small."
     pooled = any(cut.pooled is not None for cut in answers.about.cuts)
+    kept = [*filter(None, [factor.kept]), *answers.related]
     text = (
-        f"Bayes factor {_value(factor)}{' at the central cut' * pooled}: "
+        f"Bayes factor {stated(factor, '±')}{' at the central cut' * pooled}: "
         "the data are that many times as probable if something matters as if nothing does"
-        f"{', beyond ' * bool(answers.related)}{joined(answers.related)}"
+        f"{', beyond ' * bool(kept)}{joined(kept)}"
         f"{'' if answers.verdict else ', going by an unfinished search'}."
     )
     if factor.few is not None and factor.many is not None:
         return (
-            f"{text} For a few variables that stand out it is {_value(factor.few)}, and for a background of "
-            f"many small effects {_value(factor.many)}."
+            f"{text} For a few variables that stand out it is {stated(factor.few, '±')}, and for a "
+            f"background of many small effects {stated(factor.many, '±')}."
         )
     return text + " A background of many small effects counts as something." * answers.has_background
-
-
-def _value(factor: BayesFactor | Odds) -> str:
-    value = f"{np.exp(factor.log):.3g}" if abs(factor.log) < 6.9 else f"10^{factor.log / np.log(10):.1f}"
-    if factor.bound:
-        return f"{'over' if factor.bound > 0 else 'under'} {value}"
-    return f"{value} (log {factor.log:.2f} ± {factor.mcse:.2f})"
 
 
 def undecided(answers: Answers, question: str) -> Finding:

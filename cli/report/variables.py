@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bayesieve.cli.report.answers import LIKELY, SURE, Answers
-from bayesieve.cli.report.evidence import HINT, STRONG, Finding, exceeds, odds_ratio, strength, undecided
+from bayesieve.cli.report.evidence import HINT, STRONG, Finding, odds_ratio, strength, undecided
 from bayesieve.cli.report.terms import leading_terms, screened
 from bayesieve.cli.report.words import chance, counted, joined
 from bayesieve.diagnostics.plots.data import column_of, typical_step
+from bayesieve.workflows.evidence.bayes_factor import exceeds
 
 ALIKE = 0.9  # the correlation from which the members of a set are called interchangeable
 LONGEST_HEADLINE_NAMES = 70

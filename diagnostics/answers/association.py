@@ -58,9 +58,8 @@ class Associations:
         words[free * correlation**2 <= stdtrit(free, 1 - 0.025 / len(trends)) ** 2 * (1 - correlation**2)] = (
             UNCLEAR
         )
-        has_order = [len(self.inputs.categories.get(each, ())) <= 2 for each in self.inputs.names]
         table = pd.DataFrame({"correlation": correlation, "direction": words}, pd.Index(self.inputs.names))
-        return table.where(pd.Series(has_order & (correlation != 0), table.index), axis=0)
+        return table.where(pd.Series(self.inputs.has_slope & (correlation != 0), table.index), axis=0)
 
     def resembling(self, places: NDArray[np.int64], least: float) -> NDArray[np.bool_]:
         """``[variable, place]``: which are correlated with the variables at these places by this much."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.memory import require_memory
+from bayesieve.diagnostics.answers.predict import check_interval
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.core.family import Effect
 from bayesieve.models.core.indicators import positions
@@ -112,8 +113,7 @@ def coefficients(
     >>> print(table.index[0], table["low"].iloc[0] > 0)
     2 True
     """
-    if not 0 < interval < 1:
-        raise InputError("interval and min_probability must be between 0 and 1.")
+    check_interval(interval)
     fit, tails = Fit(trace, var_name), [0.5 - interval / 2, 0.5 + interval / 2]
     chosen = _probable(fit, min_probability)
     found, labels = _effects(fit, chosen, random_seed, shares=False), fit.family.only_outcome.reported()[0]
@@ -144,7 +144,7 @@ def coefficients(
 
 def _probable(fit: Fit, least: float) -> NDArray[np.int64]:
     if not 0 <= least <= 1:
-        raise InputError("interval and min_probability must be between 0 and 1.")
+        raise InputError(f"min_probability must be between 0 and 1, not {least!r}.")
     shares = fit.indicators.mean(axis=(0, 1)).ravel()
     return np.argsort(-shares, stable=True)[: np.count_nonzero((shares >= least) & (shares > 0))]
 

@@ -66,7 +66,7 @@ def probabilities(fit: Fit) -> pd.DataFrame:
 
 def forced_in(fit: Fit) -> NDArray[np.bool_]:
     """Which indicators the prior puts in every model."""
-    if (prior := fit.record.prior) is not None:
+    if fit._records and (prior := fit.record.prior) is not None:
         return prior.start() > 0
     return probabilities(fit)["prior"].to_numpy() > ALWAYS
 

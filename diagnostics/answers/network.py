@@ -102,9 +102,9 @@ def node_names(fit: xr.DataTree | TargetFits, var_name: str | None = None) -> li
 
 def network_family_of(fit: Fit) -> NetworkFamily:
     """The family of a fit that must be a network's."""
-    if not isinstance(fit.family, NetworkFamily):
+    if not fit.family.is_network:
         raise InputError("This is not the fit of a network.")
-    return fit.family
+    return cast(NetworkFamily, fit.family)
 
 
 def network_of(family: NetworkFamily, draws: RuleDraws, numbers: NDArray[np.int64]) -> Network:

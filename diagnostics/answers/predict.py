@@ -77,12 +77,10 @@ def predict(
     >>> bs.predict(trace, [[1, 0, 0], [1, 1, 0]]).idxmax(axis=1).tolist()
     [1, 0]
     """
-    if not 0 < interval < 1:
-        raise InputError(f"interval is a probability between 0 and 1, not {interval!r}.")
+    check_interval(interval)
     fit, index = Fit(trace, var_name), X.index if isinstance(X, pd.DataFrame) else None
     rows, fields = new_rows(fit, X, covariates, groups, kinship), offset_fields(fit, X, offset)
-    if times is not None and ((times := finite_numbers(times, "time")) < 0).any():
-        raise InputError("A time can't be negative.")
+    times = None if times is None else checked_times(times)
     total: Any = 0.0
     shares = 0.0  # dividing by the shares keeps a certainty at 1, whatever the rounding
     for share, family, indicators, _ in _for_rows(fit, fields, MOST_STATES):
@@ -100,6 +98,19 @@ def predict(
     return table
 
 
+def check_interval(interval: float) -> None:
+    """Refuse an interval's probability that isn't one."""
+    if not 0 < interval < 1:
+        raise InputError(f"interval is a probability between 0 and 1, not {interval!r}.")
+
+
+def checked_times(times: Any) -> NDArray[np.float64]:
+    """The times at which survival is asked for."""
+    if ((times := finite_numbers(times, "time")) < 0).any():
+        raise InputError("A time can't be negative.")
+    return times
+
+
 def new_rows(fit: Fit, X: Any, covariates: Any = None, groups: Any = None, kinship: Any = None) -> Any:
     """The user's new rows, as the fit's family takes them."""
     return fit.family.new_rows(X, _in_row_order(X, covariates), *fit.family.related(X, groups, kinship))
@@ -107,7 +118,7 @@ def new_rows(fit: Fit, X: Any, covariates: Any = None, groups: Any = None, kinsh
 
 def offset_fields(fit: Fit, X: Any, offset: Any) -> RowFields:
     """The user's offset of new rows, as the fit's family takes it."""
-    needed = "offset" in fit.record.random or getattr(fit.family, "offset", None) is not None
+    needed = "offset" in fit.row_fields
     if needed == (offset is None):
         raise InputError(
             "This fit has an offset, so new rows need theirs: give `offset`, or 0 for none."

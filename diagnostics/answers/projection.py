@@ -117,7 +117,7 @@ class Path:
 
 def can_project(family: Family) -> bool:
     """Whether a family's predictor is linear in its columns."""
-    return getattr(family, "is_linear", False)
+    return family.is_linear
 
 
 class Projection:

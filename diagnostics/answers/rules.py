@@ -7,9 +7,6 @@ import xarray as xr
 
 from bayesieve.data.errors import InputError, unknown_name
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.tables.rules import probable_rules
-
-SUM_COLUMNS = ["outcome", "term", "probability", "effect", "low", "high", "rows", "variables"]
 
 
 def rules(
@@ -72,52 +69,7 @@ def rules(
     if not 0 < threshold < 1 or (most is not None and most < 1):
         raise InputError("threshold must be between 0 and 1, and most at least 1.")
     fit = Fit(trace, var_name)
-    states = list(fit.states())
-    if (summed := fit.family.rule_terms(states)) is not None:
-        return _of_sum(
-            summed if by == "term" else fit.family.rules(states, threshold), by, most, outcome, fit.name
-        )
-    found = (
-        fit.family.rules(states, threshold) if outcome is None else probable_rules(states, threshold, outcome)
-    )
-    table = pd.DataFrame(found)
-    if by == "term":
-        table = _by_term(table)
-    elif "terms" in table:
-        table["support"] = [
-            "; ".join(f"{term}: {own['hits']}/{own['rows']}" for term, own in terms.items())
-            for terms in table.pop("terms")
-        ]
-    chances = table.columns.intersection(["probability", "share"])
-    table[chances] = table[chances].clip(upper=1.0)
-    keys = {"group": pd.factorize(table.iloc[:, 0])[0], "rank": -table.get("share", table["probability"])}
-    ranked = pd.DataFrame(keys).sort_values(["group", "rank"])
-    kept = ranked if most is None else ranked.groupby("group").head(most)
-    return table.loc[kept.index].reset_index(drop=True)
-
-
-def _of_sum(rows: list[dict[str, Any]], by: str, most: int | None, outcome: Any, name: str) -> pd.DataFrame:
-    """They come ranked. An outcome that has no classes goes by the likelihood's name."""
-    columns = SUM_COLUMNS if by == "term" else ["outcome", "rule", "probability"]
-    table = pd.DataFrame(
-        [row | ({"outcome": name} if row["outcome"] is None else {}) for row in rows], columns=columns
-    )
-    if outcome is not None and by == "term" and len(table):
-        if outcome not in (known := table["outcome"].unique().tolist()):
-            raise unknown_name(outcome, known, "class")
-        table = table[table["outcome"] == outcome]
-    return table.groupby("outcome", sort=False).head(most or len(table)).reset_index(drop=True)
-
-
-def _by_term(table: pd.DataFrame) -> pd.DataFrame:
-    if "terms" not in table:
-        raise InputError("This likelihood's rules can't be listed by term.")
-    key = table.columns[0]
-    rows = [
-        {key: explained, "term": term, **own}
-        for explained, terms in zip(table[key], table["terms"], strict=True)
-        for term, own in terms.items()
-    ]
-    terms = pd.DataFrame(rows, columns=[key, "term", "probability", "hits", "rows"])
-    summary = {"probability": "sum", "hits": "first", "rows": "first"}
-    return terms.groupby([key, "term"], sort=False, as_index=False).agg(summary)
+    table = fit.family.rule_table(list(fit.states()), threshold, by, outcome)
+    if table[explained := table.columns[0]].isna().all():
+        table[explained] = fit.name
+    return table.groupby(explained, sort=False).head(most or len(table)).reset_index(drop=True)

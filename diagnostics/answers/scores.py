@@ -60,5 +60,6 @@ def score_predictions(
     outcome = trained.like(**table[known].infer_objects().to_dict("series"))
     offset = offset if np.ndim(offset) == 0 else np.asarray(_paired(offset, index, len(X), "offset"))[known]
     rows = new_rows(fit, X[known], kinship=None if kinship is None else np.asarray(kinship)[known])
-    found = forecast(fit, rows, outcome, offset_fields(fit, X[known], offset))
-    return score_table(outcome, found, outcome.baseline(trained))
+    fields, everyone = offset_fields(fit, X[known], offset), np.ones(len(trained), bool)
+    baseline = fit.family.baseline(everyone, outcome, fields(0))
+    return score_table(outcome, forecast(fit, rows, outcome, fields), baseline)

@@ -97,13 +97,13 @@ class MixedModel(NamedTuple):
     @classmethod
     def of(cls, family: Any) -> "MixedModel | None":
         design = Design(replace(family.X, categories={}), family.covariates, True)
-        used = (design.predictors.lengths > 0) & ~family.filtered
-        used &= [len(family.X.categories.get(name, ())) <= 2 for name in family.names]
         outcomes = np.column_stack([each.values for each in family.outcome.trends("")]).astype(float)
         left = outcomes - design.basis.T @ (design.basis @ outcomes)
-        if not used.any() or np.linalg.norm(left) < 1e-6 * np.linalg.norm(outcomes):
+        if np.linalg.norm(left) < 1e-6 * np.linalg.norm(outcomes):
             return None
-        effect = BackgroundEffect(Background.of(design, used), design)
+        if (background := Background.of(design, family.X.has_slope & ~family.filtered)) is None:
+            return None
+        effect = BackgroundEffect(background, design)
         directions, lengths = effect.directions, effect.lengths
         if design.rows <= LARGEST_ORDER:
             kinship = directions.T * lengths**2 @ directions

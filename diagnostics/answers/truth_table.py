@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.answers.predict import check_interval
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.formulas.minimise import all_states
 from bayesieve.models.tables.cell_posterior import describe
@@ -56,8 +57,7 @@ def truth_table(
     >>> table["true"].round().tolist()
     [0.0, 0.0, 0.0, 1.0]
     """
-    if not 0 < interval < 1:
-        raise InputError(f"interval is a probability between 0 and 1, not {interval}.")
+    check_interval(interval)
     table, parts = chosen_table(trace, variables, var_name), []
     for label in explained(table.classes, outcome):
         posterior = table.posterior(label)

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
@@ -21,7 +22,7 @@ from bayesieve.models.core.description import Description
 from bayesieve.models.core.distribution import Distribution
 from bayesieve.models.core.units import Units
 from bayesieve.models.outcomes.outcome import Outcome
-from bayesieve.models.outcomes.scores import Forecast
+from bayesieve.models.outcomes.scores import Forecast, Scorable
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
 
 
@@ -59,6 +60,7 @@ class Family(ABC):
     row_fields: ClassVar[tuple[str, ...]] = ()  # those with a value a row, which may be tensors
     ranges: ClassVar[dict[str, tuple[float, float]]] = {}  # open bounds on the fields that may be tensors
     is_network: ClassVar[bool] = False  # its indicators are edges, [source, target]
+    is_linear: ClassVar[bool] = False  # one linear predictor takes the selected columns as they are
     scores_units: ClassVar[bool] = True  # the likelihood is that of the outcomes in `units`
     kinds: ClassVar[dict[str, type["Family"]]] = {}
 
@@ -200,16 +202,18 @@ class Family(ABC):
         raise InputError(f"{self.title} has no coefficients. See bs.rules and bs.truth_table.")
 
     def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
-        """The rows of `bs.rules`, from the `State` of each distinct draw.
-
-        A row has the keys ``rule`` and ``probability``, and first ``outcome`` or ``target``: what the rule
-        explains. It may have more, and ``terms``, from each term's text to its probability, hits and rows.
-        """
+        """Whole rules, for `rule_table`. Each has what it explains, then ``rule`` and ``probability``."""
         raise InputError(f"{self.title} has no rules.")
 
-    def rule_terms(self, states: Sequence[Any]) -> list[dict[str, Any]] | None:
-        """The rows of `bs.rules` by term, unless they follow from those of `rules`."""
-        return None
+    def rule_table(self, states: Sequence[Any], threshold: float, by: str, outcome: Any) -> pd.DataFrame:
+        """All rows of `bs.rules`, the best first, from the `State` of each distinct draw.
+
+        The first column says what a row explains. It is None where that is the likelihood's whole outcome.
+        """
+        rows = self.rules(states, threshold)
+        if by == "term" or outcome is not None:
+            raise InputError(f"The rules of a {self.title} can't be listed by term, or for one `outcome`.")
+        return best_first(pd.DataFrame(rows), "probability")
 
     def interactions(self, states: Sequence[Any]) -> Counter[tuple]:
         """The probability of each pair of variables that it acts together."""
@@ -257,6 +261,14 @@ class Family(ABC):
     def pointwise(self, indicators: NDArray) -> NDArray[np.float64]:
         """Each unit's log probability given this draw and the other units, for leave-one-out."""
 
+    def predict_left_out(self, indicators: NDArray) -> NDArray[np.float64]:
+        """`predict` for the training units, each as `pointwise` sees it. Recalibration needs it."""
+        raise NotImplementedError
+
+    def baseline(self, trained: NDArray[np.bool_], outcome: Scorable, fields: Mapping[str, Any]) -> Forecast:
+        """Predict other units, which have these `row_fields`, from the ``trained`` ones with no variable."""
+        return outcome.baseline(self.units.outcome.take(trained))
+
     @property
     def has_factors(self) -> bool:
         """Whether an enumerated posterior is a product, whose factors `pointwise_factors` scores."""
@@ -270,8 +282,6 @@ class Family(ABC):
 @dataclass(eq=False)
 class Supervised(Family):
     """A family in which some columns of ``X``, and all covariates, explain one outcome. A unit is a row."""
-
-    is_linear: ClassVar[bool] = False  # it cuts no column
 
     X: Columns
     outcome: Outcome
@@ -357,6 +367,13 @@ class Supervised(Family):
         if not self.covariates.names:
             return values, np.empty((values.shape[0], 0))
         return values, self.covariates.match(X if covariates is None else covariates)
+
+
+def best_first(table: pd.DataFrame, rank: str) -> pd.DataFrame:
+    """Sort rules by a column, within what each explains. Sums of shares may have rounded to above 1."""
+    chances = table.columns.intersection(["probability", rank])
+    table[chances] = table[chances].clip(upper=1.0)
+    return table.iloc[np.lexsort((-table[rank], pd.factorize(table.iloc[:, 0])[0]))]
 
 
 @cache

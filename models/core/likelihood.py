@@ -266,8 +266,11 @@ def in_indicator_order(columns: Columns, indicators: TensorVariable, named: bool
         return columns
     if named and columns.names != positional:
         return columns.select(columns.positions(labels))
-    categories = {labels[position]: levels for position, levels in columns.categories.items()}
-    return Columns(columns.values, labels, columns.rows, categories)
+    categories, orders = (
+        {labels[position]: levels for position, levels in each.items()}
+        for each in (columns.categories, columns.orders)
+    )
+    return Columns(columns.values, labels, columns.rows, categories, orders=orders)
 
 
 def warn_of_constant(family: Supervised) -> None:

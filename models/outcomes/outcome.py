@@ -218,17 +218,17 @@ class Outcome(Scorable):
         weights = np.exp(-(nodes**2) / 2)
         return weights / weights.sum(), (predictor[:, None] + np.outer(nodes, spread)).reshape(1, -1)
 
-    def null_fit(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The most probable intercepts ``[equation, 1]`` and parameters, with no variable."""
+    def null_fit(self, shift: Any = 0.0) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The most probable intercepts ``[equation, 1]`` and parameters, with no variable but this offset."""
         compiled, (mean, spread), count = self.compiled(), self.parameter_prior, self.equations
-        unit = np.exp(mean[0]) if self.scaled else 1.0
+        centre, unit = self.centre - np.mean(shift), np.exp(mean[0]) if self.scaled else 1.0
 
         def split(point: NDArray) -> tuple[NDArray, NDArray]:
-            return self.centre + unit * point[:count, None], mean + point[count:]
+            return centre + unit * point[:count, None], mean + point[count:]
 
         def loss(point: NDArray) -> float:
             intercepts, parameters = split(point)
-            terms = compiled.at(intercepts.repeat(len(self), axis=1), parameters).terms
+            terms = compiled.at(intercepts.repeat(len(self), axis=1) + shift, parameters).terms
             return (((point / [*[self.fixed_spread] * count, *spread]) ** 2).sum() / 2 - terms.sum()) / len(
                 self
             )
@@ -331,9 +331,13 @@ class Outcome(Scorable):
         return self.dtype.encode() + np.asarray(self.values, np.float64).tobytes()
 
     def baseline(self, trained: Self) -> Forecast:
+        return self.null_forecast(trained, 0.0, 0.0)
+
+    def null_forecast(self, trained: Self, trained_shift: Any, shift: Any) -> Forecast:
+        """By the `null_fit` of the training rows, given their offset and that of these."""
         trained = trained.relearned()
-        intercepts, parameters = trained.null_fit()
-        return self.coded_like(trained).forecast(intercepts.repeat(len(self), axis=1), parameters)
+        intercepts, parameters = trained.null_fit(trained_shift)
+        return self.coded_like(trained).forecast(intercepts.repeat(len(self), axis=1) + shift, parameters)
 
     def scores(self, forecast: Forecast) -> dict[str, Score]:
         squared = Score.ratio((forecast.predictions[:, 0] - self.values) ** 2, 1.0, False)

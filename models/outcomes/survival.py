@@ -253,9 +253,10 @@ class Survival(Outcome):
     def fingerprint(self) -> bytes:
         return b"survival" + np.array([self.time, self.event, self.entry]).tobytes()
 
-    def baseline(self, trained: Self) -> Forecast:
-        """Its risks are all equal, so that the folds' differences don't pass for a ranking."""
-        return super().baseline(trained)._replace(predictions=np.ones((len(self), 1)))
+    def null_forecast(self, trained: Self, trained_shift: Any, shift: Any) -> Forecast:
+        """Its risks are the offset's alone, so that the folds' differences don't pass for a ranking."""
+        risks = np.exp(shift + np.zeros(len(self)))[:, None]
+        return super().null_forecast(trained, trained_shift, shift)._replace(predictions=risks)
 
     def scores(self, forecast: Forecast) -> dict[str, Score]:
         """Harrell's concordance. Each pair counts for both of its rows, so each row moves it twice as far."""

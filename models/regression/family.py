@@ -96,9 +96,7 @@ class RegressionFamily(Supervised):
         if self.wild is None:
             self.wild = wild_cells(self.X.values, self.outcome.values)
         if self.has_background and self.background is None:
-            used = (self.design.predictors.lengths > 0) & ~self.filtered
-            used &= [len(self.X.categories.get(name, ())) <= 2 for name in self.names]
-            self.background = Background.of(self.design, used) if used.any() else None
+            self.background = Background.of(self.design, self.X.has_slope & ~self.filtered)
         if self.relations and self.relations.factor is not None and self.kinship_axes is None:
             self.kinship_axes = Kinship.axes_of(self.relations)
 
@@ -325,6 +323,17 @@ class RegressionFamily(Supervised):
 
     def pointwise(self, indicators: NDArray) -> NDArray[np.float64]:
         return self.left_out(indicators).log_likelihoods(self.outcome)
+
+    def predict_left_out(self, indicators: NDArray) -> NDArray[np.float64]:
+        return self.left_out(indicators).mean(self.outcome.predict)
+
+    def baseline(self, trained: NDArray[np.bool_], outcome: Any, fields: Mapping[str, Any]) -> Forecast:
+        """A fixed offset is known beforehand, so it is no merit of the model's."""
+        if self.offset is None:
+            return super().baseline(trained, outcome, fields)
+        return outcome.null_forecast(
+            self.outcome.take(trained), self.shift[trained], self.given(fields).shift
+        )
 
     def simulate(
         self, indicators: NDArray, X: NDArray | None, rng: np.random.Generator, fitted: bool

@@ -143,8 +143,10 @@ class Background:
     axes: Axes
 
     @classmethod
-    def of(cls, design: Design, used: NDArray[np.bool_]) -> "Background":
-        return cls(used, Axes.of(_Standardised(design, used)))
+    def of(cls, design: Design, allowed: NDArray[np.bool_]) -> "Background | None":
+        """Of the allowed columns that the fixed terms don't span, if there are any."""
+        used = allowed & (design.predictors.lengths > 0)
+        return cls(used, Axes.of(_Standardised(design, used))) if used.any() else None
 
 
 class BackgroundEffect(Spanned):

@@ -1,13 +1,15 @@
 """The draws of a sum of rules, by term and in the user's names."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from bayesieve.data.errors import unknown_name
 from bayesieve.formulas.formula import join, negate, quote, write
 from bayesieve.models.regression.parameters import Parameters
 from bayesieve.models.sums.literals import FEW_CUTS, Literals
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from bayesieve.models.sums.family import RuleSumFamily
 
 TAILS = (0.025, 0.975)
+TERM_COLUMNS = ["outcome", "term", "probability", "effect", "low", "high", "rows", "variables"]
 
 
 class DrawnSums:
@@ -58,33 +61,29 @@ class DrawnSums:
             self.effects[term] *= -1
         self.texts = {term: self._text(term) for term in self.terms}
 
-    def by_term(self) -> Iterator[dict[str, Any]]:
-        """The rows of `bs.rules`: the effect and its interval hold given that the term is in."""
+    def by_term(self, outcome: Any = None) -> pd.DataFrame:
+        """For one class or for all. The effect and its interval hold given that the term is in."""
+        if outcome is not None and outcome not in (self.labels or ()):
+            raise unknown_name(outcome, self.labels or (), "class")
+        found = []
         for term in self.terms:
             column = self.family.columns([term], self.family.X.values)[0]
             rows = len(column) if term[0] == LINEAR else int((column != (term in self.alternatives)).sum())
             for label, draws in zip(self.labels or [None], self.effects[term].T, strict=True):
-                low, high = np.nanquantile(draws, TAILS)
-                own = {
-                    "probability": self.probability[term],
-                    "effect": np.nanmean(draws),
-                    "low": low,
-                    "high": high,
-                }
-                yield {
-                    "outcome": label,
-                    "term": self.texts[term],
-                    **own,
-                    "rows": rows,
-                    "variables": self._names(term),
-                }
+                if outcome is None or label == outcome:
+                    effect = np.nanmean(draws), *np.nanquantile(draws, TAILS)
+                    found.append(
+                        (label, self.texts[term], self.probability[term], *effect, rows, self._names(term))
+                    )
+        return pd.DataFrame(found, columns=TERM_COLUMNS)
 
-    def by_sum(self) -> Iterator[dict[str, Any]]:
-        label = self.labels[0] if self.labels and len(self.labels) == 1 else None
+    def by_sum(self) -> pd.DataFrame:
+        label, found = self.labels[0] if self.labels and len(self.labels) == 1 else None, []
         for terms, count in self.sums.most_common():
             texts = [self.texts[term] for term in self.terms if term in terms]
             text = " + ".join(f"({each})" if " " in each and len(texts) > 1 else each for each in texts)
-            yield {"outcome": label, "rule": text or "(no term)", "probability": count / self.count}
+            found.append((label, text or "(no term)", count / self.count))
+        return pd.DataFrame(found, columns=["outcome", "rule", "probability"])
 
     def pairs(self) -> Counter[tuple]:
         """The probability that two variables are in one term."""

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import NDArray
@@ -177,11 +178,9 @@ class RuleSumFamily(RegressionFamily):
             found[at] = (known[key] @ slopes * slopes).sum()
         return found / self.design.rows
 
-    def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
-        return list(self._of_states(states).by_sum())
-
-    def rule_terms(self, states: Sequence[Any]) -> list[dict[str, Any]]:
-        return list(self._of_states(states).by_term())
+    def rule_table(self, states: Sequence[Any], threshold: float, by: str, outcome: Any) -> pd.DataFrame:
+        sums = self._of_states(states)
+        return sums.by_term(outcome) if by == "term" else sums.by_sum()
 
     def interactions(self, states: Sequence[Any]) -> Counter[tuple]:
         return self._of_states(states).pairs()

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import unknown_name
@@ -56,7 +57,7 @@ def by_indicators(states: Sequence[Any]) -> list[list[Any]]:
 
 
 def probable_rules(states: Sequence[Any], threshold: float, outcome: Any = None) -> list[dict[str, Any]]:
-    """See `Family.rules` and `explained`."""
+    """Each rule of the `explained` classes. Its ``terms`` have a probability, hits and rows each."""
     classes, found = states[0].family.tabulated(states[:1]).classes, {}
     labels = explained(classes, outcome)
     for share, group in _affordable(by_indicators(states), len(labels)):
@@ -69,6 +70,28 @@ def probable_rules(states: Sequence[Any], threshold: float, outcome: Any = None)
                     found[label, text] = described | _support(summary.formula, table, label)
                 _add(found[label, text], summary, table, share)
     return [found[key] for key in sorted(found, key=lambda key: key[0])]
+
+
+def by_rule(rules: list[dict[str, Any]]) -> pd.DataFrame:
+    """`probable_rules` as a table, with the terms' support in words."""
+    table = pd.DataFrame(rules)
+    table["support"] = [
+        "; ".join(f"{term}: {own['hits']}/{own['rows']}" for term, own in each.items())
+        for each in table.pop("terms")
+    ]
+    return table
+
+
+def by_term(rules: list[dict[str, Any]]) -> pd.DataFrame:
+    """The terms of `probable_rules`, each summed over the rules that have it."""
+    rows = [
+        {"outcome": rule["outcome"], "term": term, **own}
+        for rule in rules
+        for term, own in rule["terms"].items()
+    ]
+    table = pd.DataFrame(rows, columns=["outcome", "term", "probability", "hits", "rows"])
+    summary = {"probability": "sum", "hits": "first", "rows": "first"}
+    return table.groupby(["outcome", "term"], sort=False, as_index=False).agg(summary)
 
 
 def _affordable(groups: list[list[Any]], classes: int) -> Iterator[tuple[float, list[Any]]]:

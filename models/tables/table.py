@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import NDArray
@@ -18,9 +19,9 @@ from bayesieve.data.inputs import Columns
 from bayesieve.formulas.formula import Input
 from bayesieve.kernels.counts.packed import MISSING, Packed, pack
 from bayesieve.models.core.description import CutColumns, Description
-from bayesieve.models.core.family import Supervised
+from bayesieve.models.core.family import Supervised, best_first
 from bayesieve.models.tables.cell_posterior import describe, gaps_as_last_level
-from bayesieve.models.tables.rules import probable_rules
+from bayesieve.models.tables.rules import by_rule, by_term, probable_rules
 from bayesieve.models.tables.tabulated import MIXED_DRAWS, MeanTable, Tabulated
 
 LARGEST_DEFAULT_SIZE = 12
@@ -142,8 +143,11 @@ class TableFamily(Supervised):
         sides = [f"{side} {average:.3g}" for side in ("under", "over")]
         return MeanTable(inputs, seen, counts, sides, totals, average, means)
 
-    def rules(self, states: Sequence[Any], threshold: float) -> list[dict[str, Any]]:
-        return probable_rules(states, threshold)
+    def rule_table(self, states: Sequence[Any], threshold: float, by: str, outcome: Any) -> pd.DataFrame:
+        rows = probable_rules(states, threshold, outcome)
+        return (
+            best_first(by_term(rows), "probability") if by == "term" else best_first(by_rule(rows), "share")
+        )
 
     def symbolic_cells(self, indicators: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         """For `logp`: a number below n for each row's cell, and whether the row is complete."""

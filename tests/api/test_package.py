@@ -1,6 +1,7 @@
 import ast
 import doctest
 import importlib
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,9 @@ import pymc as pm
 import pytest
 
 import bayesieve as bs
+from bayesieve.models import kinds  # noqa: F401
+from bayesieve.models.core.family import Family
+from bayesieve.models.outcomes.outcome import Outcome
 
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS = ["api", "cli", "workflows", "diagnostics", "samplers", "models", "data", "formulas", "kernels"]
@@ -41,6 +45,52 @@ def test_imports_point_down_the_layers():
             if ours or (package in ("pymc", "pytensor") and level >= LAYERS.index("data")):
                 upward.append(f"{path.relative_to(ROOT)} imports {package}.{layer}")
     assert not upward
+
+
+def descendants(cls):
+    return {name for each in cls.__subclasses__() for name in (each.__name__, *descendants(each))}
+
+
+def questions_of_kind(source):
+    """Tests of a family's or an outcome's class or name, and probes for an attribute that it may lack."""
+    classes = descendants(Family) | descendants(Outcome)
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Call(ast.Name("isinstance" | "issubclass"), [_, asked]) | ast.MatchClass(asked):
+                if classes & set(re.findall(r"\w+", ast.unparse(asked))):
+                    yield ast.unparse(node)
+            case ast.Call(ast.Name("hasattr" | "getattr"), [owner, ast.Constant(), *_]):
+                if re.search(r"(family|outcome)$", ast.unparse(owner)):
+                    yield ast.unparse(node)
+            case ast.Compare(left, _, others):
+                sides = [ast.unparse(side) for side in (left, *others)]
+                named = [re.search(r"(family|outcome)\.(kind|title|moves|latent)$", side) for side in sides]
+                if any(named) and any("'" in side for side in sides):
+                    yield ast.unparse(node)
+
+
+def test_nothing_above_the_samplers_asks_which_model_it_has():
+    """`infer_network` chooses the model itself."""
+    asked = {
+        path.relative_to(ROOT).as_posix(): found
+        for layer in LAYERS[: LAYERS.index("samplers")]
+        for path in (ROOT / layer).rglob("*.py")
+        if path.name != "infer_network.py" and (found := list(questions_of_kind(path.read_text())))
+    }
+    assert not asked
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "isinstance(fit.family, RuleSumFamily | int)",
+        "fit.family.only_outcome.kind in ('count', 'normal')",
+        "family.latent == ('parameters',)",
+        "getattr(family, 'offset', None)",
+    ],
+)
+def test_such_a_question_would_be_seen(source):
+    assert list(questions_of_kind(source)) == [source]
 
 
 def test_the_wheel_holds_every_source_file_and_template(tmp_path):

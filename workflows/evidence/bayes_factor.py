@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from bayesieve.data.errors import InputError
+from bayesieve.diagnostics.answers.inclusion import forced_in
 from bayesieve.diagnostics.convergence.check import ConvergenceWarning, check
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.kernels.runtime.clock import allowed_threads, allowing, out_of_time
@@ -56,6 +57,8 @@ class BayesFactor:
     few, many
         For a fit with a background: the Bayes factors for some variable's standing out, and for the
         background, each whether or not the other holds. They have a ``log``, an ``mcse`` and a ``bound``.
+    kept
+        What both sides hold, in words, if the prior forces anything in.
     """
 
     log: float
@@ -63,11 +66,12 @@ class BayesFactor:
     bound: int = 0
     few: Odds | None = None
     many: Odds | None = None
+    kept: str = ""
 
     @property
     def verdict(self) -> str:
         """The evidence in words, less two standard errors."""
-        side = "something" if self.log > 0 else "nothing"
+        side = "something" if self.log > 0 else f"nothing beyond {self.kept}" if self.kept else "nothing"
         for least, strength in VERDICTS if self.bound * self.log >= 0 else ():
             if abs(self.log) - 2 * self.mcse > np.log(least):
                 return f"{strength} evidence that {side} matters"
@@ -76,31 +80,32 @@ class BayesFactor:
     @property
     def kind(self) -> str:
         """Evidence of: "nothing", "a few variables", "many small effects", "both" or "either"."""
-        if not _is_positive(self):
+        whole, few, many = (exceeds(each, VERDICTS[-1][0]) for each in (self, self.few, self.many))
+        if not whole:
             return "nothing"
         if self.few is None or self.many is None:
             return "a few variables"
-        return (("either", "many small effects"), ("a few variables", "both"))[_is_positive(self.few)][
-            _is_positive(self.many)
-        ]
+        return (("either", "many small effects"), ("a few variables", "both"))[few][many]
 
     def __repr__(self) -> str:
-        whole = f"Bayes factor {_stated(self)}: {self.verdict}."
+        whole = f"Bayes factor {stated(self)}: {self.verdict}."
         if self.few is None or self.many is None:
             return whole
         sides = {"a few variables that stand out": self.few, "many small effects": self.many}
-        return "\n".join([whole, *(f"- For {side}: {_stated(odds)}." for side, odds in sides.items())])
+        return "\n".join([whole, *(f"- For {side}: {stated(odds)}." for side, odds in sides.items())])
 
 
-def _is_positive(odds: Odds | BayesFactor) -> bool:
-    return bool(odds.bound >= 0 and odds.log - 2 * odds.mcse > np.log(VERDICTS[-1][0]))
+def exceeds(odds: Odds | BayesFactor | None, least: float) -> bool:
+    """Whether a Bayes factor is known to be larger than this."""
+    return bool(odds is not None and odds.bound >= 0 and odds.log - 2 * odds.mcse > np.log(least))
 
 
-def _stated(odds: Odds | BayesFactor) -> str:
-    factor = f"{np.exp(odds.log):.3g}" if abs(odds.log) < 9 else f"10^{odds.log / np.log(10):.1f}"
+def stated(odds: Odds | BayesFactor, plus_minus: str = "+/-") -> str:
+    """A Bayes factor with its error, or as a bound."""
+    factor = f"{np.exp(odds.log):.3g}" if abs(odds.log) < 6.9 else f"10^{odds.log / np.log(10):.1f}"
     if odds.bound:
         return f"{'over' if odds.bound > 0 else 'under'} {factor}"
-    return f"{factor} (log {odds.log:.2f} +/- {odds.mcse:.2f})"
+    return f"{factor} (log {odds.log:.2f} {plus_minus} {odds.mcse:.2f})"
 
 
 def bayes_factor(
@@ -149,8 +154,11 @@ def bayes_factor(
         for each in fits if prior is None else ():
             check_model(each, model)
         if all(each.family.summable() is each.family for each in fits):
-            return _by_bridge(fit, prior, model, rng)
-        return _by_visits(fits, prior, model, rng)
+            found = _by_bridge(fit, prior, model, rng)
+        else:
+            found = _by_visits(fits, prior, model, rng)
+    kept = "the required edges" if fit.is_network else "the forced variables"
+    return replace(found, kept=kept) if forced_in(fits[0] if fits else fit).any() else found
 
 
 def _by_bridge(fit: Fit, prior: Prior | None, model: pm.Model, rng: np.random.Generator) -> BayesFactor:

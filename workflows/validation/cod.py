@@ -18,6 +18,7 @@ from bayesieve.kernels.screens.screen import MOST_MASK_WORDS
 from bayesieve.kernels.screens.sweep import cost_of_sweep, most_cells
 from bayesieve.kernels.screens.tiles import lay_out
 from bayesieve.models.outcomes.classes import Classes
+from bayesieve.models.outcomes.ordered import is_ordered
 from bayesieve.workflows.validation.probit_refit import left_out_classes
 
 MOST_OPERATIONS = 1e12  # about an hour of one core
@@ -88,7 +89,7 @@ def cod(
         raise InputError("A search needs the logic predictor, and a size and `most` of at least 1.")
     columns, labels, _ = check_rows(X, y)
     outcome = Classes.of(labels)
-    loss, unit = _loss(outcome.classes, getattr(y, "dtype", None), ordered)
+    loss, unit = _loss(outcome.classes, y, ordered)
     names = [] if variables is None else [variables] if np.isscalar(variables) else variables
     sets = [] if variables is None else [np.unique(columns.positions(names))]
     if predictor == "logic":
@@ -110,15 +111,15 @@ def cod(
     return table.drop_duplicates("variables", ignore_index=True)
 
 
-def _loss(classes: list, dtype: Any, ordered: bool | None) -> tuple[NDArray[np.float64], float]:
+def _loss(classes: list, y: Any, ordered: bool | None) -> tuple[NDArray[np.float64], float]:
     """``[predicted, actual]`` in units in which evenly spaced classes give whole numbers, and that unit."""
     numeric = all(isinstance(label, int | float) for label in classes)
-    listed = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    listed = is_ordered(y)
     if ordered and not (numeric or listed):
         raise InputError("Squared error needs the classes' order: give numbers, or an ordered Categorical.")
     if ordered is False or not (numeric or listed):
         return 1 - np.eye(len(classes)), 1.0
-    values = np.array(classes if numeric else dtype.categories.get_indexer(classes), float)
+    values = np.array(classes if numeric else y.dtype.categories.get_indexer(classes), float)
     step = np.diff(np.sort(values)).min()
     return np.round(np.subtract.outer(values, values) ** 2 / step**2, 4), step**2
 

@@ -9,12 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
+from bayesieve.data.inputs import by_index
 from bayesieve.data.numbers import plain_labels
 from bayesieve.diagnostics.answers.predict import MOST_STATES, RowFields, forecast
 from bayesieve.diagnostics.answers.projection import Path, Projection
 from bayesieve.diagnostics.convergence.check import check
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.kernels.runtime.clock import allowed_threads, allowing, out_of_time, seconds_left
+from bayesieve.models.core.family import Family
 from bayesieve.models.core.units import Units
 from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.outcomes.scores import Forecast
@@ -72,6 +74,19 @@ def forecast_folds(
         *executor.map(work, list(zip(folds, seeds, strict=True))), strict=True
     )
     return HeldOut(joined(forecasts), all(converged), [each for own in searches for each in own])
+
+
+def baseline_folds(family: Family, folds: list[NDArray[np.int64]]) -> Forecast:
+    """What the other units say of each fold in turn, with no variable."""
+    outcome, fields = family.units.outcome, {name: getattr(family, name) for name in family.row_fields}
+    return joined(
+        family.baseline(
+            ~np.isin(np.arange(len(outcome)), fold),
+            outcome.take(fold),
+            {name: values[fold] for name, values in fields.items() if values is not None},
+        )
+        for fold in folds
+    )
 
 
 def joined(forecasts: Iterable[Forecast]) -> Forecast:
@@ -152,12 +167,8 @@ def _named(name: str, units: Units) -> NDArray:
 def _by_row(groups: Any, rows: list) -> NDArray:
     if np.ndim(groups) != 1:
         raise InputError(f"`groups` must hold one label a row, but its shape is {np.shape(groups)}.")
-    if isinstance(groups, pd.Series) and (index := plain_labels(groups.index)) != rows:
-        absent = [] if (known := set(index)) >= set(rows) else [row for row in rows if row not in known]
-        if not absent and groups.index.is_unique:
-            return pd.Series(groups.to_numpy(), index=pd.Index(index, dtype=object)).loc[rows].to_numpy()
-        cause = f"has no row {listing(absent, 3)}" if absent else "has repeated labels, in another order"
-        raise InputError(f"The index of `groups` {cause}. Use the table's index, or pass an array.")
+    if isinstance(groups, pd.Series):  # it may have the rows that had no outcome too
+        groups = by_index(groups.set_axis(plain_labels(groups.index)), pd.Index(rows), "groups")
     if len(groups) != len(rows):
         raise InputError(
             f"The fit has {len(rows):,} rows, but `groups` has {len(groups):,}. If rows without an outcome "

@@ -13,11 +13,10 @@ from scipy.sparse import csc_array
 
 from bayesieve.data.errors import InputError, listing
 from bayesieve.data.matrices import dense
-from bayesieve.diagnostics.answers.predict import _in_row_order, offset_fields
+from bayesieve.diagnostics.answers.predict import _in_row_order, checked_times, offset_fields
 from bayesieve.diagnostics.answers.projection import ENOUGH, LONGEST, Projection, Submodel, can_project
 from bayesieve.diagnostics.answers.scores import score_table
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.outcomes.outcome import finite_numbers
 from bayesieve.models.outcomes.scores import Forecast
 from bayesieve.workflows.evidence.bayes_factor import bayes_factor
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS
@@ -85,8 +84,7 @@ class Panel:
             return pd.DataFrame(
                 family.outcome.predict(predictor, parameters), index, pd.Index(family.predicted)
             )
-        if ((times := finite_numbers(times, "time")) < 0).any():
-            raise InputError("A time can't be negative.")
+        times = checked_times(times)
         found = family.outcome.survival(times, predictor, parameters)
         return pd.DataFrame(found, index, pd.Index(times, name="time"))
 

@@ -34,8 +34,8 @@ def recalibrate(trace: xr.DataTree, *, random_seed: Any = 0, cores: int | None =
     leave-one-out predictions of the training rows.
 
     This changes `predict` and `cross_validate`, and no other answer. Only a fit of classes with a background,
-    a fixed prior, a clear signal, at most 1,000 rows and more columns than rows is recalibrated; any other is
-    returned as is.
+    a fixed prior, a clear signal, at most 1,000 rows and at least as many columns is recalibrated; any other,
+    and a sum of rules, is returned as is.
 
     Parameters
     ----------
@@ -84,7 +84,7 @@ def recalibrate(trace: xr.DataTree, *, random_seed: Any = 0, cores: int | None =
 def _is_wide_table_of_classes(fit: Fit) -> bool:
     family = fit.family
     return bool(
-        family.latent == ("parameters",)
+        family.is_linear
         and family.only_outcome.labels
         and len(family.observed) <= min(MOST_ROWS, len(family.names))
         and not family.screens_by_outcome
@@ -95,6 +95,6 @@ def _left_out(fit: Fit) -> NDArray[np.float64]:
     """Each row's class probabilities under the fit of the others, by importance sampling."""
     codes, total = fit.family.observed, np.zeros(1)
     for state in fit.states(STATES):
-        found = state.family.left_out(state.indicators).mean(state.family.outcome.predict)  # type: ignore[attr-defined]
+        found = state.family.predict_left_out(state.indicators)
         total = total + found / np.maximum(found[np.arange(len(codes)), codes, None], LEAST_PROBABILITY)
     return total / total.sum(axis=1, keepdims=True)

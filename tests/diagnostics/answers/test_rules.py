@@ -135,7 +135,7 @@ def test_too_many_sets_are_sampled_in_proportion(monkeypatch):
 def test_a_random_alpha_is_averaged_over(doubtful):
     family, both = Fit(doubtful[2]).family, np.ones(2, np.int8)
     states = [State(0.5, family.given({"alpha": np.array(alpha)}), both, None) for alpha in (0.9, 0.9)]
-    found = {row["rule"]: row["probability"] for row in family.rules(states, 0.5)}
+    found = family.rule_table(states, 0.5, "rule", None).set_index("rule")["probability"].to_dict()
     assert found == pytest.approx(bs.rules(doubtful[2], None).set_index("rule")["probability"].to_dict())
 
 

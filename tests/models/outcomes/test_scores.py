@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import logit
 from scipy.stats import nbinom
 
+import bayesieve as bs
 from bayesieve.diagnostics.answers.scores import score_table
 from bayesieve.kernels.concordance import concordant_pairs
 from bayesieve.models.outcomes.classes import Classes
@@ -11,6 +13,8 @@ from bayesieve.models.outcomes.continuous import Normal
 from bayesieve.models.outcomes.counts import Counts
 from bayesieve.models.outcomes.scores import ClassTargets, Forecast
 from bayesieve.models.outcomes.survival import Survival
+from bayesieve.samplers.pymc.blocks import likelihood_of
+from bayesieve.workflows.validation.held_out import baseline_folds
 
 
 def test_scores_match_a_hand_calculation_and_ties_share_the_credit():
@@ -74,3 +78,25 @@ def test_the_baseline_of_counts_learns_their_dispersion(mean):
     assert counts.baseline(counts).log_density.mean() == pytest.approx(
         truth.logpmf(counts.values).mean(), abs=0.01
     )
+
+
+def test_the_baseline_of_each_fold_knows_a_fixed_offset():
+    rng = np.random.default_rng(0)
+    X, exposure = rng.normal(size=(400, 2)), rng.uniform(1, 100, 400)
+    counts, folds = rng.poisson(0.3 * exposure), np.split(np.arange(400), 2)
+    found = baseline_folds(
+        likelihood_of(bs.regression_model(X, counts, offset=np.log(exposure))["y"]).family, folds
+    )
+    rates = [counts[fold].sum() / exposure[fold].sum() for fold in folds[::-1]]
+    np.testing.assert_allclose(found.predictions[:, 0], np.repeat(rates, 200) * exposure, rtol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["classes", "normal", "survival"])
+def test_a_constant_offset_leaves_the_baseline_and_a_true_one_improves_it(kind):
+    rng = np.random.default_rng(0)
+    outcome, forecast = scored(kind, rng)
+    signal = forecast.predictions[:, -1]
+    shift = outcome.offset_factor * (logit(signal) if kind == "classes" else signal)
+    plain, moved = outcome.baseline(outcome), outcome.null_forecast(outcome, 3.0, 3.0)
+    assert moved.log_density.mean() == pytest.approx(plain.log_density.mean(), abs=1e-3)
+    assert (score_table(outcome, outcome.null_forecast(outcome, shift, shift), plain).loc["gain"] > 0).all()

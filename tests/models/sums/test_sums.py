@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesieve as bs
+from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.sums.simplest import Simplifier
 from bayesieve.models.sums.terms import AND, BLANK, STRIDE, XOR, Alphabet, holds, settle
 
@@ -72,6 +73,27 @@ def test_a_sharp_step_is_one_term_and_invents_no_variable(seed):
     (term,) = bs.rules(trace, by="term").query("probability > 0.5")["term"]
     assert (bs.simulate.holds(term, X) == (X.x > 0.5)).all()
     assert bs.inclusion(trace)["probability"].drop("x").max() < 0.5
+
+
+def test_ordered_labels_are_cut_in_their_order_also_after_saving_and_in_folds(tmp_path):
+    rng, order = np.random.default_rng(0), ["none", "mild", "unseen", "moderate", "severe"]
+    pain = pd.Categorical(rng.choice([*order[:2], *order[3:]], 200), order, ordered=True)
+    X = pd.DataFrame({"site": rng.choice(list("xyz"), 200), "a": rng.integers(2, size=200), "pain": pain})
+    truth = X.a * (X.pain > "mild")
+    bs.save(
+        bs.sample(bs.rule_sum_model(X, rng.normal(4 * truth), covariates="site"), **QUICK),
+        tmp_path / "fit.nc",
+    )
+    trace = bs.load(tmp_path / "fit.nc")
+    (term,) = bs.rules(trace, by="term").query("probability > 0.5")["term"]
+    assert term == "a & (pain in ['moderate', 'severe'])"
+    assert (bs.predict(trace, X.astype({"pain": str}))["mean"] - 4 * truth).abs().max() < 1
+    literals = Fit(trace).family.take(np.arange(100)).literals
+    assert literals.cuts[1] == 3 and not (literals.is_labelled[1] or literals.is_numeric[1])
+    assert (
+        literals.levels(np.array([[0, np.nan]]), [1])
+        == np.sort(pain.remove_unused_categories().codes[:100])[50]
+    )
 
 
 def test_an_additive_truth_has_no_interaction():

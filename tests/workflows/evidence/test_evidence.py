@@ -172,6 +172,12 @@ def test_the_verdict_allows_for_the_error():
     assert "10^434.3" in str(BayesFactor(1000.0, 0.0))
 
 
+def test_with_forced_variables_it_is_nothing_beyond_those_that_matters():
+    X = np.tile(np.indices((2,) * 4).reshape(4, -1).T, (10, 1))
+    found = bs.bayes_factor(bs.exact(bs.boolean_model(X, X[:, 0] ^ X[:, 1], forced=[0, 1], alpha=1.0)))
+    assert found.verdict.endswith("evidence that nothing beyond the forced variables matters")
+
+
 def test_a_prior_that_allows_nothing_else_is_explained():
     with pytest.raises(bs.InputError, match="empty model alone"):
         bs.bayes_factor(bs.exact(bs.boolean_model(*fits.table(), max_size=0)))
