@@ -51,7 +51,7 @@ def predictive_check(
     check_count(draws)
     fit, rng = Fit(trace, var_name), np.random.default_rng(random_seed)
     outcome, observed, simulated = fit.family.only_outcome, [], []
-    rows = fit.family.new_rows(*fit.family.units.asked(np.arange(len(outcome))))
+    rows = fit.family.own_rows()
     for _, family, indicators, alike in fit.states(draws):
         if out_of_time():
             raise InputError("The time ran out before the predictive check was done.")

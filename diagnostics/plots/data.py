@@ -20,7 +20,7 @@ from bayesieve.data.outcome import MAX_DISCRETE
 from bayesieve.diagnostics.answers.coefficients import coefficients
 from bayesieve.diagnostics.answers.inclusion import inclusion
 from bayesieve.diagnostics.answers.joint import check_count
-from bayesieve.diagnostics.answers.predict import forecast, some_states
+from bayesieve.diagnostics.answers.predict import check_interval, forecast, some_states
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.diagnostics.plots.style import (
     BLUE,
@@ -174,8 +174,7 @@ def plot_effects(
 
 def _term_effects(effect: Effect, interval: float) -> pd.DataFrame:
     """Like `coefficients`. A term's effect is zero in the draws that leave it out."""
-    if not 0 < interval < 1:
-        raise InputError("interval must be between 0 and 1.")
+    check_interval(interval)
     rows, tails = [], [0.5 - interval / 2, 0.5 + interval / 2]
     for term, draws in zip(effect.axes["rule"], np.moveaxis(effect.values, 2, 0), strict=True):
         is_in = np.atleast_3d(draws).any(axis=2)
@@ -208,7 +207,7 @@ def data_views(fit: Fit, variables: Any, target: str, labels: Mapping | None) ->
 
 def calibration_view(fit: Fit, validation: Any, target: str) -> View:
     """Of held-out predictions, or else of the training rows'."""
-    outcome, units = fit.family.only_outcome, fit.family.units
+    outcome = fit.family.only_outcome
     if validation is not None:
         predictions = getattr(validation, "predictions", None)
         if not isinstance(predictions, pd.DataFrame) or predictions.shape != (
@@ -217,7 +216,7 @@ def calibration_view(fit: Fit, validation: Any, target: str) -> View:
         ):
             raise InputError("`validation` must be the result of bs.cross_validate for this fit.")
         return outcome.calibration(predictions.to_numpy(), target)
-    rows = fit.family.new_rows(*units.asked(np.arange(len(outcome))))
+    rows = fit.family.own_rows()
 
     def curves(times: NDArray) -> NDArray:
         states = some_states(fit, MOST_STATES)

@@ -246,6 +246,10 @@ class Family(ABC):
     def new_rows(self, X: Any, covariates: Any = None) -> Any:
         """Match a table's columns by name and code them like the training rows."""
 
+    def own_rows(self) -> Any:
+        """`new_rows` for all training units."""
+        return self.new_rows(*(units := self.units).asked(np.arange(len(units.places))))
+
     def related(self, X: Any, groups: Any, kinship: Any) -> tuple:
         """The further arguments of `new_rows`, from the user's groups and kinship of those rows."""
         if groups is not None or kinship is not None:

@@ -14,6 +14,7 @@ from pytensor.tensor import TensorVariable
 from bayesieve.kernels.columns import SINGULAR
 from bayesieve.kernels.normal import log_win_probabilities
 from bayesieve.models.core.distribution import Distribution
+from bayesieve.models.core.family import Family
 from bayesieve.models.outcomes.classes import Classes, class_probabilities
 from bayesieve.models.outcomes.scores import Forecast
 from bayesieve.models.regression.family import RegressionFamily
@@ -82,8 +83,7 @@ class UtilityFamily(RegressionFamily):
         return class_probabilities(*self._normals(means, 1 + self.shrinkage * (coordinates**2).sum(axis=1)))
 
     def forecast(self, indicators: NDArray, rows: Any, outcome: Any) -> Forecast:
-        predictions = self.predict(indicators, rows)
-        return Forecast(predictions, outcome.log_density(predictions))
+        return Family.forecast(self, indicators, rows, outcome)
 
     def pointwise(self, indicators: NDArray) -> NDArray[np.float64]:
         """Each row's class given the other rows' utilities: its own is summed out too."""

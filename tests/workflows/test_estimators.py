@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.metrics import log_loss, r2_score
 from sklearn.model_selection import GridSearchCV, cross_val_score, permutation_test_score
@@ -244,3 +245,6 @@ def test_an_offset_is_paired_by_position_and_reaches_predictions_and_scores(esti
     assert fitted.score(X, y, offset=offset) > 0.75 > fitted.score(X, y, offset=0)
     with pytest.raises(bs.InputError, match="give `offset`"):
         fitted.predict(X)
+    with config_context(enable_metadata_routing=True):
+        routed = fitted.set_fit_request(offset=True).set_score_request(offset=True)
+        assert cross_val_score(routed, X, y, params={"offset": offset}, cv=2).mean() > 0.75
