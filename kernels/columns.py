@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import inner_kernel, kernel, source_inlined_kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel, kernel, source_inlined_kernel
 from bayesieve.kernels.vectors.algebra import add_multiple, clear, dot, set_multiple
 
 SINGULAR = 1e-10  # a column depends on others if they leave less than this share of its sum of squares
 
 
+@by_address
 class Predictors(NamedTuple):
     """A column with its gaps filled is ``lengths[j] * unit column + along[j] @ basis``."""
 
@@ -40,7 +41,7 @@ def _work_out(predictors: Predictors, variable: int, room: NDArray) -> None:
     set_multiple(room, 1 / predictors.lengths[variable] if predictors.lengths[variable] else 0.0, room)
 
 
-@source_inlined_kernel  # only so can a kernel return a view
+@source_inlined_kernel
 def column(predictors: Predictors, variable: int, room: NDArray) -> NDArray[np.float64]:
     """A unit column. That of a sparse table is worked out in ``room``."""
     if len(predictors.dense):

@@ -16,12 +16,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel, kernel
 from bayesieve.kernels.runtime.scorer import total_score
 
 FIRST_STAGE_BOUND = 3.0  # at least exp(-3) of all proposals reach the beliefs
 
 
+@by_address
 class Beliefs(NamedTuple):
     """All other terms of the model that depend on the indicators. Each chain has its own."""
 
@@ -55,12 +56,12 @@ def accept(log_ratio: float, rng: np.random.Generator) -> bool:
     return log_ratio >= 0 or (log_ratio > -40 and rng.random() < math.exp(log_ratio))
 
 
-@kernel
+@inner_kernel
 def _first_stage(log_ratio: float) -> float:
     return min(max(log_ratio, -FIRST_STAGE_BOUND), FIRST_STAGE_BOUND)
 
 
-@kernel
+@inner_kernel
 def promising(beliefs: Beliefs, log_ratio: float, rng: np.random.Generator) -> bool:
     """The first stage, which is the whole decision when there are no beliefs."""
     if len(beliefs.scorers) == 0 or not log_ratio > -np.inf:
@@ -68,7 +69,7 @@ def promising(beliefs: Beliefs, log_ratio: float, rng: np.random.Generator) -> b
     return accept(_first_stage(log_ratio), rng)
 
 
-@kernel
+@inner_kernel
 def confirmed(
     beliefs: Beliefs, selected: NDArray[np.int8], log_ratio: float, rng: np.random.Generator
 ) -> bool:

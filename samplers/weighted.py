@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.runtime.compiled import inner_kernel
 
 
 class Weighted(NamedTuple):
@@ -26,7 +26,7 @@ def weighted(weights: NDArray[np.float64]) -> Weighted:
     return Weighted(log_probability, cumulative, guide)
 
 
-@kernel
+@inner_kernel
 def draw_index(distribution: Weighted, rng: np.random.Generator) -> int:
     """Draw one index."""
     uniform = rng.random()
@@ -36,7 +36,7 @@ def draw_index(distribution: Weighted, rng: np.random.Generator) -> int:
     return index
 
 
-@kernel
+@inner_kernel
 def uniform_below(count: int, uniform: float) -> int:
     """Turn a uniform number in [0, 1) into an integer below ``count``; ``rng.integers`` allocates."""
     return min(int(uniform * count), count - 1)

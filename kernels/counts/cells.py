@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.counts.packed import MISSING, Packed, Response, popcount
-from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.runtime.compiled import inner_kernel
 
 MOST_MASKS = 256  # counting by bits costs a mask for each cell and group, so big tables go row by row
 
@@ -47,7 +47,7 @@ def new_counter(packed: Packed, response: Response) -> Counter:
     return Counter(np.empty(cells.room * groups, np.int32), np.empty((MOST_MASKS, words), np.uint64), cells)
 
 
-@kernel
+@inner_kernel
 def assign_cells(packed: Packed, members: NDArray[np.int64], cells: Cells) -> int:
     """Fill ``cells.of_row``, and return the number of cells."""
     of_row = cells.of_row
@@ -64,7 +64,7 @@ def assign_cells(packed: Packed, members: NDArray[np.int64], cells: Cells) -> in
     return count
 
 
-@kernel
+@inner_kernel
 def _keep_occupied(cells: Cells, count: int) -> int:
     cells.renumbered[:count] = -1
     occupied = 0
@@ -77,7 +77,7 @@ def _keep_occupied(cells: Cells, count: int) -> int:
     return occupied
 
 
-@kernel
+@inner_kernel
 def count_cells(packed: Packed, response: Response, members: NDArray[np.int64], counter: Counter) -> int:
     """Fill ``counter.counts`` from the rows that are complete for the members; return the number of cells."""
     masks = len(response.planes)
@@ -88,7 +88,7 @@ def count_cells(packed: Packed, response: Response, members: NDArray[np.int64], 
     return _count_by_rows(packed, response, members, counter)
 
 
-@kernel
+@inner_kernel
 def _count_by_bits(packed: Packed, response: Response, members: NDArray[np.int64], counter: Counter) -> int:
     groups, words = response.planes.shape
     source, count = response.planes, groups
@@ -112,7 +112,7 @@ def _count_by_bits(packed: Packed, response: Response, members: NDArray[np.int64
     return count * packed.levels[members[0]] // groups
 
 
-@kernel
+@inner_kernel
 def _count_by_rows(packed: Packed, response: Response, members: NDArray[np.int64], counter: Counter) -> int:
     groups = len(response.planes)
     cells = assign_cells(packed, members, counter.cells)

@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from bayesieve.kernels.counts.cells import Counter, count_cells, new_counter
 from bayesieve.kernels.counts.packed import Packed, Response
-from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.runtime.compiled import inner_kernel, kernel
 
 
 class Dirichlet(NamedTuple):
@@ -74,7 +74,7 @@ def table_score_at(pointer: Any, members: NDArray[np.int64]) -> float:
     return table_score(pointer[0], members)
 
 
-@kernel
+@inner_kernel
 def cells_score(dirichlet: Dirichlet, alpha: int, counts: NDArray[np.int32], classes: int) -> float:
     """Sum the scores of cells whose class counts follow one another in ``counts``."""
     of_count, of_total = dirichlet.of_count[alpha], dirichlet.of_total[alpha]
@@ -89,7 +89,7 @@ def cells_score(dirichlet: Dirichlet, alpha: int, counts: NDArray[np.int32], cla
     return score
 
 
-@kernel
+@inner_kernel
 def _sum_over_cells(counts: NDArray[np.int32], totals: NDArray[np.int32]) -> None:
     for group in range(len(totals)):
         totals[group] = 0
@@ -97,7 +97,7 @@ def _sum_over_cells(counts: NDArray[np.int32], totals: NDArray[np.int32]) -> Non
             totals[group] += counts[position]
 
 
-@kernel
+@inner_kernel
 def log_mean_exp(values: NDArray[np.float64]) -> float:
     """Return the log of the mean of the exponentials, without overflow."""
     if len(values) == 1:

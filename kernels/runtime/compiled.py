@@ -9,15 +9,18 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import typeof_impl
 
-from bayesieve.kernels.runtime.internals import NO_REFERENCE_COUNTS, NO_WRAPPERS, cache_on_disk
+from bayesieve.kernels.runtime.internals import FOR_KERNELS_ONLY, LEAN, cache_on_disk
+from bayesieve.kernels.runtime.reference import Reference
 from bayesieve.kernels.runtime.stamp import source_stamp
 
 # No fastmath: fresh and cached copies of a kernel would round differently, and one seed give two results.
-_OPTIONS = {"nogil": True, "error_model": "numpy", **NO_REFERENCE_COUNTS}
+_OPTIONS = {"nogil": True, "error_model": "numpy", **LEAN}
 
-# A plain int64. numba would compile a kernel anew for each literal, and for each other integer type.
+# Plain types. numba would compile a kernel anew for each literal, and for each other integer type.
 as_int: Callable[[Any], Any] = np.int64
+as_bool: Callable[[Any], Any] = np.bool_
 
 
 @functools.cache
@@ -44,19 +47,27 @@ def kernel[F: Callable](function: F) -> F:
     return dispatcher
 
 
+def by_address[T: type](named_tuple: T) -> T:
+    """Let kernels pass a large NamedTuple as a pointer. They read its fields by name, and can't make one."""
+
+    @typeof_impl.register(named_tuple)
+    def type_of(value: Any, context: Any) -> Reference | None:
+        fields = {name: typeof_impl(field, context) for name, field in value._asdict().items()}
+        return None if None in fields.values() else Reference(named_tuple.__name__, fields)
+
+    return named_tuple
+
+
 def inner_kernel[F: Callable](function: F) -> F:
-    """A `kernel` for other kernels alone to call. Without a Python wrapper it compiles faster."""
-    return numba.njit(**_OPTIONS, **NO_WRAPPERS)(function)
+    """A `kernel` for other kernels alone to call. It is optimised and cached as part of them."""
+    return numba.njit(**_OPTIONS, **FOR_KERNELS_ONLY)(function)
 
 
 def source_inlined_kernel[F: Callable](function: F) -> F:
-    """An `inner_kernel` that is compiled only as part of its callers.
-
-    numba optimises a function together with all that it calls, so each layer above large kernels is slow.
-    """
-    return numba.njit(**_OPTIONS, **NO_WRAPPERS, inline="always")(function)
+    """An `inner_kernel` whose source is pasted into its callers. Only so can one return a view."""
+    return numba.njit(**_OPTIONS, **FOR_KERNELS_ONLY, inline="always")(function)
 
 
 def inlined_kernel[F: Callable](function: F) -> F:
     """An `inner_kernel` that is copied into each caller, where constant arguments unroll its loops."""
-    return numba.njit(**_OPTIONS, **NO_WRAPPERS, forceinline=True)(function)
+    return numba.njit(**_OPTIONS, **FOR_KERNELS_ONLY, forceinline=True)(function)

@@ -1,6 +1,6 @@
 """All that leans on numba beyond its documented interface, which is why `pyproject.toml` caps the version.
 
-That is its cache, its options for lean code, and its calling convention. The tests of this folder fail when
+That is its cache, its ways to compile less, and its calling convention. The tests of this folder fail when
 one of them changes.
 """
 
@@ -15,11 +15,40 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core.caching import Cache, FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.serialize import dumps
 from numba.extending import intrinsic
 
-NO_REFERENCE_COUNTS = {"_nrt": False}
-NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+LEAN = {"_nrt": False, "no_cfunc_wrapper": True}  # no reference counts, and no entry from C
+
+
+class _ForCallers(JITCodeLibrary):
+    """Code that is only linked into its callers, and optimised there.
+
+    numba would optimise each function with all that it calls, and make machine code that never runs.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+
+class _InnerCompiler(Compiler):
+    def compile_extra(self, function: Callable) -> Any:
+        self.state.library = _ForCallers(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        # numba knows a function by its entry from Python, which must be a built-in. This one raises KeyError.
+        refusal = f"{{{function.__name__} is for kernels to call}}".format
+        compiled = super().compile_extra(function)._replace(entry_point=refusal)
+        self.state.targetctx.insert_user_function(compiled.entry_point, compiled.fndesc, [compiled.library])
+        return compiled
+
+
+FOR_KERNELS_ONLY = {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
 
 
 def cache_on_disk(dispatcher: Any, stamp: bytes) -> None:

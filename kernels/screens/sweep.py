@@ -12,7 +12,7 @@ from scipy.special import comb
 
 from bayesieve.kernels.counts.packed import popcount
 from bayesieve.kernels.runtime.clock import allowed_threads
-from bayesieve.kernels.runtime.compiled import inlined_kernel, kernel
+from bayesieve.kernels.runtime.compiled import inlined_kernel, inner_kernel
 from bayesieve.kernels.screens.tiles import Tiles
 from bayesieve.kernels.vectors.lanes import LANES, above, load
 
@@ -99,14 +99,14 @@ def merge_best(earlier: Best, later: Best, count: int) -> Best:
     return Best(scores[kept], np.arange(len(kept)), sets[kept])
 
 
-@kernel
+@inner_kernel
 def lanes_below(end: int, tile: int) -> np.uint64:
     """A bit for each lane of a tile whose place is below ``end``."""
     count = end - tile * LANES
     return ~np.uint64(0) if count >= LANES else (np.uint64(1) << np.uint64(count)) - np.uint64(1)
 
 
-@kernel
+@inner_kernel
 def offer(best: Best, scores: NDArray[np.float32], lanes: np.uint64, tile: int, places: NDArray) -> None:
     """Take in the subsets in these lanes of a tile, if they beat the worst one kept."""
     while lanes:
@@ -130,7 +130,7 @@ def offer_tiles(best: Best, scores: NDArray[np.float32], first: int, end: int, p
             offer(best, scores[tile], lanes, tile, places)
 
 
-@kernel
+@inner_kernel
 def _sink(best: Best, score: float, row: int) -> None:
     parent, child = 0, 1
     while child < len(best.scores):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.counts.packed import MISSING, Packed, popcount
-from bayesieve.kernels.runtime.compiled import inlined_kernel, kernel
+from bayesieve.kernels.runtime.compiled import inlined_kernel, inner_kernel
 from bayesieve.kernels.vectors.lanes import (
     COUNTS_WORDS,
     LANES,
@@ -112,7 +112,7 @@ def _as_words(bits: NDArray[np.bool_]) -> NDArray[np.uint32]:
     return np.packbits(bits, axis=-1, bitorder="little").view(np.uint32)
 
 
-@kernel
+@inner_kernel
 def split_rows(tiles: Tiles, places: NDArray[np.int64], prefix: Prefix) -> int:
     """Make the candidates at these places the prefix. Return its number of cells."""
     masks, words, cells = prefix.masks, len(tiles.everything), 1
@@ -155,7 +155,7 @@ def count_slot(tiles: Tiles, slot: int, mask: NDArray[np.uint32], group: int) ->
     return as_floats(rows)
 
 
-@kernel
+@inner_kernel
 def next_prefix(places: NDArray[np.int64], lowest: int) -> None:
     """Step rising places, none below ``lowest``, to the next combination. The last place moves slowest."""
     position = 0

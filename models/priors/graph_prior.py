@@ -11,12 +11,14 @@ from scipy.special import comb, expit
 
 from bayesieve.data.errors import InputError, listing
 from bayesieve.kernels.parents.sets import MOST_INPUTS
+from bayesieve.kernels.runtime.compiled import by_address
 from bayesieve.models.priors.acyclic import acyclic_sum, draw_acyclic
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
 
 MOST_REJECTIONS = 2000
 
 
+@by_address
 class GraphPrior(NamedTuple):
     """``log P(G) = sum(log_weight[G]) + sum(log_size[target, k])``, with k of the target's edges counted.
 

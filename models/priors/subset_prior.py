@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, gammaln, softmax
 
 from bayesieve.data.errors import InputError
+from bayesieve.kernels.runtime.compiled import by_address
 
 
 class Prior(Protocol):
@@ -40,6 +41,7 @@ class Prior(Protocol):
         """For each draw, the share of its subsets that only the cap on their size keeps from growing."""
 
 
+@by_address
 class SubsetPrior(NamedTuple):
     """``log P(S) = log_size[k] + sum(log_weight[S])`` over the k members of S that are not forced."""
 

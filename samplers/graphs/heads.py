@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import as_int, inlined_kernel, inner_kernel
+from bayesieve.kernels.runtime.compiled import as_int, by_address, inlined_kernel, inner_kernel
 from bayesieve.samplers.graphs.lists import ParentLists
 from bayesieve.samplers.graphs.state import overlap
 from bayesieve.samplers.subsets.state import variable_key
@@ -23,6 +23,7 @@ _SUMMARY = np.dtype([("key", "u8"), ("count", "i8"), ("total", "f8"), ("log_tota
 _ENTRY = np.dtype([("place", "i4"), ("cumulative", "f8")])
 
 
+@by_address
 class Heads(NamedTuple):
     """For some nodes and descendants, the first sets of the node's list that it may take.
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.parents.sets import MOST_INPUTS, parent_sets
+from bayesieve.kernels.runtime.compiled import by_address
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.samplers.graphs.state import as_bits
 from bayesieve.samplers.graphs.target import GraphTarget
@@ -18,6 +19,7 @@ MOST_LISTED = 2000  # for one node
 DOMINATED = 7.0  # nats by which all sets of a size together may fall short of their subsets
 
 
+@by_address
 class ParentLists(NamedTuple):
     """Parent sets, node after node, the heaviest first."""
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import as_int, inlined_kernel, inner_kernel, kernel
+from bayesieve.kernels.runtime.compiled import as_int, by_address, inlined_kernel, inner_kernel, kernel
 from bayesieve.samplers.acceptance import Beliefs
 from bayesieve.samplers.graphs.heads import Heads, draw_set, read_head
 from bayesieve.samplers.graphs.lists import ParentLists
@@ -32,6 +32,7 @@ GROWTH = 0.65  # the chance that a block takes one more node
 LARGEST_BLOCK = 12
 
 
+@by_address
 class GraphProposals(NamedTuple):
     """What a chain proposes from, and how many moves of each kind make a round."""
 

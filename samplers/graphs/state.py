@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bayesieve.kernels.counts.packed import popcount
 from bayesieve.kernels.parents.sets import EVERY_POINT, MOST_INPUTS
-from bayesieve.kernels.runtime.compiled import as_int, inner_kernel
+from bayesieve.kernels.runtime.compiled import as_int, by_address, inner_kernel
 from bayesieve.kernels.runtime.scorer import total_score
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.samplers.acceptance import Beliefs, confirmed, promising
@@ -17,6 +17,7 @@ ONE = np.uint64(1)
 REQUEST_HEAD = 2  # a request to a scorer begins with the node and the point
 
 
+@by_address
 class GraphState(NamedTuple):
     """A graph, with what it takes to undo a proposal."""
 
@@ -29,6 +30,7 @@ class GraphState(NamedTuple):
     stack: NDArray[np.int64]
 
 
+@by_address
 class Scoring(NamedTuple):
     """The target, and each node's log prior plus log likelihood. See `NodeScores` for the grid."""
 

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.columns import SINGULAR, Predictors, column
-from bayesieve.kernels.runtime.compiled import inner_kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel
 from bayesieve.kernels.vectors.algebra import add_multiple, dot, rotate, set_multiple
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 
 
+@by_address
 class Basis(NamedTuple):
     """Vector i of ``q`` belongs to ``members[i]``. The first ``fixed`` are the intercept and covariates."""
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import inner_kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel
 from bayesieve.kernels.vectors.aligned import aligned_zeros, padded
 from bayesieve.kernels.vectors.doubles import EIGHT, exp, largest, load, maximum, spread, store, total
 from bayesieve.samplers.weighted import uniform_below
@@ -15,6 +15,7 @@ NOTHING = -1  # the choice to add no variable
 MERIT_POWER = 0.75  # below 1, because merit is estimated and a variable may matter only now and then
 
 
+@by_address
 class Candidates(NamedTuple):
     """Slots run down one column of ``lists``, then down the next. A variable's slots are consecutive."""
 

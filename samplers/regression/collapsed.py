@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.columns import SINGULAR, column
-from bayesieve.kernels.runtime.compiled import inner_kernel, kernel, source_inlined_kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel, kernel, source_inlined_kernel
 from bayesieve.kernels.vectors.algebra import (
     add_multiple,
     cholesky,
@@ -47,6 +47,7 @@ PROGRESS = np.dtype(
 )
 
 
+@by_address
 class Effects(NamedTuple):
     """All random effects of one likelihood, side by side. Chains share it."""
 
@@ -63,6 +64,7 @@ class Effects(NamedTuple):
 TO_EQUATIONS, FROM_EQUATIONS, FROM_SLOPES = range(3)
 
 
+@by_address
 class Collapsed(NamedTuple):
     """One chain's scores, and its working arrays. An axis ``score`` is for one effect, unless it says all."""
 

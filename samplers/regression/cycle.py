@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.rows import EXACT
-from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel, source_inlined_kernel
+from bayesieve.kernels.runtime.compiled import as_bool, as_int, by_address, inner_kernel, kernel
 from bayesieve.samplers.regression.basis import follow
 from bayesieve.samplers.regression.candidates import Candidates
-from bayesieve.samplers.regression.excursion import excursion, set_out
+from bayesieve.samplers.regression.excursion import excursion, how_many, set_out
 from bayesieve.samplers.regression.laplace import fine, fit
 from bayesieve.samplers.regression.part import POINT, Part, log_likelihood, log_variances
 from bayesieve.samplers.regression.transport import move_effects, record_effects
@@ -31,6 +31,7 @@ MORE_TURNS = 2.0  # at most, where classes separate: the fit is then narrower th
 SMALL_STEP_SHARE = 0.1  # of the trajectories, whose steps are shorter, for walls that the fit doesn't see
 
 
+@by_address
 class Schedule(NamedTuple):
     """The moves of one cycle. It changes only while tuning."""
 
@@ -47,7 +48,7 @@ def _tally(kind: Any, is_accepted: bool) -> None:
     kind.accepted += is_accepted
 
 
-@source_inlined_kernel
+@inner_kernel
 def _move_within(part: Part, kinds: NDArray, spread: NDArray, rng: np.random.Generator) -> None:
     if kinds[HAMILTONIAN].count and fit(part, fine(part)) > -np.inf:
         step = kinds[HAMILTONIAN].step * (
@@ -67,7 +68,7 @@ def _move_within(part: Part, kinds: NDArray, spread: NDArray, rng: np.random.Gen
         move_c(part, present_squares(part), rng)
 
 
-@source_inlined_kernel
+@inner_kernel
 def move_given_subset(
     likelihoods: tuple[Likelihood, ...],
     members: NDArray,
@@ -135,11 +136,9 @@ def run(
     """Fill ``out`` (indicators, log posteriors, each part's parameters; all zero) after every ``cycles``."""
     for draw in range(len(out[1])):
         for _ in range(cycles):
-            has_moved = False
+            has_moved = as_bool(False)
             for kind in schedule.excursions:
-                left = kind.chance - rng.random()
-                while left > 0:
-                    left -= 1
+                for _ in range(how_many(kind, rng)):
                     if set_out(likelihoods, kind, rng):
                         has_moved |= excursion(likelihoods, selection, candidates, kind, schedule.room, rng)
             move_given_subset(likelihoods, members_of(selection), schedule, has_moved, rng)

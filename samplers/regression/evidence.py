@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.normal import LOG_ROOT_TWO_PI
-from bayesieve.kernels.runtime.compiled import as_int, kernel
+from bayesieve.kernels.runtime.compiled import as_bool, as_int, kernel
 from bayesieve.models.regression.family import RegressionFamily
 from bayesieve.models.regression.parameters import LOG_C_SPREAD
 from bayesieve.samplers.regression.laplace import fit_anew, log_weight
@@ -45,7 +45,7 @@ def _estimate(part: Part, members: NDArray, rng: np.random.Generator) -> float:
         return score + log_hyperprior(part)
     total, squares = -np.inf, -np.inf
     for pools in range(1, MOST_POOLS + 1):
-        weight = log_weight(part, False, as_int(0), as_int(TRIES), rng)
+        weight = log_weight(part, as_bool(False), as_int(0), as_int(TRIES), rng)
         total, squares = np.logaddexp(total, weight), np.logaddexp(squares, 2 * weight)
         if pools >= FEWEST_POOLS and math.exp(squares - 2 * total) - 1 / pools < AIM**2:
             break

@@ -1,12 +1,13 @@
 """Move the subset and the coefficients together, exactly, however rough the walk's scores are."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.columns import column
-from bayesieve.kernels.runtime.compiled import inner_kernel, source_inlined_kernel
+from bayesieve.kernels.runtime.compiled import inner_kernel
 from bayesieve.kernels.vectors.algebra import dot
 from bayesieve.samplers.acceptance import accept
 from bayesieve.samplers.regression.basis import holds
@@ -82,7 +83,7 @@ def _set_apart(part: Part, ends: Ends) -> int:
     return kept
 
 
-@source_inlined_kernel
+@inner_kernel
 def _log_weight_ratio(part: Part, ends: Ends, kind: Any, rng: np.random.Generator) -> float:
     staying = _set_apart(part, ends) if kind.keeps and not kind.quadratic else ends.shared
     total, kept = 0.0, (part.basis.fixed + staying) * len(part.precision) * kind.keeps
@@ -93,7 +94,13 @@ def _log_weight_ratio(part: Part, ends: Ends, kind: Any, rng: np.random.Generato
     return total
 
 
-@source_inlined_kernel
+@inner_kernel
+def how_many(kind: Any, rng: np.random.Generator) -> int:
+    """The excursions of this kind in one cycle."""
+    return math.ceil(kind.chance - rng.random())
+
+
+@inner_kernel
 def set_out(likelihoods: tuple[Likelihood, ...], kind: Any, rng: np.random.Generator) -> bool:
     """Choose the random effects to sum out, if any. Returns whether this kind of excursion is to be made."""
     any_present, any_chosen = False, False
@@ -113,7 +120,7 @@ def set_out(likelihoods: tuple[Likelihood, ...], kind: Any, rng: np.random.Gener
     return any_chosen if kind.collapsed else not (kind.sparse and any_present)
 
 
-@source_inlined_kernel
+@inner_kernel
 def arrive(
     likelihoods: tuple[Likelihood, ...], ends: Ends, kind: Any, log_ratio: float, rng: np.random.Generator
 ) -> bool:
@@ -135,7 +142,7 @@ def arrive(
     return True
 
 
-@source_inlined_kernel
+@inner_kernel
 def excursion(
     likelihoods: tuple[Likelihood, ...],
     selection: Selection,

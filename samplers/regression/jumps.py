@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import inner_kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel
 from bayesieve.samplers.regression.candidates import NOTHING
 
 EITHER = 2
 
 
+@by_address
 class Jumps(NamedTuple):
     """With each jump, the table holds the one that undoes it."""
 

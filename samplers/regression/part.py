@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bayesieve.kernels.columns import Predictors
 from bayesieve.kernels.rows import Rows
-from bayesieve.kernels.runtime.compiled import inner_kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel
 from bayesieve.kernels.runtime.scorer import total_score
 from bayesieve.kernels.vectors.algebra import add_multiple, clear, dot, set_multiple
 from bayesieve.models.regression.random_effects import LOG_SPREAD_SPREAD
@@ -32,6 +32,7 @@ SETTINGS = np.dtype(
 )
 
 
+@by_address
 class Part(NamedTuple):
     """Coefficients are on the orthonormal basis: those of one term's equations, then the next term's.
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.columns import SINGULAR, Predictors, column
-from bayesieve.kernels.runtime.compiled import inner_kernel, kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel, kernel
 from bayesieve.kernels.vectors.algebra import add_multiple, cholesky, dot, set_multiple, set_product
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 from bayesieve.samplers.regression.part import Part, log_variances
@@ -21,6 +21,7 @@ MOST_CACHED_CELLS = 2e7
 BLOCK_CELLS = 2**21  # of the columns that are multiplied at once
 
 
+@by_address
 class Quadratic(NamedTuple):
     """Products are weighted, and of what the fixed terms leave. Chains share it."""
 
@@ -36,6 +37,7 @@ class Quadratic(NamedTuple):
     log_scale: float  # the outcome's, if it has one, at which the weights hold
 
 
+@by_address
 class Solved(NamedTuple):
     """One chain's working arrays."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.columns import SINGULAR, column
-from bayesieve.kernels.runtime.compiled import inner_kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel
 from bayesieve.kernels.vectors.algebra import add_multiple, add_up, cholesky, dot, set_multiple, set_product
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 from bayesieve.kernels.vectors.doubles import EIGHT, load, spread, total
@@ -23,6 +23,7 @@ _OFFSET, _STRETCH, _STRETCH_BY_SHARE, _RELIEF_BY_SHARE = -0.3, 1.5, 0.5, 0.3
 _KNEE, _SLOPE_PAST_KNEE = 9.0, 0.4
 
 
+@by_address
 class Screen(NamedTuple):
     """The vectors that a candidate is multiplied with: the subset's terms, then its residuals."""
 

@@ -187,7 +187,7 @@ def _draw(state: Collapsed, kind: int, rng: np.random.Generator) -> None:
             _terms(state, kind, equation)[term] = rng.standard_normal()
 
 
-@source_inlined_kernel
+@inner_kernel
 def carried_ratio(
     state: Collapsed, part: Part, before: NDArray, after: NDArray, shared: int, rng: np.random.Generator
 ) -> float:
@@ -236,7 +236,7 @@ def _kick(state: Collapsed, time: float) -> None:
         add_multiple(state.phase[MOMENTUM, equation], time, state.phase[FORCE, equation])
 
 
-@source_inlined_kernel
+@inner_kernel
 def trajectory(state: Collapsed, part: Part, members: NDArray, rng: np.random.Generator) -> bool:
     """Hamiltonian Monte Carlo from the position, which follows the stand-in exactly."""
     now = state.now[0]
@@ -271,7 +271,7 @@ def _adapt(state: Collapsed, kind: int, is_accepted: bool) -> None:
         steps[kind] = min(max(steps[kind] * factor, 0.003), LONGEST_STEPS[kind])
 
 
-@source_inlined_kernel
+@inner_kernel
 def move_spread(
     state: Collapsed, part: Part, members: NDArray, score: float, rng: np.random.Generator
 ) -> None:
@@ -325,7 +325,7 @@ def _scale_all(state: Collapsed, part: Part, factor: float) -> None:
         part.spreads[other] *= factor if other != now.effect else 1.0
 
 
-@source_inlined_kernel
+@inner_kernel
 def trade(state: Collapsed, part: Part, members: NDArray, effect: int, rng: np.random.Generator) -> None:
     """Two classes hardly tell an effect from their own noise, so its spread trades against the scale of all.
 
@@ -401,7 +401,7 @@ def refit_stand_in(state: Collapsed, part: Part) -> None:
     now.updates, now.seen = now.updates + 1, NONE
 
 
-@source_inlined_kernel
+@inner_kernel
 def move_effects(state: Collapsed, part: Part, members: NDArray, rng: np.random.Generator) -> bool:
     """Move each random effect in turn, or none. Returns whether it did."""
     if not (len(part.spreads) and rng.random() < state.now[0].chance):

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.normal import likeliest_noise, log_beats, normal_above
-from bayesieve.kernels.runtime.compiled import inner_kernel, kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel, kernel
 from bayesieve.kernels.vectors.algebra import add_multiple, clear, dot, set_multiple
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 from bayesieve.samplers.regression.part import Part, log_variances
 
 
+@by_address
 class Utilities(NamedTuple):
     """Each class is a regression of its utilities, but for the last if it isn't ``symmetric``."""
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, source_inlined_kernel
+from bayesieve.kernels.runtime.compiled import as_int, by_address, inner_kernel, source_inlined_kernel
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.samplers.acceptance import Beliefs, confirmed, promising
 from bayesieve.samplers.regression.basis import follow
@@ -30,6 +30,7 @@ NONE_WEIGHT, NONE_SHARE = 0.6, 0.3
 JUMP_SHARE, NARROW_SHARE = 0.2, 0.93  # of the moves
 
 
+@by_address
 class Likelihood(NamedTuple):
     """A part, with what its scores work on."""
 
@@ -41,6 +42,7 @@ class Likelihood(NamedTuple):
     reference: Quadratic  # takes the place of the other while a random effect is summed out
 
 
+@by_address
 class Selection(NamedTuple):
     """The variables that are in, with all that weighs them apart from the likelihoods."""
 
@@ -130,7 +132,7 @@ def _weigh(selection: Selection, candidates: Candidates, offered: NDArray, stayi
         )
 
 
-@source_inlined_kernel
+@inner_kernel
 def exchange(
     likelihoods: tuple[Likelihood, ...],
     selection: Selection,
@@ -182,7 +184,7 @@ def exchange(
     return score
 
 
-@source_inlined_kernel
+@inner_kernel
 def jump(
     likelihoods: tuple[Likelihood, ...],
     selection: Selection,
@@ -218,7 +220,7 @@ def accepted(selection: Selection, log_ratio: float, rng: np.random.Generator) -
     return promising(beliefs, log_ratio, rng) and confirmed(beliefs, selection.selected, log_ratio, rng)
 
 
-@source_inlined_kernel
+@inner_kernel
 def walk(
     likelihoods: tuple[Likelihood, ...],
     selection: Selection,

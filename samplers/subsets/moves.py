@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel, kernel
 from bayesieve.samplers.subsets.state import Walk, log_posterior, member_count, pick_member, try_flips
 from bayesieve.samplers.weighted import Weighted, draw_index, uniform_below
 
 
+@by_address
 class Proposals(NamedTuple):
     """What the moves propose. It is fixed before sampling."""
 
@@ -121,7 +122,7 @@ def run(
         log_posteriors[draw] = log_posterior(walk)
 
 
-@kernel
+@inner_kernel
 def _find(keys: NDArray[np.uint64], key: np.uint64) -> int:
     low, length = 0, len(keys)
     while length > 1:
@@ -131,7 +132,7 @@ def _find(keys: NDArray[np.uint64], key: np.uint64) -> int:
     return low if keys[low] == key else -1
 
 
-@kernel
+@inner_kernel
 def _holds(members: NDArray[np.int64], variable: int) -> bool:
     found = False
     for member in members:

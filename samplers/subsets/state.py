@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel, kernel
 from bayesieve.kernels.runtime.scorer import total_score
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.samplers.acceptance import Beliefs, confirmed, promising, refresh
@@ -20,6 +20,7 @@ _NOW = np.dtype(
 _REMEMBERED = np.dtype([("key", "u8"), ("log_likelihood", "f8")])
 
 
+@by_address
 class Walk(NamedTuple):
     """A chain's target and state. A subset's key is the XOR of a hash of each member that isn't forced."""
 
@@ -46,7 +47,7 @@ def new_walk(
     return walk
 
 
-@kernel
+@inner_kernel
 def variable_key(variable: int) -> np.uint64:
     """Hash a variable's number (splitmix64)."""
     key = np.uint64(variable + 2) * EMPTY_KEY
@@ -81,13 +82,13 @@ def log_posterior(walk: Walk) -> float:
     return walk.now[0].log_prior + walk.now[0].log_likelihood + walk.beliefs.value[0]
 
 
-@kernel
+@inner_kernel
 def member_count(walk: Walk) -> int:
     """How many of ``walk.members`` are in use."""
     return len(walk.prior.forced) + walk.now[0].size
 
 
-@kernel
+@inner_kernel
 def pick_member(walk: Walk, rng: np.random.Generator) -> int:
     """Draw one of the members that aren't forced. There must be one."""
     return walk.members[len(walk.prior.forced) + uniform_below(walk.now[0].size, rng.random())]
@@ -119,7 +120,7 @@ def try_flips(walk: Walk, count: int, log_hastings: float, rng: np.random.Genera
     return True
 
 
-@kernel
+@inner_kernel
 def _list_proposed(walk: Walk, flips: NDArray[np.int64]) -> int:
     count = 0
     _toggle(walk.selected, flips)
@@ -131,7 +132,7 @@ def _list_proposed(walk: Walk, flips: NDArray[np.int64]) -> int:
     return count
 
 
-@kernel
+@inner_kernel
 def _commit(walk: Walk, flips: NDArray[np.int64], log_ratio: float, rng: np.random.Generator) -> bool:
     proposed = walk.proposed[: _list_proposed(walk, flips)]
     _toggle(walk.selected, flips)
@@ -143,7 +144,7 @@ def _commit(walk: Walk, flips: NDArray[np.int64], log_ratio: float, rng: np.rand
     return True
 
 
-@kernel
+@inner_kernel
 def _toggle(selected: NDArray[np.int8], flips: NDArray[np.int64]) -> None:
     for variable in flips:
         selected[variable] ^= 1

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel, source_inlined_kernel
+from bayesieve.kernels.runtime.compiled import as_bool, as_int, by_address, inner_kernel, kernel
 from bayesieve.models.sums.prior import REUSE
 from bayesieve.models.sums.terms import BLANK, STRIDE, key_of, log_form, size_of
 from bayesieve.samplers.regression.basis import holds
 from bayesieve.samplers.regression.cycle import Schedule, move_given_subset, record
-from bayesieve.samplers.regression.excursion import Ends, arrive, set_out, shared_first
+from bayesieve.samplers.regression.excursion import Ends, arrive, how_many, set_out, shared_first
 from bayesieve.samplers.regression.transport import record_effects
 from bayesieve.samplers.regression.walk import (
     Likelihood,
@@ -28,6 +28,7 @@ from bayesieve.samplers.sums.slots import Slots, link, project, set_response, wr
 PRESENT, TRIAL, START = range(3)
 
 
+@by_address
 class Sum(NamedTuple):
     slots: Slots
     lists: NDArray[np.int64]  # [PRESENT and so on, place]: the slots of a sum's terms
@@ -99,7 +100,7 @@ def _slot_for(state: Sum, likelihood: Likelihood, draft: NDArray) -> int:
     return -1
 
 
-@source_inlined_kernel
+@inner_kernel
 def _set_trial(state: Sum, likelihood: Likelihood, kind: Any) -> bool:
     trial, part, state.sizes[TRIAL] = state.lists[TRIAL], likelihood.part, 0
     for place in range(state.sizes[PRESENT]):
@@ -121,7 +122,7 @@ def _set_trial(state: Sum, likelihood: Likelihood, kind: Any) -> bool:
     return True
 
 
-@source_inlined_kernel
+@inner_kernel
 def _step(
     likelihoods: tuple[Likelihood],
     selection: Selection,
@@ -156,7 +157,7 @@ def _sort(members: NDArray, keys: NDArray) -> None:
         members[at] = slot
 
 
-@source_inlined_kernel
+@inner_kernel
 def _excursion(
     likelihoods: tuple[Likelihood],
     selection: Selection,
@@ -220,11 +221,9 @@ def run(
     (indicators, log_posterior, terms, parameters), each = out, likelihoods[0]
     for draw in range(len(log_posterior)):
         for _ in range(cycles):
-            has_moved = False
+            has_moved = as_bool(False)
             for kind in schedule.excursions:
-                left = kind.chance - rng.random()
-                while left > 0:
-                    left -= 1
+                for _ in range(how_many(kind, rng)):
                     if set_out(likelihoods, kind, rng):
                         has_moved |= _excursion(likelihoods, selection, state, proposals, kind, rng)
             members = state.lists[PRESENT, : state.sizes[PRESENT]]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import inner_kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel
 from bayesieve.models.sums.prior import REUSE
 from bayesieve.models.sums.terms import (
     BLANK,
@@ -31,6 +31,7 @@ SHARES = np.array([0.5, 0.12, 0.18, 0.14, 0.06])
 FROM_SCREEN = 0.8  # the share of the whole terms that are proposed
 
 
+@by_address
 class Proposals(NamedTuple):
     alphabet: Alphabet
     moves: Weighted

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.columns import SINGULAR, Predictors
-from bayesieve.kernels.runtime.compiled import inner_kernel, kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel, kernel
 from bayesieve.kernels.vectors.algebra import add_multiple, add_up, dot, set_multiple, set_product
 from bayesieve.models.sums.terms import LINEAR, STRIDE, XOR, key_of, size_of
 from bayesieve.samplers.regression.basis import delete, holds
@@ -15,6 +15,7 @@ from bayesieve.samplers.regression.collapsed import SPARE_SCORES, own, to_direct
 from bayesieve.samplers.regression.walk import Likelihood
 
 
+@by_address
 class Slots(NamedTuple):
     """A slot is a row of ``terms``, and a column of the part's predictors."""
 
