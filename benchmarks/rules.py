@@ -1,19 +1,13 @@
-"""Sums of rules: the scenarios of Hubin, Storvik and Frommlet (2020), beside LogicReg, and on public data.
-
-    python benchmarks/rules.py scenarios --runs 100
-
-A term is found at probability 0.5. Times are CPU seconds on one thread, from the table to the terms.
-"""
-
-import subprocess
-import time
+"""Sums of rules: the scenarios of Hubin, Storvik and Frommlet (2020), beside LogicReg, and on public data."""
 
 import numpy as np
 import pandas as pd
-from regression import run_sections, show
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import bayesieve as bs
+
+from .harness import marked, mean, section, share, timed
+from .peers import logicreg
 
 SCENARIOS = {
     "S4": {"X5 & X9": 1.43, "X8 & X11": 0.89, "X1 & X4": 0.7},
@@ -21,12 +15,6 @@ SCENARIOS = {
     "S6": {"X7": 1.5, "X8": 1.5, "X18 & X21": 6.6, "X2 & X9": 3.5, "X12 & X20 & X37": 9, "X1 & X3 & X27": 7}
     | {"X4 & X10 & X17 & X30": 7, "X11 & X13": 7, "X19 & X50": 7, "X11 & X13 & X19 & X50": -7},
 }
-LOGICREG = """
-library(LogicReg); d <- read.csv("stdin"); X <- as.matrix(d[-1])
-seconds <- sum(system.time(fit <- logreg(d$y, X, type = 3, select = 1, ntrees = 3, nleaves = 7,
-  anneal.control = logreg.anneal.control(start = 2, end = -1, iter = 100000)))[1:2])
-cat(seconds, "\\n"); for (tree in fit$model$trees) cat(tree$trees$knot[tree$trees$conc == 3], "\\n")
-"""
 
 
 def table(rng, inputs):
@@ -50,128 +38,113 @@ def signal(terms, X):
     return sum(effect * bs.simulate.holds(term, X) for term, effect in terms.items())
 
 
-def fit(X, y, seed):
-    started = time.process_time()
-    trace = bs.sample(bs.rule_sum_model(X, y), random_seed=seed, cores=1, max_seconds=60)
-    return bs.rules(trace, None, by="term"), time.process_time() - started, bool(bs.check(trace))
+def fit(run, X, y):
+    """All terms, the seconds from the table to them, and whether the fit converged."""
+
+    def work():
+        trace = run.sample(bs.rule_sum_model(X, y))
+        return trace, bs.rules(trace, None, by="term")
+
+    (trace, terms), seconds = timed(work)
+    return terms, seconds, bool(bs.check(trace))
 
 
-def hits(found, terms, X):
-    """A term and its opposite are one, since there is an intercept."""
+def tally(run, X, y, terms):
+    """True and claimed terms, seconds, and convergence. With an intercept, a term and its opposite are
+    one."""
+    found, seconds, converged = fit(run, X, y)
+    claims = [bs.simulate.holds(term, X) for term in found["term"][found["probability"] >= 0.5]]
     truths = [bs.simulate.holds(term, X) for term in terms]
-    return sum(
-        any(np.ptp(1 * (bs.simulate.holds(term, X) == truth)) == 0 for truth in truths) for term in found
-    )
+    true = sum(any(np.ptp(1 * (claim == truth)) == 0 for truth in truths) for claim in claims)
+    return true, len(claims), seconds, converged
 
 
-def scenarios(options, inputs=50):
-    rng, rows = np.random.default_rng(options.seed), []
+def recovered(run, inputs):
     for name in [*SCENARIOS, "Random"]:
-        counts = np.zeros(5)
-        for run in range(options.runs):
-            X, terms = table(rng, inputs), SCENARIOS.get(name) or random_sum(rng, inputs)
-            found, seconds, converged = fit(X, rng.normal(1 + signal(terms, X)), run)
-            found = found["term"][found["probability"] >= 0.5]
-            counts += hits(found, terms, X), len(found), len(terms), seconds, converged
-        true, claimed, wanted, seconds, converged = counts
-        rows.append(
-            [name, true / wanted, 1 - true / claimed, seconds / options.runs, converged / options.runs]
-        )
-    show(
-        f"{options.runs} tables of {inputs:,} inputs",
-        pd.DataFrame(rows, columns=["sum", "power", "false discovery rate", "seconds", "converged"]),
-    )
+        counts = []
+        for _ in range(run.runs):
+            X, terms = table(run.rng, inputs), SCENARIOS.get(name) or random_sum(run.rng, inputs)
+            counts.append(tally(run, X, run.rng.normal(1 + signal(terms, X)), terms))
+        true, claimed, seconds, converged = np.transpose(counts)
+        row = {
+            "Sum": name,
+            "Power": true.mean() / len(terms),
+            "False discovery rate": 1 - true.sum() / claimed.sum(),
+        }
+        yield row | {"Seconds": seconds.mean(), "Converged": share(converged)}
 
 
-def wide(options):
-    scenarios(options, 1000)
+@section(runs=5, seconds=60)
+def scenarios(run):
+    """{runs} tables of each sum, with 1,000 rows and 50 inputs. A term is found at a probability of 0.5."""
+    return recovered(run, 50)
 
 
-def classes(options):
-    """Logistic noise. A tree of LogicReg's is right if it holds just the variables of a term."""
-    rng, rows, terms = (
-        np.random.default_rng(options.seed),
-        [],
-        {"X5 & X9": 2, "X8 & X11": 1.5, "X1 & X4 & X20": 2},
-    )
-    wanted = [{int(name[1:]) for name in term.split(" & ")} for term in terms]
-    for run in range(options.runs):
-        X = table(rng, 50)
-        y = 1 * (rng.logistic(signal(terms, X) - 1) > 0)
-        found, seconds, _ = fit(X, y, run)
-        found = found["term"][found["probability"] >= 0.5]
-        rows.append(["ours", hits(found, terms, X), len(found) - hits(found, terms, X), seconds])
-        text = pd.concat([pd.Series(y, name="y"), X], axis=1).to_csv(index=False)
-        peer = subprocess.run(["Rscript", "-e", LOGICREG], input=text, text=True, capture_output=True)
-        if not peer.returncode:
-            seconds, *trees = peer.stdout.splitlines()
-            right = [set(map(int, tree.split())) in wanted for tree in trees if tree.strip()]
-            rows.append(["LogicReg", sum(right), len(right) - sum(right), float(seconds)])
-    show(
-        "Three terms, two classes",
-        pd.DataFrame(rows, columns=["method", "true", "false", "seconds"])
-        .groupby("method")
-        .mean()
-        .reset_index(),
-    )
+@section(seconds=60)
+def wide(run):
+    """The same with 1,000 inputs, and a limit of {seconds} s. Tables of each sum: {runs}."""
+    return recovered(run, 1000)
 
 
-def null(options):
-    rng, noise, additive = np.random.default_rng(options.seed), 0, 0
-    for run in range(options.runs):
-        X = table(rng, 50)
-        noise += (fit(X, rng.normal(size=1000), run)[0]["probability"] > 0.9).any()
-        found = fit(X, rng.normal(X.iloc[:, :6] @ np.linspace(0.4, 2, 6)), run)[0]
-        additive += (found["variables"].map(len)[found["probability"] >= 0.5] > 1).any()
-    show(
-        "False alarms",
-        [
-            {
-                "tables": options.runs,
-                "noise with a term over 0.9": noise,
-                "additive with an interaction": additive,
-            }
-        ],
-    )
-
-
-def public(options):
-    hyper = pd.read_csv(options.data / "qtl_hyper/hyper_filled.csv.gz").select_dtypes("number")
-    logic = pd.read_csv(options.data / "logicfs/logicfs.csv")
-    for name, X, y in (
-        ("qtl_hyper", hyper.drop(columns="bp"), hyper["bp"]),
-        ("logicfs", logic.filter(like="SNP"), logic.drop(columns=logic.filter(like="SNP")).iloc[:, 0]),
+@section(runs=4, seconds=60)
+def classes(run):
+    """Means over {runs} tables of two classes, from three terms with logistic noise. LogicReg is told the
+    numbers of trees and leaves, and has 100,000 steps. Its tree is true if it holds just the variables of a
+    term."""
+    terms = {"X5 & X9": 2, "X8 & X11": 1.5, "X1 & X4 & X20": 2}
+    wanted = [{int(name[1:]) - 1 for name in term.split(" & ")} for term in terms]
+    tables = [
+        (X := table(run.rng, 50), 1 * (run.rng.logistic(signal(terms, X) - 1) > 0)) for _ in range(run.runs)
+    ]
+    theirs = logicreg(tables, type=3, trees=3, leaves=7, steps=1e5)
+    for method, counts in (
+        ("Ours", [tally(run, X, y, terms)[:3] for X, y in tables]),
+        (
+            "LogicReg",
+            [(sum(tree in wanted for tree in trees), len(trees), seconds) for seconds, trees in theirs],
+        ),
     ):
-        found, seconds, converged = fit(X, y, options.seed)
-        show(
-            f"{name}: {seconds:.0f} s, converged {converged}",
-            found[["term", "probability", "effect"]].head(8),
-        )
+        true, claimed, seconds = np.mean(counts or [[np.nan] * 3], axis=0)
+        yield {"Method": method, "True terms": true, "False terms": claimed - true, "Seconds": seconds}
 
 
-def hiv(options):
-    data, rows = pd.read_csv(options.data / "hiv_nrti/nrti.csv"), []
-    X, held = data.filter(like="RT"), np.random.default_rng(options.seed).random(len(data)) < 0.25
+@section(runs=5, seconds=60)
+def noise(run):
+    """False alarms in tables of 1,000 rows and 50 inputs."""
+    alarms, interactions = [], []
+    for _ in range(run.runs):
+        X = table(run.rng, 50)
+        alarms.append((fit(run, X, run.rng.normal(size=1000))[0]["probability"] > 0.9).any())
+        found = fit(run, X, run.rng.normal(X.iloc[:, :6] @ np.linspace(0.4, 2, 6)))[0]
+        interactions.append((found["variables"].map(len)[found["probability"] >= 0.5] > 1).any())
+    yield {
+        "Noise, with a term above 0.9": share(alarms),
+        "Additive, with an interaction": share(interactions),
+    }
+
+
+@section(seconds=60)
+def public(run):
+    """The leading terms, with a limit of {seconds} s."""
+    for name, outcome in (("logicfs/logicfs.csv", "class"), ("qtl_hyper/hyper_filled.csv", "bp")):
+        y = (X := run.read(name)).pop(outcome)
+        found, seconds, converged = fit(run, X.select_dtypes("number"), y)
+        leading = [f"`{term}` {value:.2f}" for term, value in found[["term", "probability"]].to_numpy()[:4]]
+        yield {"Data": name.split("/")[0], "Terms": leading, "Seconds": marked(seconds, converged)}
+
+
+@section(seconds=10)
+def hiv(run):
+    """HIV resistance: RMSE on a held-out quarter of the rows. Our fits stop at an error of 0.1 or after
+    {seconds} s."""
+    data = run.read("hiv_nrti/nrti.csv")
+    X, held = data.filter(like="RT"), run.rng.random(len(data)) < 0.25
     for drug in ("ABC", "3TC", "AZT", "D4T", "DDI"):
         y, predicted = data[drug], {}
-        for name, build in (("rules", bs.rule_sum_model), ("additive", bs.regression_model)):
-            trace = bs.sample(
-                build(X[~held], y[~held]), precision=0.1, max_seconds=10, random_seed=0, cores=1
-            )
-            predicted[name] = bs.predict(trace, X[held])["mean"]
-        predicted["boosting"] = (
-            HistGradientBoostingRegressor(min_samples_leaf=5).fit(X[~held], y[~held]).predict(X[held])
-        )
-        rows.append(
-            {"drug": drug} | {name: np.mean((y[held] - each) ** 2) ** 0.5 for name, each in predicted.items()}
-        )
-    show("Held-out RMSE, of a quarter of the rows", rows)
-
-
-if __name__ == "__main__":
-    run_sections(
-        __doc__,
-        [scenarios, wide, classes, null, public, hiv],
-        100,
-        lambda: fit(X := table(np.random.default_rng(0), 3), 1.0 * X.X1 + np.arange(1000) % 3, 0),
-    )
+        for name, build in (("Sum of rules", bs.rule_sum_model), ("Additive", bs.regression_model)):
+            predicted[name] = bs.predict(run.sample(build(X[~held], y[~held]), precision=0.1), X[held])[
+                "mean"
+            ]
+        boosted = HistGradientBoostingRegressor(min_samples_leaf=5).fit(X[~held], y[~held])
+        predicted["Gradient boosting"] = boosted.predict(X[held])
+        yield {"Drug": drug} | {name: mean((y[held] - each) ** 2) ** 0.5 for name, each in predicted.items()}

@@ -1,28 +1,15 @@
-"""How often a fit that says "Converged" is further from the truth than its stated error allows.
-
-    python benchmarks/verdicts.py [--only boolean network probit] [--fits 200]
-
-The shapes are awkward: many classes, separation, rare inputs, stand-ins, parity and tight time limits. The
-truth is the enumerated posterior or, where there is none, a run at a quarter of the error. A fit is off if
-any probability is further from it than `ERRORS` times the error in the verdict's headline, with the truth's
-own, plus `SLACK`. A probit's probable coefficients must also be within half a posterior standard deviation.
-"""
-
-import argparse
-import itertools
-import time
-import warnings
-from collections import Counter, defaultdict
+"""Whether stated errors and verdicts can be trusted."""
 
 import numpy as np
 import pandas as pd
 
 import bayesieve as bs
 
+from .harness import mean, section
+
 ERRORS = 4
 SLACK = 0.005  # a stated error of 0 means only that a state was too rare to be drawn
 LIMITS = (10, 0.03, 10, 0.3, 10)  # max_seconds of the fits of each table
-TRUTH_SECONDS = 20
 INTERVAL_IN_DEVIATIONS = 3.9  # the width of a 95% interval
 
 
@@ -119,21 +106,21 @@ SHAPES = {
 }
 
 
-def probabilities(kind, trace):
+def estimates(kind, trace):
     table = bs.edges(trace).set_index(["source", "target"]) if kind == "network" else bs.inclusion(trace)
     return table["probability"].sort_index()
 
 
-def truth_of(model):
+def truth_of(run, model):
     try:
         return bs.exact(model, random_seed=0)
     except bs.InputError:
-        return bs.sample(model, precision=0.005, max_seconds=TRUTH_SECONDS, cores=1, random_seed=0)
+        return run.sample(model, precision=0.005)
 
 
 def is_off(kind, trace, truth):
     allowed = ERRORS * np.hypot(bs.check(trace).mcse, bs.check(truth).mcse) + SLACK
-    if (probabilities(kind, trace) - probabilities(kind, truth)).abs().max() > allowed:
+    if (estimates(kind, trace) - estimates(kind, truth)).abs().max() > allowed:
         return True
     if kind != "probit":
         return False
@@ -143,31 +130,49 @@ def is_off(kind, trace, truth):
     return bool(((found["mean"].reindex(right.index) - right["mean"]).abs() > deviation / 2).any())
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--fits", type=int, default=200, help="stop once so many have said Converged")
-    options, counts = parser.parse_args(), defaultdict(Counter)
-    shapes = [(kind, shape) for kind in options.only for shape in SHAPES[kind]]
-    warnings.simplefilter("ignore", bs.ConvergenceWarning)
-    for table, (kind, shape) in enumerate(itertools.islice(itertools.cycle(shapes), options.fits)):
-        if sum(count["converged"] for count in counts.values()) >= options.fits:
-            break
-        started, count = time.process_time(), counts[shape.__name__]
-        truth = truth_of(model := shape(np.random.default_rng(table)))
-        has_truth = bool(bs.check(truth, precision=0.01))
-        count["tables without a truth"] += not has_truth
-        for seed, limit in enumerate(LIMITS if has_truth else (), start=1):
-            trace = bs.sample(model, exact=False, max_seconds=limit, cores=1, random_seed=seed)
-            count["fits"] += 1
-            if bs.check(trace):
-                count["converged"] += 1
-                count["off"] += is_off(kind, trace, truth)
-        count["CPU s"] += time.process_time() - started
-    result = pd.DataFrame(counts).T.fillna(0)
-    result.loc["all"] = result.sum()
-    print(result.round().astype(int).to_string())
+@section(runs=4, seconds=20)
+def verdicts(run):
+    """Awkward tables, {runs} of each Boolean and network shape and a quarter as many of each probit's, fitted
+    at limits from 0.03 to 10 s. The truth is enumerated or, failing that, sampled to an error of 0.005 within
+    {seconds} s. A converged fit is off if a probability is further from it than four times the stated error
+    plus 0.005, or a probit's probable coefficient further than half a posterior standard deviation."""
+    for kind, shapes in SHAPES.items():
+        counts = dict.fromkeys(["Tables without a truth", "Fits", "Converged", "Off"], 0)
+        for shape in shapes * (max(run.runs // 4, 1) if kind == "probit" else run.runs):
+            truth = truth_of(run, model := shape(run.rng))
+            if not bs.check(truth, precision=0.01):
+                counts["Tables without a truth"] += 1
+                continue
+            for seed, limit in enumerate(LIMITS, start=run.seed + 1):
+                trace = run.sample(model, exact=False, max_seconds=limit, random_seed=seed)
+                counts["Fits"] += 1
+                if bs.check(trace):
+                    counts["Converged"] += 1
+                    counts["Off"] += is_off(kind, trace, truth)
+        yield {"Model": kind} | counts
 
 
-if __name__ == "__main__":
-    main()
+@section(runs=20, seconds=60)
+def errors(run):
+    """The share of errors within two stated MCSE, over {runs} seeds, among probabilities from 0.05 to 0.999.
+    The truth is the mean of the other seeds."""
+    splice, colon = (
+        run.read("uci_splice/splice_binary.csv"),
+        run.read("alon_colon/colon.csv", index_col="sample"),
+    )
+    for name, model, precision in (
+        ("Splice, Boolean", bs.boolean_model(splice.drop(columns="Class"), splice["Class"]), 0.02),
+        ("Colon, probit", bs.probit_model(colon.drop(columns="class"), colon["class"]), 0.03),
+    ):
+        seeds = range(max(run.runs, 2))
+        fits = [
+            bs.inclusion(run.sample(model, precision=precision, exact=False, random_seed=seed))
+            for seed in seeds
+        ]
+        found, stated = (
+            np.array([fit[column].sort_index() for fit in fits]) for column in ("probability", "mcse")
+        )
+        others = (found.sum(axis=0) - found) / (len(fits) - 1)
+        counted = (found.mean(axis=0) > 0.05) & (found.mean(axis=0) < 0.999)
+        within = (np.abs(found - others) <= 2 * stated)[:, counted]
+        yield {"Data": name, "Variables": counted.sum(), "Within two MCSE": mean(within.flat)}
