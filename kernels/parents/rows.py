@@ -1,16 +1,41 @@
-"""Score a *row* of parent sets: those that share all but their last member, which goes eight at a time."""
+"""Score a *row* of parent sets: those that share all but their last member, which goes eight at a time.
 
+The shared members split the units into cells, which form a tree: stratum s is cell ``strata + s``, and cell c
+splits into 2c and 2c + 1. A *key* is ``zeros * stride + ones``, of the node's values in some units. Keys add
+and subtract as counts do, and are positions in the table of cells' likelihoods.
+
+A cell's units are a list of *pieces*: a word's position in `Choices.bits`, the units of one class in that word,
+and the step that each adds to a key. A step of 0 ends the list.
+"""
+
+import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.counts.packed import popcount
-from bayesieve.kernels.parents.node_score import Nodes, Scratch, layout_score
+from bayesieve.kernels.parents.node_score import ALPHA, Nodes, Scratch, layout_score, log_rising
 from bayesieve.kernels.runtime.compiled import inlined_kernel, inner_kernel
-from bayesieve.kernels.vectors.doubles import EIGHT, count_bits, gather, largest, load, maximum, spread, store
+from bayesieve.kernels.vectors.doubles import (
+    EIGHT,
+    count_bits,
+    gather,
+    largest,
+    load,
+    look_up,
+    maximum,
+    spread,
+    store,
+)
 
 SKIPPED = np.repeat([-np.inf, 0.0], EIGHT)  # loaded from position 8 - k, it rules out the first k of a vector
+KEPT = np.exp(SKIPPED)
+KEY_BITS = 31  # without a table, the stride is 2 to this power
+_LOW_BITS = 2**KEY_BITS - 1
+_index = np.uint64  # unsigned indices spare the test for negative ones
+_WORD, _UNITS, _STEP, PIECE = map(_index, range(4))
 
 
 class Choices(NamedTuple):
@@ -19,13 +44,17 @@ class Choices(NamedTuple):
     target: int
     candidates: NDArray[np.int64]
     log_weight: NDArray[np.float64]  # [place]
+    weight: NDArray[np.float64]  # [place]: relative to the largest
+    largest_log_weight: float
     log_size: NDArray[np.float64]
     required: int  # how many; they begin `Room.members`
     log_loop: NDArray[np.float64]  # without and, if it is free, with a self-loop
-    bits: NDArray[np.uint64]  # [level, word, place]
+    bits: NDArray[np.uint64]  # [level, word and place]; 8 more places hold the required, then the target
+    groups: NDArray[np.uint64]  # [layout, 2 * stratum + class, word], with the units in the same order
     has_gaps: bool
     binary: bool
-    cell_scores: NDArray[np.float64]  # [zeros, ones], or empty if that would be too large
+    table: NDArray[np.float64]  # from `cell_table`, or empty
+    stride: int
 
 
 class Room(NamedTuple):
@@ -33,47 +62,105 @@ class Room(NamedTuple):
 
     members: NDArray[np.int64]
     places: NDArray[np.int64]  # the free self-loop's, then those of the chosen candidates
-    masks: NDArray[np.uint64]  # [members, 2 * cell + class, word]
-    totals: NDArray[np.int64]  # [2 * cell + class]
+    pieces: NDArray[np.int64]  # [cell, piece and its parts]
+    totals: NDArray[np.int64]  # [cell]: its key
+    keys: NDArray[np.int64]  # [level, cell, place]: of the units where a candidate is 1 and, with gaps, 0
     scores: NDArray[np.float64]  # [place]
     weight: NDArray[np.float64]  # [rate]
 
 
-@inlined_kernel
-def split(planes: NDArray[np.uint64], first_plane: int, room: Room, depth: int, cells: int) -> None:
-    index = np.uint64  # unsigned indices spare the test for negative ones
-    for mask in range(2 * cells):
-        low, zeros, ones = 2 * mask - (mask & 1), 0, 0
-        for word in range(planes.shape[1]):
-            rows = room.masks[index(depth), mask, word]
-            off, on = rows & planes[index(first_plane), word], rows & planes[index(first_plane + 1), word]
-            (
-                room.masks[index(depth + 1), index(low), word],
-                room.masks[index(depth + 1), index(low + 2), word],
-            ) = off, on
-            zeros, ones = zeros + popcount(off), ones + popcount(on)
-        room.totals[index(low)], room.totals[index(low + 2)] = zeros, ones
+@functools.lru_cache(maxsize=4)
+def cell_table(units: int) -> NDArray[np.float64]:
+    """A cell's likelihood by its key, over that of as many fair coins; and then the same backwards."""
+    (of_count, of_total), counts = log_rising(np.array([ALPHA, 2 * ALPHA]), 2 * units), np.arange(units + 1)
+    both = counts[:, None] + counts
+    table = np.exp(of_count[counts, None] + of_count[counts] - of_total[both] + both * math.log(2)).ravel()
+    return np.concatenate([table, table[::-1]])
+
+
+@inner_kernel
+def plant(choices: Choices, room: Room, layout: int, strata: int) -> None:
+    """Begin the tree of cells."""
+    levels, cells, places = room.keys.shape
+    for cell in range(strata, 2 * strata):
+        pieces, end, total = room.pieces[cell], _index(0), 0
+        for outcome in range(2):
+            step = 1 if outcome else choices.stride
+            for word, units in enumerate(choices.groups[layout, 2 * (cell - strata) + outcome]):
+                pieces[end + _WORD], pieces[end + _UNITS] = word * (places + EIGHT), units
+                pieces[end + _STEP], total = step, total + step * popcount(units)
+                end += PIECE * _index(units != 0)
+        pieces[end + _STEP], room.totals[cell] = 0, total
+        for level in range(levels):
+            for start in range(0, places, EIGHT):
+                keys = _count(choices.bits[1 - level], pieces, start)
+                store(room.keys, (level * cells + cell) * places + start, keys)
 
 
 @inlined_kernel
-def _count(choices: Choices, masks: NDArray[np.uint64], cell: int, level: int, start: int) -> Any:
-    """The node's zeros and ones in a cell of the prefix, where each of eight candidates is at a level."""
-    _, words, places = choices.bits.shape
-    zeros, ones = spread(0), spread(0)
-    for word in range(words):
-        bits = load(choices.bits, (level * words + word) * places + start)
-        zeros = zeros + count_bits(bits & masks[np.uint64(2 * cell), word])
-        ones = ones + count_bits(bits & masks[np.uint64(2 * cell + 1), word])
-    return zeros, ones
+def split(choices: Choices, room: Room, strata: int, depth: int, member: int, first: int) -> None:
+    """Split the cells at a depth by the member at this place, for the candidates from ``first`` on.
+
+    Without gaps one half is counted, and the other is what that leaves.
+    """
+    (_, cells, places), keys, bits = room.keys.shape, room.keys, choices.bits
+    zeros, ones = bits[0][member:], bits[1][member:]
+    for cell in range(strata << depth, 2 * strata << depth):
+        off, on = _index(2 * cell), _index(2 * cell + 1)
+        whole, low, high = room.pieces[_index(cell)], room.pieces[off], room.pieces[on]
+        piece, total_off, total_on = _index(0), 0, 0
+        while whole[piece + _STEP] != 0:
+            word, units, step = whole[piece + _WORD], _index(whole[piece + _UNITS]), whole[piece + _STEP]
+            total_off += _keep(low, piece, word, units & zeros[_index(word)], step)
+            total_on += _keep(high, piece, word, units & ones[_index(word)], step)
+            piece += PIECE
+        low[piece + _STEP] = high[piece + _STEP] = 0
+        room.totals[off], room.totals[on] = total_off, total_on
+        if choices.has_gaps:
+            for row in range(4):
+                level, half = row >> 1, 2 * cell + (row & 1)
+                for start in range(first, places, EIGHT):
+                    counted = _count(bits[_index(1 - level)], room.pieces[_index(half)], start)
+                    store(keys, (level * cells + half) * places + start, counted)
+        else:
+            for start in range(first, places, EIGHT):
+                counted = _count(bits[1], high, start)
+                store(keys, (2 * cell + 1) * places + start, counted)
+                store(keys, 2 * cell * places + start, load(keys, cell * places + start) - counted)
 
 
 @inlined_kernel
-def halves(choices: Choices, masks: NDArray, totals: NDArray[np.int64], cell: int, start: int) -> Any:
-    """`_count` at both levels."""
-    on = _count(choices, masks, cell, 1, start)
-    if choices.has_gaps:
-        return _count(choices, masks, cell, 0, start), on
-    return (spread(totals[np.uint64(2 * cell)]) - on[0], spread(totals[np.uint64(2 * cell + 1)]) - on[1]), on
+def _keep(pieces: NDArray[np.int64], piece: Any, word: int, units: Any, step: int) -> int:
+    """Write a piece, and return its key."""
+    pieces[piece + _WORD], pieces[piece + _UNITS], pieces[piece + _STEP] = word, units, step
+    return step * popcount(units)
+
+
+@inlined_kernel
+def _count(bits: NDArray[np.uint64], pieces: NDArray[np.int64], start: int) -> Any:
+    """The keys of a cell's units in which each of eight candidates has its bit set."""
+    keys, piece = spread(0), _index(0)
+    while pieces[piece + _STEP] != 0:
+        shared = load(bits, pieces[piece + _WORD] + start) & pieces[piece + _UNITS]
+        keys = keys + count_bits(shared) * (spread(pieces[piece + _STEP]) & 0xFFFFFFFF)  # 32 bits are quicker
+        piece += PIECE
+    return keys
+
+
+@inlined_kernel
+def halves(room: Room, cell: int, start: int) -> Any:
+    """A cell's keys where each of eight candidates is 0, and where it is 1."""
+    levels, cells, places = room.keys.shape
+    on = load(room.keys, cell * places + start)
+    if levels == 2:
+        return load(room.keys, (cells + cell) * places + start), on
+    return spread(room.totals[_index(cell)]) - on, on
+
+
+@inlined_kernel
+def counts_of(keys: Any) -> Any:
+    """The zeros and the ones, if there is no table."""
+    return keys >> KEY_BITS & _LOW_BITS, keys & _LOW_BITS
 
 
 @inlined_kernel
@@ -82,9 +169,30 @@ def cell_score(nodes: Nodes, zeros: int, ones: int) -> float:
 
 
 @inlined_kernel
-def _cell_scores(nodes: Nodes, table: NDArray[np.float64], zeros: Any, ones: Any) -> Any:
-    if len(table):
-        return gather(table, zeros * len(table) + ones)
+def tabled_row(choices: Choices, room: Room, depth: int, strata: int, first: int, scale: float) -> None:
+    """Fill in the weights from place ``first`` on. They are relative to fair coins, or with gaps to a root."""
+    table, keys, (_, cells, places) = choices.table, room.keys, room.keys.shape
+    for start in range(first & -EIGHT, places, EIGHT):
+        weight = load(choices.weight, start) * load(KEPT, EIGHT - max(first - start, 0))
+        if choices.has_gaps:
+            for stratum in range(strata, 2 * strata):
+                complete = spread(0)
+                for cell in range(stratum << depth, (stratum + 1) << depth):
+                    (off, on), here = halves(room, cell, start), cell * places + start
+                    both = look_up(table, 0, keys, cells * places + here) * look_up(table, 0, keys, here)
+                    weight = weight * both
+                    complete += off + on
+                weight = weight / gather(table, complete)
+        else:
+            for cell in range(strata << depth, 2 * strata << depth):
+                here, backwards = cell * places + start, len(table) - 1 - room.totals[_index(cell)]
+                weight = weight * (look_up(table, backwards, keys, here) * look_up(table, 0, keys, here))
+        store(room.scores, start, weight * scale)
+
+
+@inlined_kernel
+def _cell_scores(nodes: Nodes, keys: Any) -> Any:
+    zeros, ones = counts_of(keys)
     return (
         gather(nodes.of_count, zeros) + gather(nodes.of_count, ones) - gather(nodes.of_total[2], zeros + ones)
     )
@@ -92,30 +200,20 @@ def _cell_scores(nodes: Nodes, table: NDArray[np.float64], zeros: Any, ones: Any
 
 @inlined_kernel
 def cell_row(
-    nodes: Nodes,
-    choices: Choices,
-    room: Room,
-    depth: int,
-    strata: int,
-    first: int,
-    offset: float,
-    whole: float,
+    nodes: Nodes, choices: Choices, room: Room, depth: int, strata: int, first: int, offset: float
 ) -> float:
-    """Fill in the scores from place ``first`` on, and return a bound on them."""
-    masks, table, top = room.masks[depth], choices.cell_scores, spread(-np.inf)
-    for start in range(first - first % EIGHT, len(room.scores), EIGHT):
-        score = load(choices.log_weight, start) + (offset + whole * choices.has_gaps)
-        for stratum in range(strata):
-            zeros, ones = spread(0), spread(0)
+    """Fill in the scores from place ``first`` on, with gaps relative to a root. Return a bound on them."""
+    top = spread(-np.inf)
+    for start in range(first & -EIGHT, len(room.scores), EIGHT):
+        score = load(choices.log_weight, start) + load(SKIPPED, EIGHT - max(first - start, 0)) + offset
+        for stratum in range(strata, 2 * strata):
+            complete = spread(0)
             for cell in range(stratum << depth, (stratum + 1) << depth):
-                off, on = halves(choices, masks, room.totals, cell, start)
-                score = score + (
-                    _cell_scores(nodes, table, off[0], off[1]) + _cell_scores(nodes, table, on[0], on[1])
-                )
-                zeros, ones = zeros + (off[0] + on[0]), ones + (off[1] + on[1])
+                off, on = halves(room, cell, start)
+                score += _cell_scores(nodes, off) + _cell_scores(nodes, on)
+                complete += off + on
             if choices.has_gaps:
-                score = score - _cell_scores(nodes, table, zeros, ones)
-        score = score + load(SKIPPED, EIGHT - max(first - start, 0))
+                score -= _cell_scores(nodes, complete)
         store(room.scores, start, score)
         top = maximum(top, score)
     return largest(top)

@@ -7,8 +7,17 @@ from numpy.typing import NDArray
 
 from bayesieve.kernels.parents.flips import Flips, flip_row
 from bayesieve.kernels.parents.node_score import Nodes, Scratch, node_scores, root_score
-from bayesieve.kernels.parents.rows import Choices, Room, cell_row, cell_score, plain_row, split
-from bayesieve.kernels.parents.tally import Tally, add_row, add_set, make_room, thin
+from bayesieve.kernels.parents.rows import (
+    Choices,
+    Room,
+    cell_row,
+    cell_score,
+    plain_row,
+    plant,
+    split,
+    tabled_row,
+)
+from bayesieve.kernels.parents.tally import Tally, add_row, add_set, make_room, scale_of, thin, to_weights
 from bayesieve.kernels.runtime.compiled import as_int, inner_kernel, kernel, source_inlined_kernel
 from bayesieve.kernels.vectors.doubles import EIGHT
 
@@ -67,31 +76,41 @@ def _sweep_size(
     stride: int,
 ) -> None:
     prefix, fixed, strata = room.places[1:size], len(members) - size, nodes.strata[layout]
-    planes, totals = nodes.planes[layout, choices.target], nodes.totals[layout, choices.target]
-    for group in range(2 * strata):
-        room.totals[group] = totals[group]
-        for word in range(planes.shape[1]):
-            room.masks[0, group, word] = planes[group, word]
-    whole = 0.0  # the score without parents
+    totals = nodes.totals[layout, choices.target]
+    if choices.binary:
+        plant(choices, room, layout, strata)
+    whole, coins = 0.0, 0.0  # the score without parents, and that of fair coins
     changed = 0  # the first member that differs from the last row's
     for stratum in range(strata):
         zeros, ones = as_int(totals[2 * stratum]), as_int(totals[2 * stratum + 1])
         whole += root_score(nodes.root, zeros, ones) if nodes.flip else cell_score(nodes, zeros, ones)
+        coins -= (zeros + ones) * math.log(2)
     while changed >= 0:
         offset, first = log_prior, prefix[-1] + 1 if size > 1 else 0
         for position in range(len(prefix)):
             members[fixed + position] = choices.candidates[prefix[position]]
             offset += choices.log_weight[prefix[position]]
         for depth in range(changed, len(members) - 1 if choices.binary else 0):
-            split(nodes.packed.planes, nodes.packed.first_plane[members[depth]], room, depth, strata << depth)
+            place = len(room.scores) + depth if depth < fixed else prefix[depth - fixed]
+            split(choices, room, strata, depth, place, 0 if depth < fixed else (place + 1) & -EIGHT)
         if nodes.flip:
             flip_row(nodes, scratch, flips, choices, room, tally, members, places, first, offset, whole)
         else:
-            if choices.binary:
-                top = cell_row(nodes, choices, room, len(members) - 1, strata, first, offset, whole)
+            depth, start = len(members) - 1, first & -EIGHT
+            if len(choices.table):
+                scale = scale_of(
+                    tally, offset + choices.largest_log_weight + (whole if choices.has_gaps else coins)
+                )
+                tabled_row(choices, room, depth, strata, first, scale)
             else:
-                top = plain_row(nodes, scratch, choices, room.scores, members, layout, first, offset)
-            add_row(tally, members, places[:-1], choices.candidates, room.scores, first - first % EIGHT, top)
+                if choices.binary:
+                    top = cell_row(
+                        nodes, choices, room, depth, strata, first, offset + whole * choices.has_gaps
+                    )
+                else:
+                    top = plain_row(nodes, scratch, choices, room.scores, members, layout, first, offset)
+                to_weights(tally, room.scores, start, top)
+            add_row(tally, members, places[:-1], choices.candidates, room.scores, start)
         moved = _advance(prefix, len(choices.candidates) - 1, stride)
         changed = fixed + moved if moved >= 0 else -1
 

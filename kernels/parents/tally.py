@@ -80,40 +80,47 @@ def _chance(tally: Tally, weight: NDArray[np.float64]) -> float:
     return share * tally.resolution / len(weight)
 
 
-@inner_kernel
+@inlined_kernel
+def scale_of(tally: Tally, log_weight: float) -> float:
+    """At one rate, make room for a weight, and return it as it is tallied."""
+    if log_weight > tally.shift[0] + HEADROOM:
+        make_room(tally, as_int(0), log_weight)
+    return math.exp(log_weight - tally.shift[0])
+
+
+@inlined_kernel
+def to_weights(tally: Tally, scores: NDArray[np.float64], first: int, top: float) -> None:
+    """`scale_of` in place, for scores from place ``first`` on. ``top`` bounds them."""
+    make_room(tally, as_int(0), top)
+    for start in range(first, len(scores), EIGHT):
+        store(scores, start, exp(load(scores, start) - tally.shift[0]))
+
+
+@inlined_kernel
 def add_row(
-    tally: Tally,
-    members: NDArray,
-    places: NDArray,
-    candidates: NDArray,
-    scores: NDArray,
-    first: int,
-    top: float,
+    tally: Tally, members: NDArray, places: NDArray, candidates: NDArray, weights: NDArray, first: int
 ) -> None:
-    """At one rate, add the sets that each candidate from ``first`` on completes. ``top`` bounds the scores.
+    """At one rate, add the sets that each candidate from ``first`` on completes.
 
     The last of ``members`` is a slot for that candidate, and ``places`` are those of the others.
     """
-    make_room(tally, as_int(0), top)
-    sums, shift = spread(0.0), tally.shift[0]
-    for start in range(first, len(scores), EIGHT):
-        weights = exp(load(scores, start) - shift)
-        store(scores, start, weights)
-        store(tally.inclusion, start, load(tally.inclusion, start) + weights)
-        sums = sums + weights
+    sums = spread(0.0)
+    for start in range(first, len(weights), EIGHT):
+        store(tally.inclusion, start, load(tally.inclusion, start) + load(weights, start))
+        sums = sums + load(weights, start)
     row = total(sums)
     tally.total[0] += row
     for place in places:
-        tally.inclusion[place, 0] += row
+        tally.inclusion[np.uint64(place), 0] += row
     scale = tally.resolution / tally.total[0]
     if not row > 0 or _passed_over(tally.carry, row * scale):
         return
-    for start in range(first, len(scores), EIGHT):
-        if not _passed_over(tally.carry, total(load(scores, start)) * scale):
+    for start in range(first, len(weights), EIGHT):
+        if not _passed_over(tally.carry, total(load(weights, start)) * scale):
             for place in range(start, min(start + EIGHT, len(candidates))):
-                if not _passed_over(tally.carry, scores[place] * scale):
+                if not _passed_over(tally.carry, weights[place] * scale):
                     members[-1] = candidates[place]
-                    _offer(tally, members, scores[place : place + 1])
+                    _offer(tally, members, weights[place : place + 1])
 
 
 @inner_kernel

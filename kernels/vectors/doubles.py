@@ -45,6 +45,25 @@ def gather(typing_context: Any, table: Any, positions: Any) -> Any:
     return _REAL(table, positions), generate
 
 
+@intrinsic
+def look_up(typing_context: Any, table: Any, origin: Any, keys: Any, position: Any) -> Any:
+    """``table.flat[origin + keys.flat[position : position + 8]]``.
+
+    Most processors gather by taking a vector apart, which is slower than reading the keys one by one.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.gep(context.make_array(table)(context, builder, values[0]).data, [values[1]])
+        first_key = builder.gep(context.make_array(keys)(context, builder, values[2]).data, [values[3]])
+        found = _FLOATS(ir.Undefined)
+        for lane in map(ir.IntType(32), range(EIGHT)):
+            key = builder.load(builder.gep(first_key, [lane]))
+            found = builder.insert_element(found, builder.load(builder.gep(first, [key])), lane)
+        return found
+
+    return _REAL(table, types.int64, keys, types.int64), generate
+
+
 def _reduction(combine: Callable) -> Callable:
     def build(builder: Any, vector: Any) -> Any:
         for distance in (4, 2, 1):
@@ -67,12 +86,20 @@ def _exp(builder: Any, power: Any) -> Any:
     series = constant(1 / math.factorial(11))
     for degree in range(10, -1, -1):
         series = call(builder, "fmuladd.v8f64", _FLOATS, series, rest, constant(1 / math.factorial(degree)))
-    exponent = builder.shl(builder.fptosi(twos, _INTEGERS), _INTEGERS([52] * EIGHT))
+    # The sum's low bits are the whole number. Only AVX-512 can convert a vector of floats to int64.
+    whole = builder.bitcast(builder.fadd(twos, constant(1.5 * 2**52)), _INTEGERS)
+    exponent = builder.shl(whole, _INTEGERS([52] * EIGHT))
     value = builder.bitcast(builder.add(builder.bitcast(series, _INTEGERS), exponent), _FLOATS)
     return builder.select(builder.fcmp_ordered(">", power, constant(-700.0)), value, constant(0.0))
+
+
+def _any_negative(builder: Any, whole: Any) -> Any:
+    signs = builder.bitcast(builder.icmp_signed("<", whole, _INTEGERS(None)), ir.IntType(EIGHT))
+    return builder.icmp_unsigned("!=", signs, signs.type(0))
 
 
 exp = unary(_REAL, _exp)
 total = unary(types.float64, _reduction(ir.IRBuilder.fadd))
 largest = unary(types.float64, _reduction(_larger))
+any_negative = unary(types.boolean, _any_negative)
 binary(maximum, lambda builder, vector, left, right: _larger(builder, left, right))

@@ -11,29 +11,30 @@ from numpy.typing import NDArray
 
 from bayesieve.kernels.counts.packed import MISSING
 from bayesieve.kernels.parents.flip_score import Rates
-from bayesieve.kernels.parents.flips import new_flips
+from bayesieve.kernels.parents.flips import flip_tables, new_flips
 from bayesieve.kernels.parents.node_score import (
-    ALPHA,
     Nodes,
     NodeWork,
-    log_rising,
     new_scratch,
     requested_score,
     scores_of,
 )
-from bayesieve.kernels.parents.rows import Choices, Room
+from bayesieve.kernels.parents.rows import KEY_BITS, PIECE, Choices, Room, cell_table
 from bayesieve.kernels.parents.sets import MOST_INPUTS
 from bayesieve.kernels.parents.sweep import sweep
 from bayesieve.kernels.parents.tally import new_tally
 from bayesieve.kernels.runtime.clock import out_of_time
 from bayesieve.kernels.runtime.scorer import Scorer
+from bayesieve.kernels.vectors.aligned import aligned_zeros, padded
 from bayesieve.kernels.vectors.doubles import EIGHT
 from bayesieve.models.networks.node_scores import NANOSECONDS_AT_ONCE, NodeScores, Parents
 from bayesieve.models.priors.subset_prior import SubsetPrior
 
-SKIPPED_MASS = 1e-4  # under flip noise, the skipped sets hold at most this share of a node's posterior
-LARGEST_TABLE = 600  # rows up to which a cell's score is one look-up rather than three
+# Up to so many rows, and nats between candidates' weights, a set's weight is a product that stays in range.
+LARGEST_TABLE, WIDEST_WEIGHTS = 600, 50.0
+SORTING_SETS = 50  # for each candidate, from which on it pays to sort the units
 TYPICAL_RATE = 0.15
+_LEVELS = np.arange(2, dtype=np.uint8)[:, None, None]
 
 
 @dataclass(eq=False)
@@ -77,14 +78,13 @@ class BooleanScores(NodeScores):
         floor: NDArray[np.float64] | None = None,
     ) -> Parents:
         nodes, count = self.nodes, len(self.log_weight)
-        lanes = np.arange(-(-count // EIGHT) * EIGHT if nodes.flip else 1).clip(max=count - 1)
-        rates = self.rates if len(lanes) == count else self.at(lanes).rates
+        lanes, rates, tables = self._lanes
         choices, bar = (
             _choices(nodes, node, prior, loop_odds),
             np.full(count, -1e300) if floor is None else floor,
         )
         room, scratch = _room(nodes, choices, len(lanes)), new_scratch(nodes)
-        flips = new_flips(rates, bar[lanes], _slack(choices), nodes.flip * self.units)
+        flips = new_flips(rates, tables, bar[lanes], _log_total_bound(choices) if nodes.flip else 0.0)
         room.members[: choices.required] = prior.forced
         tally, parts = (
             new_tally(len(choices.log_weight), len(lanes), resolution, rng.random()),
@@ -116,6 +116,17 @@ class BooleanScores(NodeScores):
         cells = 2 ** np.arange(len(parents))[::-1] @ states[:, complete]
         return np.bincount(cells, 2 * outcome[complete] - 1, 2 ** len(parents)).astype(np.int64)
 
+    @functools.cached_property
+    def _lanes(self) -> tuple[NDArray[np.int64], Rates, tuple]:
+        """The points that a sweep tallies, in whole vectors under flip noise; their rates; and tables."""
+        lanes = np.arange(padded(len(self.log_weight))).clip(max=len(self.log_weight) - 1)
+        rates = self.at(lanes).rates
+        return (
+            lanes if self.nodes.flip else lanes[:1],
+            rates,
+            flip_tables(rates, self.nodes.flip * self.units),
+        )
+
     def _parts(self, choices: Choices) -> int:
         """Into how many to split a sweep."""
         largest, loops = len(choices.log_size) - 1, len(choices.log_loop) - 1
@@ -126,54 +137,74 @@ class BooleanScores(NodeScores):
 
 def _choices(nodes: Nodes, target: int, prior: SubsetPrior, loop_odds: float) -> Choices:
     packed, candidates = nodes.packed, np.flatnonzero(prior.log_weight > -np.inf)
-    places, involved = (
-        -(-len(candidates) // EIGHT) * EIGHT,
-        np.concatenate([candidates, prior.forced, [target]]),
-    )
-    log_weight, bits = np.full(places, -np.inf), np.zeros((2, packed.planes.shape[1], places), np.uint64)
+    log_weight = np.full(padded(len(candidates)), -np.inf)
     log_weight[: len(candidates)] = prior.log_weight[candidates]
-    for level in (0, 1):
-        bits[level, :, : len(candidates)] = packed.planes[packed.first_plane[candidates] + level].T
     log_size = prior.log_size[: min(np.isfinite(prior.log_size).sum(), len(candidates) + 1)].astype(float)
     log_loop = np.array([0.0, loop_odds][: 1 + (loop_odds > -np.inf)])
+    columns = np.full(len(log_weight) + EIGHT, target)
+    columns[: len(candidates)], columns[len(log_weight) :][: len(prior.forced)] = candidates, prior.forced
+    binary = bool(packed.levels[columns].max() == 2)
+    is_long = binary and math.comb(len(candidates), len(log_size) - 1) > SORTING_SETS * len(candidates)
+    bits, groups = (_sorted_bits if is_long else _bits)(nodes, target, columns)
+    top, units = log_weight.max(initial=-1e300), packed.codes.shape[1]
+    is_even = top - log_weight[: len(candidates)].min(initial=np.inf) <= WIDEST_WEIGHTS
+    tabled = binary and not nodes.flip and units <= LARGEST_TABLE and is_even
     return Choices(
         int(target),
         candidates,
         log_weight,
+        np.exp(log_weight - top),
+        top,
         log_size,
         len(prior.forced),
         log_loop,
-        bits,
-        bool(packed.has_gaps[involved].any()),
-        bool(packed.levels[involved].max() == 2),
-        _cell_scores(0 if nodes.flip else packed.codes.shape[1]),
+        np.ascontiguousarray(bits.transpose(0, 2, 1)).reshape(2, -1),
+        groups,
+        bool(packed.has_gaps[columns].any()),
+        binary,
+        cell_table(units) if tabled else np.empty(0),
+        units + 1 if tabled else 2**KEY_BITS,
     )
 
 
-def _slack(choices: Choices) -> float:
-    """Bound the prior's log total weight, over `SKIPPED_MASS`. The sets of k weigh at most sum^k / k!."""
-    top = choices.log_weight.max(initial=-1e300)
-    log_sum = top + math.log(max(np.exp(choices.log_weight - top).sum(), 1.0))
+def _bits(nodes: Nodes, target: int, columns: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+    """``[level, column, word]`` and `Choices.groups`, with the units in their own order."""
+    planes = nodes.packed.planes[nodes.packed.first_plane[columns] + [[0], [1]]]
+    return planes, np.ascontiguousarray(nodes.planes[:, target])
+
+
+def _sorted_bits(nodes: Nodes, target: int, columns: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+    """`_bits` with the node's zeros and its ones in separate words, which halves the words to count."""
+    zeros, ones = (np.flatnonzero(nodes.groups[0, target] == level) for level in (0, 1))
+    middle = -(-len(zeros) // 64) * 64
+    units = np.full(middle + -(-len(ones) // 64) * 64, -1)
+    units[: len(zeros)], units[middle : middle + len(ones)] = zeros, ones
+    groups = np.where(units < 0, -1, nodes.groups[:, target, units])[:, None]
+    codes = nodes.packed.codes[columns].take(units, axis=1)
+    bits, planes = (
+        np.packbits(np.ascontiguousarray(each), axis=2, bitorder="little").view(np.uint64)
+        for each in (codes == _LEVELS, groups == np.arange(nodes.planes.shape[2])[:, None])
+    )
+    return bits, planes
+
+
+def _log_total_bound(choices: Choices) -> float:
+    """Bound the prior's log total weight. The sets of k weigh at most sum^k / k!."""
+    log_sum = choices.largest_log_weight + math.log(max(choices.weight.sum(), 1.0))
     terms = [term + k * log_sum - math.lgamma(k + 1) for k, term in enumerate(choices.log_size.tolist())]
-    return float(np.logaddexp.reduce(terms) + np.logaddexp.reduce(choices.log_loop) - math.log(SKIPPED_MASS))
+    return float(np.logaddexp.reduce(terms) + np.logaddexp.reduce(choices.log_loop))
 
 
 def _room(nodes: Nodes, choices: Choices, rates: int) -> Room:
     depths = max(1, choices.required + len(choices.log_loop) + len(choices.log_size) - 2)
-    masks = int(nodes.strata[-1]) << depths
+    strata = 1 if nodes.flip else int(nodes.strata[-1])
+    cells = (strata << depths) * choices.binary
     return Room(
         np.zeros(MOST_INPUTS + 1, np.int64),
         np.zeros(MOST_INPUTS + 1, np.int64),
-        np.empty((depths, masks, choices.bits.shape[1]), np.uint64),
-        np.empty(masks, np.int64),
+        np.empty((cells, int(PIECE) * (2 * choices.groups.shape[2] + 1)), np.int64),
+        np.empty(cells, np.int64),
+        aligned_zeros(1 + choices.has_gaps, cells, len(choices.log_weight)).view(np.int64),
         np.empty(len(choices.log_weight)),
         np.empty(rates),
     )
-
-
-@functools.lru_cache(maxsize=4)
-def _cell_scores(rows: int) -> NDArray[np.float64]:
-    if rows > LARGEST_TABLE:
-        return np.empty((0, 0))
-    (of_count, of_total), counts = log_rising(np.array([ALPHA, 2 * ALPHA]), 2 * rows), np.arange(rows + 1)
-    return of_count[counts, None] + of_count[counts] - of_total[counts[:, None] + counts]

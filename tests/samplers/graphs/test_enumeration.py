@@ -16,8 +16,8 @@ from reference import errors_off, trace_errors_off
 from scipy.special import logsumexp
 
 import bayesieve as bs
+from bayesieve.kernels.parents.flips import SKIPPED_MASS
 from bayesieve.models.networks import boolean_scores
-from bayesieve.models.networks.boolean_scores import SKIPPED_MASS
 from bayesieve.models.networks.node_scores import NodeScores
 from bayesieve.models.priors.subset_prior import SubsetPrior
 
