@@ -148,7 +148,7 @@ def _agreement(room: Room, depth: int, start: int) -> Any:
 
 @inlined_kernel
 def _margins(nodes: Nodes, flips: Flips, room: Room, depth: int, start: int, whole: float) -> Any:
-    """Bound eight sets' log likelihoods over the least that matters, taking a balance for 0 or 1 in `ties`."""
+    """Bound eight sets' log likelihoods over the least that matters. A balance counts as 0 or as 1."""
     complete, errors, tied = spread(0), spread(0), spread(0)
     for cell in range(1 << depth, 2 << depth):
         for keys in halves(room, cell, start):

@@ -1,11 +1,11 @@
 """Score a *row* of parent sets: those that share all but their last member, which goes eight at a time.
 
-The shared members split the units into cells, which form a tree: stratum s is cell ``strata + s``, and cell c
-splits into 2c and 2c + 1. A *key* is ``zeros * stride + ones``, of the node's values in some units. Keys add
-and subtract as counts do, and are positions in the table of cells' likelihoods.
+The shared members split the units into cells, which form a tree: stratum s is cell ``strata + s``, and cell
+c splits into 2c and 2c + 1. A *key* is ``zeros * stride + ones``, of the node's values in some units. Keys
+add and subtract as counts do, and are positions in the table of cells' likelihoods.
 
-A cell's units are a list of *pieces*: a word's position in `Choices.bits`, the units of one class in that word,
-and the step that each adds to a key. A step of 0 ends the list.
+A cell's units are a list of *pieces*: a word's position in `Choices.bits`, the units of one class in that
+word, and the step that each adds to a key. A step of 0 ends the list.
 """
 
 import functools
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from bayesieve.kernels.counts.packed import popcount
 from bayesieve.kernels.parents.node_score import ALPHA, Nodes, Scratch, layout_score, log_rising
-from bayesieve.kernels.runtime.compiled import inlined_kernel, inner_kernel
+from bayesieve.kernels.runtime.compiled import inlined_kernel, inner_kernel, kernel
 from bayesieve.kernels.vectors.doubles import (
     EIGHT,
     count_bits,
@@ -50,7 +50,7 @@ class Choices(NamedTuple):
     required: int  # how many; they begin `Room.members`
     log_loop: NDArray[np.float64]  # without and, if it is free, with a self-loop
     bits: NDArray[np.uint64]  # [level, word and place]; 8 more places hold the required, then the target
-    groups: NDArray[np.uint64]  # [layout, 2 * stratum + class, word], with the units in the same order
+    groups: NDArray[np.uint64]  # [layout, word, 2 * stratum + class], with the units in the same order
     has_gaps: bool
     binary: bool
     table: NDArray[np.float64]  # from `cell_table`, or empty
@@ -78,6 +78,22 @@ def cell_table(units: int) -> NDArray[np.float64]:
     return np.concatenate([table, table[::-1]])
 
 
+@kernel
+def sort_units(classes: NDArray[np.int32], bits: NDArray[np.uint64], moved: NDArray[np.uint64]) -> None:
+    """Copy ``[plane, word, column]`` bits into one more word, so that none holds units of both classes."""
+    end = 0
+    for outcome in range(2):
+        for unit in range(len(classes)):
+            if classes[unit] == outcome:
+                down, up = _index(unit & 63), _index(end & 63)
+                for plane in range(len(bits)):
+                    source, target = bits[plane, unit >> 6], moved[plane, end >> 6]
+                    for column in range(len(source)):
+                        target[column] |= (source[column] >> down & _index(1)) << up
+                end += 1
+        end += -end % 64
+
+
 @inner_kernel
 def plant(choices: Choices, room: Room, layout: int, strata: int) -> None:
     """Begin the tree of cells."""
@@ -86,7 +102,7 @@ def plant(choices: Choices, room: Room, layout: int, strata: int) -> None:
         pieces, end, total = room.pieces[cell], _index(0), 0
         for outcome in range(2):
             step = 1 if outcome else choices.stride
-            for word, units in enumerate(choices.groups[layout, 2 * (cell - strata) + outcome]):
+            for word, units in enumerate(choices.groups[layout, :, 2 * (cell - strata) + outcome]):
                 pieces[end + _WORD], pieces[end + _UNITS] = word * (places + EIGHT), units
                 pieces[end + _STEP], total = step, total + step * popcount(units)
                 end += PIECE * _index(units != 0)
@@ -170,7 +186,7 @@ def cell_score(nodes: Nodes, zeros: int, ones: int) -> float:
 
 @inlined_kernel
 def tabled_row(choices: Choices, room: Room, depth: int, strata: int, first: int, scale: float) -> None:
-    """Fill in the weights from place ``first`` on. They are relative to fair coins, or with gaps to a root."""
+    """Fill in the weights from place ``first`` on, relative to fair coins, or with gaps to a root."""
     table, keys, (_, cells, places) = choices.table, room.keys, room.keys.shape
     for start in range(first & -EIGHT, places, EIGHT):
         weight = load(choices.weight, start) * load(KEPT, EIGHT - max(first - start, 0))

@@ -19,7 +19,7 @@ from bayesieve.kernels.parents.node_score import (
     requested_score,
     scores_of,
 )
-from bayesieve.kernels.parents.rows import KEY_BITS, PIECE, Choices, Room, cell_table
+from bayesieve.kernels.parents.rows import KEY_BITS, PIECE, Choices, Room, cell_table, sort_units
 from bayesieve.kernels.parents.sets import MOST_INPUTS
 from bayesieve.kernels.parents.sweep import sweep
 from bayesieve.kernels.parents.tally import new_tally
@@ -32,9 +32,9 @@ from bayesieve.models.priors.subset_prior import SubsetPrior
 
 # Up to so many rows, and nats between candidates' weights, a set's weight is a product that stays in range.
 LARGEST_TABLE, WIDEST_WEIGHTS = 600, 50.0
-SORTING_SETS = 50  # for each candidate, from which on it pays to sort the units
+SORTING_SETS = 10  # sorting a candidate's units takes as long as it saves in about so many sets
 TYPICAL_RATE = 0.15
-_LEVELS = np.arange(2, dtype=np.uint8)[:, None, None]
+_LEVELS = np.arange(2)[:, None]
 
 
 @dataclass(eq=False)
@@ -144,8 +144,10 @@ def _choices(nodes: Nodes, target: int, prior: SubsetPrior, loop_odds: float) ->
     columns = np.full(len(log_weight) + EIGHT, target)
     columns[: len(candidates)], columns[len(log_weight) :][: len(prior.forced)] = candidates, prior.forced
     binary = bool(packed.levels[columns].max() == 2)
-    is_long = binary and math.comb(len(candidates), len(log_size) - 1) > SORTING_SETS * len(candidates)
-    bits, groups = (_sorted_bits if is_long else _bits)(nodes, target, columns)
+    planes = packed.planes.take(packed.first_plane[columns] + _LEVELS, axis=0), nodes.planes[:, target]
+    bits, groups = (np.ascontiguousarray(each.transpose(0, 2, 1)) for each in planes)
+    if binary and math.comb(len(candidates), len(log_size) - 1) > SORTING_SETS * len(candidates):
+        bits, groups = (_sorted(nodes.groups[0, target], each) for each in (bits, groups))
     top, units = log_weight.max(initial=-1e300), packed.codes.shape[1]
     is_even = top - log_weight[: len(candidates)].min(initial=np.inf) <= WIDEST_WEIGHTS
     tabled = binary and not nodes.flip and units <= LARGEST_TABLE and is_even
@@ -158,7 +160,7 @@ def _choices(nodes: Nodes, target: int, prior: SubsetPrior, loop_odds: float) ->
         log_size,
         len(prior.forced),
         log_loop,
-        np.ascontiguousarray(bits.transpose(0, 2, 1)).reshape(2, -1),
+        bits.reshape(2, -1),
         groups,
         bool(packed.has_gaps[columns].any()),
         binary,
@@ -167,25 +169,11 @@ def _choices(nodes: Nodes, target: int, prior: SubsetPrior, loop_odds: float) ->
     )
 
 
-def _bits(nodes: Nodes, target: int, columns: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
-    """``[level, column, word]`` and `Choices.groups`, with the units in their own order."""
-    planes = nodes.packed.planes[nodes.packed.first_plane[columns] + [[0], [1]]]
-    return planes, np.ascontiguousarray(nodes.planes[:, target])
-
-
-def _sorted_bits(nodes: Nodes, target: int, columns: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
-    """`_bits` with the node's zeros and its ones in separate words, which halves the words to count."""
-    zeros, ones = (np.flatnonzero(nodes.groups[0, target] == level) for level in (0, 1))
-    middle = -(-len(zeros) // 64) * 64
-    units = np.full(middle + -(-len(ones) // 64) * 64, -1)
-    units[: len(zeros)], units[middle : middle + len(ones)] = zeros, ones
-    groups = np.where(units < 0, -1, nodes.groups[:, target, units])[:, None]
-    codes = nodes.packed.codes[columns].take(units, axis=1)
-    bits, planes = (
-        np.packbits(np.ascontiguousarray(each), axis=2, bitorder="little").view(np.uint64)
-        for each in (codes == _LEVELS, groups == np.arange(nodes.planes.shape[2])[:, None])
-    )
-    return bits, planes
+def _sorted(classes: NDArray[np.int32], bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """With a node's zeros and its ones in separate words, there are half as many pieces to count."""
+    moved = np.zeros((len(bits), bits.shape[1] + 1, bits.shape[2]), np.uint64)
+    sort_units(classes, bits, moved)
+    return moved
 
 
 def _log_total_bound(choices: Choices) -> float:
@@ -202,7 +190,7 @@ def _room(nodes: Nodes, choices: Choices, rates: int) -> Room:
     return Room(
         np.zeros(MOST_INPUTS + 1, np.int64),
         np.zeros(MOST_INPUTS + 1, np.int64),
-        np.empty((cells, int(PIECE) * (2 * choices.groups.shape[2] + 1)), np.int64),
+        np.empty((cells, int(PIECE) * (2 * choices.groups.shape[1] + 1)), np.int64),
         np.empty(cells, np.int64),
         aligned_zeros(1 + choices.has_gaps, cells, len(choices.log_weight)).view(np.int64),
         np.empty(len(choices.log_weight)),

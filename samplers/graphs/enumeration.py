@@ -6,13 +6,14 @@ from scipy.special import logsumexp, softmax
 
 from bayesieve.kernels.parents.sets import parent_sets
 from bayesieve.kernels.runtime.clock import out_of_time
-from bayesieve.kernels.vectors.doubles import EIGHT
+from bayesieve.kernels.vectors.aligned import padded
 from bayesieve.models.networks.node_scores import Parents
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.samplers.chain import Draws, Exact, Target
 from bayesieve.samplers.graphs.target import GraphTarget
 
-NEGLIGIBLE = 8.0  # nats under the likeliest point at which the grid may end
+NEGLIGIBLE = 8.0  # nats under the likeliest point, from which on points are left out
+PILOT_BIAS = 0.3  # points; a pilot that misses a parent takes its effect for flips
 MOST_KEPT_WEIGHTS = 2e7
 
 
@@ -69,19 +70,30 @@ def _solve_nodes(
     if not whole.scores.uses_floors:
         return whole, _sweep_nodes(whole, None, draws, rng)
     floors, log_weight = whole.pilot_scores(), whole.scores.log_weight
-    wanted, last = _likely(log_weight + floors.sum(axis=0)), len(log_weight) - 1
+    log_joint, last = log_weight + floors.sum(axis=0), len(log_weight) - 1
+    low, high = _likely(log_joint)
     while True:
-        count = min(-(-(wanted[1] - wanted[0] + 1) // EIGHT) * EIGHT, last + 1)  # a vector's cost is the same
-        first = max(0, min((wanted[0] + wanted[1] + 1 - count) // 2, last + 1 - count))
+        count = min(padded(high - low + 2), last + 1)  # a vector's cost is the same
+        centre = softmax(log_joint) @ np.arange(last + 1) - PILOT_BIAS
+        first = int(np.clip(round(centre - (count - 1) / 2), high + 1 - count, low).clip(0, last + 1 - count))
         points = first + np.arange(count)
         posteriors = _sweep_nodes(window := whole.at(points), floors[:, points], draws, rng)
         best = np.array([each.sets[each.probability.sum(axis=1).argmax()] for each in posteriors])
         floors = np.maximum(floors, whole.log_weights(np.arange(len(best)), best))
         floors[:, points] = [each.log_total for each in posteriors]
-        low, high = _likely(log_weight + floors.sum(axis=0))
-        if (low > first or first == 0) and (high < points[-1] or points[-1] == last):
+        low, high = _likely(log_joint := _extended(log_weight + floors.sum(axis=0), first, points[-1]))
+        if first <= low and high <= points[-1]:
             return window, posteriors
-        wanted = max(0, min(first, low - 3)), min(last, max(points[-1], high + 3))
+        low, high = max(0, min(first, low - 3)), min(last, max(points[-1], high + 3))
+
+
+def _extended(log_joint: NDArray[np.float64], first: int, last: int) -> NDArray[np.float64]:
+    """Continue a window's values by a point at each end, in a straight line. A concave curve stays below."""
+    for edge, outward in ((first, -1), (last, 1)):
+        if 0 <= edge + outward < len(log_joint):
+            line = 2 * log_joint[edge] - log_joint[edge - outward]
+            log_joint[edge + outward] = max(log_joint[edge + outward], line)
+    return log_joint
 
 
 def _likely(log_joint: NDArray[np.float64]) -> tuple[int, int]:

@@ -20,6 +20,7 @@ from bayesieve.kernels.parents.flips import SKIPPED_MASS
 from bayesieve.models.networks import boolean_scores
 from bayesieve.models.networks.node_scores import NodeScores
 from bayesieve.models.priors.subset_prior import SubsetPrior
+from bayesieve.samplers.graphs import enumeration
 
 
 @pytest.mark.parametrize(
@@ -65,6 +66,38 @@ def test_the_sweep_in_any_number_of_parts_equals_scoring_one_set_at_a_time(noise
     plain = NodeScores.posterior(scores, 0, prior, rng, loop_odds=0.5)
     np.testing.assert_allclose(fast.log_total, plain.log_total, atol=2 * SKIPPED_MASS)
     np.testing.assert_allclose(fast.inclusion, plain.inclusion, atol=2 * SKIPPED_MASS)
+
+
+@pytest.mark.parametrize("noise", ["flip", "cell"])
+@pytest.mark.parametrize(
+    ("rows", "gaps", "series", "spread"),
+    [(150, 0, 1, 1), (150, 0.05, 3, 1), (90, 0, 3, 100), (600, 0, 1, 1), (750, 0, 3, 1), (750, 0.02, 1, 1)],
+)
+def test_the_sweep_of_sorted_units_equals_scoring_one_set_at_a_time(noise, rows, gaps, series, spread):
+    rng = np.random.default_rng(0)
+    data = (rng.random((rows, 19)) < rng.uniform(0.1, 0.9, 19)).astype(float)
+    data[1:, 0] = (data[:-1, 3] * data[:-1, 17] > 0) ^ (rng.random(rows - 1) < 0.1)
+    data[1:, 1] = data[:-1, 18]  # without noise, the product of the cells is at its largest
+    data[rng.random(data.shape) < gaps] = np.nan
+    model = bs.network_model(data, np.arange(rows) * series // rows, noise=noise, offsets=series > 1)
+    scores = target_of(model).families[0].node_scores()
+    scores = scores.at(np.arange(4, 15)) if noise == "flip" else scores
+    for node in range(3):
+        log_weight = np.where(np.arange(19) == node, -np.inf, spread * rng.normal(size=19))
+        prior = SubsetPrior(log_weight, -3 * np.arange(4.0), np.empty(0, np.int64))
+        fast = scores.posterior(node, prior, rng, loop_odds=0.0)
+        plain = NodeScores.posterior(scores, node, prior, rng, loop_odds=0.0)
+        tolerance = SKIPPED_MASS if noise == "flip" else 1e-9
+        np.testing.assert_allclose(fast.log_total, plain.log_total, rtol=0, atol=tolerance)
+        np.testing.assert_allclose(fast.inclusion, plain.inclusion, rtol=0, atol=tolerance)
+
+
+def test_a_pilot_that_is_off_by_a_point_costs_no_second_sweep(monkeypatch):
+    sweeps, sweep_nodes = [], enumeration._sweep_nodes
+    monkeypatch.setattr(enumeration, "_sweep_nodes", lambda *given: sweeps.append(1) or sweep_nodes(*given))
+    data = bs.simulate.network(30, (1, 3), acyclic=False, random_seed=1).simulate(101, 1, 0.1, random_seed=1)
+    bs.exact(bs.network_model(data, "series", time="time", noise="flip"))
+    assert len(sweeps) == 1
 
 
 def test_nodes_may_have_three_levels():
