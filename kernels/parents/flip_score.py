@@ -147,16 +147,28 @@ def log_rule_sums(
             sums[first + lane] = math.log(work[lane]) - work[EIGHT + lane]
 
 
+@kernel
+def rule_truths(
+    balance: NDArray[np.int64], inputs: int, cost: NDArray, work: NDArray, truths: NDArray
+) -> None:
+    """Fill in ``[cell, rate]``, the chance that the rule is true, and a next row with `log_rule_sums`."""
+    sums = truths[1 << inputs]
+    log_rule_sums(balance, inputs, cost, work, sums)
+    for cell in range(1 << inputs):
+        balance[cell] += 1
+        log_rule_sums(balance, inputs, cost, work, truths[cell])
+        balance[cell] -= 1
+        # One more 1 in a cell multiplies the sum by 1 where the rule is true, and by exp(-cost) elsewhere.
+        for rate in range(len(sums)):
+            gain = truths[cell, rate] - sums[rate] - (balance[cell] < 0) * cost[rate]
+            truths[cell, rate] = min(max(1 - math.expm1(gain) / math.expm1(-cost[rate]), 0.0), 1.0)
+
+
 def rule_posterior(balance: NDArray[np.int64], rates: Rates) -> tuple[NDArray, NDArray]:
     """Return each rate's `log_rule_sums`, and ``[rate, cell]``: the probability that the rule is true."""
-    inputs, count, work = len(balance).bit_length() - 1, len(rates.values), new_work()
-    bumped = np.vstack([balance, balance + np.eye(len(balance), dtype=np.int64)])
-    sums, cost = np.empty((len(bumped), count)), rates.cost[:count]
-    for row, out in zip(bumped, sums, strict=True):
-        log_rule_sums(row, inputs, rates.cost, work, out)
-    # One more 1 in a cell multiplies the sum by 1 where the rule is true, and by exp(-cost) elsewhere.
-    gain = sums[1:] - sums[0] - np.outer(balance < 0, cost)
-    return sums[0], np.clip(1 - np.expm1(gain) / np.expm1(-cost), 0, 1).T
+    truths = np.empty((len(balance) + 1, len(rates.values)))
+    rule_truths(np.array(balance, np.int64), len(balance).bit_length() - 1, rates.cost, new_work(), truths)
+    return truths[-1], truths[:-1].T
 
 
 def draw_rule(balance: NDArray[np.int64], cost: float, rng: np.random.Generator) -> NDArray[np.bool_]:

@@ -9,7 +9,7 @@ EVERY_POINT = -1  # in a request to a node's scorer, in place of one point of th
 
 def parent_sets(edges: NDArray) -> NDArray[np.int64]:
     """``[target, MOST_INPUTS]``: each target's parents in ascending order, padded with -1."""
-    targets, sources = np.nonzero(edges.T)
+    targets, sources = np.divmod(np.flatnonzero(np.ascontiguousarray(edges.T, bool)), len(edges))
     sets = np.full((edges.shape[1], MOST_INPUTS), -1)
     sets[targets, np.arange(len(targets)) - np.searchsorted(targets, targets)] = sources
     return sets

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import pytensor.tensor as pt
@@ -19,6 +19,7 @@ from bayesieve.data.networks.series import Transitions
 from bayesieve.kernels.counts.packed import MISSING
 from bayesieve.kernels.parents.flip_score import Rates, beta_rates
 from bayesieve.kernels.parents.node_score import ALPHA, Nodes, pack_nodes
+from bayesieve.kernels.parents.predict import level_probabilities
 from bayesieve.kernels.parents.sets import MOST_INPUTS, parent_sets
 from bayesieve.models.core.description import Description
 from bayesieve.models.core.units import Units
@@ -125,6 +126,16 @@ class NetworkFamily(GraphFamily):
     def _root_prior(self) -> tuple[float, float]:
         rate = self.root_rate
         return (rate[0], rate[1]) if np.ndim(rate) else (CERTAIN * rate, CERTAIN * (1 - rate))
+
+    @property
+    def _shapes(self) -> NDArray[np.float64]:
+        """The Dirichlet prior of each level, in any table of rates."""
+        flip = self.noise == "flip"
+        return (
+            np.array(self._root_prior[::-1], float)
+            if flip
+            else np.full(max(self.levels.counts.max(), 2), ALPHA)
+        )
 
     @property
     def _strata(self) -> NDArray | None:
@@ -242,7 +253,7 @@ class NetworkFamily(GraphFamily):
     def _new_node(self, target: int, parents: list[int]) -> Node:
         packed, outcome = self.coding.nodes.packed, self.coding.after[:, target]
         states, flip = packed.codes[parents].T, self.noise == "flip"
-        shapes = np.array(self._root_prior[::-1]) if flip else np.full(packed.levels[target], ALPHA)
+        shapes = self._shapes[: packed.levels[target]]
         if flip and parents:
             return FlippedNode(states, outcome, shapes, self.rates)
         kind = EvenRoot if self.even_roots and not parents and len(shapes) > 2 else Node
@@ -334,17 +345,18 @@ class NetworkFamily(GraphFamily):
 
     def predict(self, indicators: NDArray, rows: NDArray) -> NDArray[np.float64]:
         """Each node given its parents in each row: one step later for a time series, else in that row."""
-        sets, weights, levels = (
+        (levels, *_, nodes), sets, weights = (
+            self.coding,
             parent_sets(indicators),
             self.rate_weights(indicators),
-            self.coding.nodes.packed.levels,
         )
-        means = [node.means(weights).ravel() for node in self._each_node(sets)]
-        ends = np.cumsum([len(own) for own in means])
-        cells, missing = _cells(self.coding.levels.encode(rows), sets, levels)
-        starts = np.where(missing, ends - levels, np.append(0, ends[:-1]) + cells * levels)
-        nodes, shown = self._predicted_levels
-        return np.concatenate(means)[starts[:, nodes] + shown]
+        rates = Rates.at(self.rates.values[weights > 0], np.log(weights[weights > 0]))
+        found = level_probabilities(nodes, sets, self._shapes, rates, levels.encode(rows))
+        for root in np.flatnonzero((sets[:, 0] < 0) & (levels.counts > 2) & self.even_roots).tolist():
+            even = cast(EvenRoot, self.node(root, sets[root])).even
+            found[root] = even / levels.counts[root] + (1 - even) * found[root]
+        targets, shown = self._predicted_levels
+        return found[targets, :, shown].T
 
     @cached_property
     def _predicted_levels(self) -> NDArray[np.int64]:
@@ -370,13 +382,3 @@ class NetworkFamily(GraphFamily):
     def pointwise_factors(self, indicators: NDArray) -> NDArray[np.float64]:
         only_rate = np.zeros(1, np.int64)
         return -np.array([node.surprise(only_rate)[0] for node in self._each_node(parent_sets(indicators))])
-
-
-def _cells(codes: NDArray[np.uint8], sets: NDArray, levels: NDArray) -> tuple[NDArray, NDArray[np.bool_]]:
-    """`Node.cells_of` for all nodes at once: ``[row, node]`` cells, and whether a parent is missing."""
-    cells, missing = np.zeros(codes.shape, np.int64), np.zeros(codes.shape, bool)
-    for parents in sets.T[(sets >= 0).any(axis=0)]:
-        states = codes[:, parents] * (parents >= 0)
-        cells = cells * np.where(parents >= 0, levels[parents], 1) + states
-        missing |= states == MISSING
-    return cells, missing

@@ -58,14 +58,6 @@ class Node:
         strides = self.levels[::-1].cumprod()[::-1] // self.levels
         return np.where((states == MISSING).any(axis=1), -1, states @ strides)
 
-    def means(self, rate_weights: NDArray) -> NDArray[np.float64]:
-        """[cell, class]: predictions, with the series pooled and a last cell for missing parents."""
-        return self._pooled_means
-
-    @cached_property
-    def _pooled_means(self) -> NDArray[np.float64]:
-        return _shares(self.shapes + np.vstack([self.counts[:-1], self.counts.sum(axis=0)]))
-
     def surprise(self, rates: NDArray[np.int64]) -> NDArray[np.float64]:
         """[rate or 1, unit]: minus the log probability of each unit's level, given the other units."""
         if self._surprises is None:
@@ -119,9 +111,6 @@ class EvenRoot(Node):
         learned = logsumexp([self._score(table) for table in self.tables], b=1 / len(self.tables))
         return float(expit(-len(self.outcome) * np.log(len(self.shapes)) - learned))
 
-    def means(self, rate_weights: NDArray) -> NDArray[np.float64]:
-        return self.even / len(self.shapes) + (1 - self.even) * super().means(rate_weights)
-
     def draw(self, flip_rate: float, rng: np.random.Generator, fitted: bool = True) -> Mechanism:
         if rng.random() < (self.even if fitted else 0.5):
             return Mechanism(
@@ -142,12 +131,6 @@ class FlippedNode(Node):
         self.rates, self.balance = rates, self.counts[:-1, 1] - self.counts[:-1, 0]
         self._span = range(0)
 
-    def means(self, rate_weights: NDArray) -> NDArray[np.float64]:
-        means = self._pooled_means.copy()
-        means[:-1, 1] = rate_weights @ self._high
-        means[:-1, 0] = 1 - means[:-1, 1]
-        return means
-
     def surprise(self, rates: NDArray[np.int64]) -> NDArray[np.float64]:
         """Draws differ little in their likely rates, so those of the first, and a few more, are kept."""
         if self._surprises is None or rates[0] < self._span.start or rates[-1] >= self._span.stop:
@@ -164,11 +147,6 @@ class FlippedNode(Node):
     def _truth(self) -> tuple[NDArray, NDArray]:
         """[rate, cell]: the probability that the rule is true; and the rates."""
         return rule_posterior(self.balance, Rates.at(self.rates.values))[1], self.rates.values[:, None]
-
-    @cached_property
-    def _high(self) -> NDArray[np.float64]:
-        truth, rate = self._truth
-        return truth * (1 - rate) + (1 - truth) * rate
 
     def _given_others(
         self, table: NDArray, strata: NDArray, own: NDArray, rates: NDArray
