@@ -85,9 +85,8 @@ def held_out(answers: Answers, found: Finding) -> Check:
             title = f"Its {Score(first).name} beats a guess, but its log loss {loss}."
         doubt = " The effect may be weak, or the test too small, or it may not carry over." * claimed
         return Check("warn" if claimed else "note", title, text + doubt)
-    helps = ["the variables in every model"] * bool(answers.given) + ["the offset"] * len(
-        answers.fit.row_fields
-    )
+    helps = ["the variables in every model"] * bool(answers.given)
+    helps += ["the offset"] * ("offset" in answers.fit.record.random)
     helps += shared_across_folds(answers.fit, validation)
     if helps:
         text += f" The gain includes that from {joined(helps)}."

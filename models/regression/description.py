@@ -21,6 +21,7 @@ def described(family: "RegressionFamily", plain: Description, name: str) -> Desc
         model=words.model,
         methods=tuple(_methods(family)),
         references=words.references,
+        baseline=plain.baseline if family.offset is None else "the outcomes and the offset alone",
         blind_spot="This model adds up linear effects, so it can miss variables that act only together.",
         coefficients=words.coefficients.format(y=name),
         rising=family.outcome.rising(name),

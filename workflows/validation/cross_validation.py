@@ -19,9 +19,9 @@ from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS
 from bayesieve.workflows.validation.held_out import (
     REFIT_PRECISION,
     Search,
+    baseline_folds,
     deal,
     forecast_folds,
-    joined,
     number_groups,
 )
 from bayesieve.workflows.validation.refit import Refit
@@ -92,7 +92,7 @@ def cross_validate(
 
     Cuts, scaling, filled gaps, preselection and the selection itself are learned from each fold's
     training rows alone. (A network keeps its cuts, since they define what is predicted.) The baseline
-    knows the training rows' outcomes alone; in a time series, the node's own last value too.
+    knows the training rows' outcomes and any fixed offset; in a time series, the node's own last value too.
 
     Parameters
     ----------
@@ -146,7 +146,7 @@ def cross_validate(
         can_project(refit.family),
     )
     outcome, order = units.outcome, np.argsort(np.concatenate(held))
-    trivial = joined(outcome.take(own).baseline(outcome.take(fold_of != k)) for k, own in enumerate(held))
+    trivial = baseline_folds(refit.family, held)
     found, trivial = (Forecast(*(part[order] for part in each)) for each in (found, trivial))
     by_group = "" if groups is None else f" in {len(labels):,} groups"
     return CrossValidation(

@@ -100,3 +100,11 @@ def test_a_constant_offset_leaves_the_baseline_and_a_true_one_improves_it(kind):
     plain, moved = outcome.baseline(outcome), outcome.null_forecast(outcome, 3.0, 3.0)
     assert moved.log_density.mean() == pytest.approx(plain.log_density.mean(), abs=1e-3)
     assert (score_table(outcome, outcome.null_forecast(outcome, shift, shift), plain).loc["gain"] > 0).all()
+
+
+def test_an_offset_alone_is_no_gain_in_cross_validation():
+    rng = np.random.default_rng(0)
+    X, offset = rng.normal(size=(100, 2)), rng.normal(0, 10, 100)
+    trace = bs.sample(bs.regression_model(X, rng.normal(offset), offset=offset), precision=0.1, random_seed=0)
+    scores = bs.cross_validate(trace, folds=2, precision=0.1, random_seed=0).scores["rmse"]
+    assert scores["baseline"] == pytest.approx(scores["model"], rel=0.05)
