@@ -319,7 +319,7 @@ class NetworkFamily(GraphFamily):
         return rule_rows(self, states)
 
     def new_rows(self, X: Any, covariates: Any = None) -> NDArray:
-        return self.data.match(X)
+        return self.levels.encode(self.data.match(X))
 
     @property
     def predicted(self) -> list:
@@ -345,13 +345,9 @@ class NetworkFamily(GraphFamily):
 
     def predict(self, indicators: NDArray, rows: NDArray) -> NDArray[np.float64]:
         """Each node given its parents in each row: one step later for a time series, else in that row."""
-        (levels, *_, nodes), sets, weights = (
-            self.coding,
-            parent_sets(indicators),
-            self.rate_weights(indicators),
-        )
+        levels, sets, weights = self.levels, parent_sets(indicators), self.rate_weights(indicators)
         rates = Rates.at(self.rates.values[weights > 0], np.log(weights[weights > 0]))
-        found = level_probabilities(nodes, sets, self._shapes, rates, levels.encode(rows))
+        found = level_probabilities(self.coding.nodes, sets, self._shapes, rates, rows)
         for root in np.flatnonzero((sets[:, 0] < 0) & (levels.counts > 2) & self.even_roots).tolist():
             even = cast(EvenRoot, self.node(root, sets[root])).even
             found[root] = even / levels.counts[root] + (1 - even) * found[root]

@@ -116,6 +116,24 @@ def test_a_prediction_is_a_ratio_of_likelihoods(noise):
         assert predicted == pytest.approx(np.exp(gain), abs=1e-5)
 
 
+@pytest.mark.parametrize(("noise", "levels"), [("flip", 2), ("cell", 2), ("cell", 3)])
+def test_predictions_from_a_row_with_a_gap_are_ratios_of_likelihoods(noise, levels):
+    data = np.random.default_rng(0).integers(levels, size=(40, 5)).astype(float)
+    family, state = family_of(data, np.zeros(40), noise=noise), np.array([np.nan, 0, 1, 1, 0])
+    found = family.predict(EDGES, family.new_rows([state])).reshape(5, -1)[:, -1]
+    for node, predicted in enumerate(found):
+        longer = np.vstack([data, state, np.where(np.arange(5) == node, levels - 1, np.nan)])
+        gain = likelihood(family_of(longer, np.arange(42) // 40, noise=noise)) - likelihood(family)
+        assert predicted == pytest.approx(np.exp(gain), abs=1e-5)
+
+
+def test_a_cell_predicts_from_the_complete_units_in_it():
+    family, state = family_of(intervened=HELD), np.array([1.0, 0, 1, 1, 0])
+    for node, predicted in enumerate(family.predict(EDGES, family.new_rows([state]))[0]):
+        alike = AFTER[(DATA[STEPS] == state)[:, EDGES[:, node] > 0].all(axis=1), node]
+        assert predicted == pytest.approx(((alike == 1).sum() + 0.9) / (np.isfinite(alike).sum() + 1.8))
+
+
 @pytest.mark.parametrize(("noise", "series"), [("flip", None), ("cell", [0, 0, 0])])
 def test_simulated_tables_are_as_frequent_as_the_likelihood_says(noise, series):
     family = family_of(np.array([[0, 1], [1, 0], [1, 1]]), series, noise=noise)
