@@ -305,7 +305,7 @@ class NetworkFamily(GraphFamily):
     @property
     def ordered(self) -> NDArray[np.bool_]:
         """Which nodes have a higher and a lower level, as three text labels don't."""
-        return np.array([len(self.data.categories.get(name, ())) <= 2 for name in self.names])
+        return self.data.has_slope
 
     def signs(self, indicators: NDArray, probability: NDArray) -> NDArray[np.int64]:
         """``[source, target]``, given all draws."""
