@@ -117,9 +117,10 @@ class Verdict:
 def check(trace: xr.DataTree, var_name: str | None = None, *, precision: float | None = None) -> Verdict:
     """Judge a fit by ArviZ's R-hat, ESS and MCSE, and by the agreement of its chains.
 
-    It looks at the log posterior, the model's size, the indicators that moved, the coefficients and the
-    model's other parameters. Indicators that are nearly constant raise no alarm. A fit also fails if NUTS
-    diverged, if the time ended its search for good sets, or if its chains stood still without good cause.
+    It looks at the log posterior, the model's size, the indicators that moved, a sum's terms, the
+    coefficients and the model's other parameters. Indicators that are nearly constant raise no alarm. A fit
+    also fails if NUTS diverged, if the time ended its search for good sets, or if its chains stood still
+    without good cause.
 
     Parameters
     ----------
@@ -138,7 +139,14 @@ def check(trace: xr.DataTree, var_name: str | None = None, *, precision: float |
     if fit.constant("exact") is not None:
         obstacles = dict([_CUT_SHORT] if _fact(fit, "cut_short") else [])
         return Verdict(tuple(obstacles), cautions, exact=True, advice=_CUT_SHORT[1])
-    verdict = judge(fit.indicators, dict(_series(fit)), fit.index, precision)
+    watched = dict(_watched(fit))
+    derived = {name: watched.pop(name) for name in list(watched) if watched[name].dtype == np.int8}
+    series = summaries(fit.indicators, fit.statistic("lp")) | watched | _parameters(fit)
+    indicators, labels = fit.indicators, fit.index
+    if derived:
+        indicators = np.dstack([indicators, *derived.values()])
+        labels = labels.append(pd.Index(list(derived)))
+    verdict = judge(indicators, series, labels, precision)
     obstacles = dict(_obstacles(fit))
     if _fact(fit, "published"):
         advice = ["use the default moves, which mix far better"]
@@ -211,11 +219,9 @@ def _fact(fit: Fit, name: str) -> int | None:
     return None if values is None else int(values.min())
 
 
-def _series(fit: Fit) -> Iterator[tuple[str, NDArray]]:
-    yield from summaries(fit.indicators, fit.statistic("lp")).items()
+def _watched(fit: Fit) -> Iterator[tuple[str, NDArray]]:
     for record in fit._records.values():
         yield from record.family.watched(fit.indicators, fit.all_fields(record)).items()
-    yield from _parameters(fit).items()
 
 
 def _parameters(fit: Fit) -> dict[str, NDArray]:

@@ -186,7 +186,8 @@ class Family(ABC):
         """Named series ``[chain, draw]`` that must have mixed too, such as the coefficients that we report.
 
         It takes all draws ``[chain, draw, ...]`` of the indicators, and of the random and latent fields by
-        field name. A series is NaN in the draws that leave its variable out.
+        field name. A series is NaN in the draws that leave its variable out. One of int8 is an indicator,
+        such as that of a term, whose probability must reach the precision too.
         """
         return {}
 

@@ -1,7 +1,7 @@
 """The draws of a sum of rules, by term and in the user's names."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -32,10 +32,11 @@ class DrawnSums:
     def __init__(self, family: "RuleSumFamily", summands: NDArray, parameters: NDArray) -> None:
         self.family, self.count, (self.labels, reported) = family, len(summands), family.outcome.reported()
         coefficients = Parameters.of(parameters, family).coefficients[:, family.design.fixed :] @ reported
-        simplest, equal = Simplifier(family.literals.is_labelled), dict[bytes, list[int]]()
+        simplest, equal = Simplifier(family.alphabet), dict[bytes, list[int]]()
         for draw, terms in enumerate(summands):
             equal.setdefault(terms.tobytes(), []).append(draw)
-        self.sums, self.effects = Counter[frozenset[Term]](), dict[Term, NDArray]()  # NaN where it is out
+        self.sums = dict[frozenset[Term], list[int]]()  # the draws of each
+        self.effects = dict[Term, NDArray]()  # NaN where it is out
         found = []
         for draws in equal.values():
             terms = [tuple(term) for term in summands[draws[0]].tolist() if term[0] != EMPTY]
@@ -49,13 +50,13 @@ class DrawnSums:
             shape: tuple(np.sort(terms, axis=0)[len(terms) // 2].tolist()) for shape, terms in alike.items()
         }
         for draws, own, shapes in found:
-            self.sums[frozenset(map(middles.__getitem__, shapes.values()))] += len(draws)
+            self.sums.setdefault(frozenset(map(middles.__getitem__, shapes.values())), []).extend(draws)
             for term, shape in shapes.items():
                 if middles[shape] not in self.effects:
                     self.effects[middles[shape]] = np.full((self.count, reported.shape[1]), np.nan)
                 self.effects[middles[shape]][draws] = own[term].reshape(len(draws), -1)
         self.probability = {term: float(np.isfinite(own[:, 0]).mean()) for term, own in self.effects.items()}
-        self.terms = sorted(self.effects, key=lambda term: (-self.probability[term], term))
+        self.terms = sorted(self.effects, key=self._rank)
         self.alternatives = {term for term in self.terms if self._reads_as_or(term)}
         for term in self.alternatives:
             self.effects[term] *= -1
@@ -78,20 +79,36 @@ class DrawnSums:
         return pd.DataFrame(found, columns=TERM_COLUMNS)
 
     def by_sum(self) -> pd.DataFrame:
-        label, found = self.labels[0] if self.labels and len(self.labels) == 1 else None, []
-        for terms, count in self.sums.most_common():
-            texts = [self.texts[term] for term in self.terms if term in terms]
-            text = " + ".join(f"({each})" if " " in each and len(texts) > 1 else each for each in texts)
-            found.append((label, text or "(no term)", count / self.count))
+        label = self.labels[0] if self.labels and len(self.labels) == 1 else None
+        ranked = sorted(self.sums.items(), key=lambda each: -len(each[1]))
+        found = [(label, self._sum_text(terms), len(draws) / self.count) for terms, draws in ranked]
         return pd.DataFrame(found, columns=["outcome", "rule", "probability"])
+
+    def series(self, least: float) -> Iterator[tuple[str, NDArray]]:
+        """For `Family.watched`: the terms and the whole sums that have at least this probability."""
+        for term in self.terms:
+            if self.probability[term] >= least:
+                yield self.texts[term], np.isfinite(self.effects[term][:, 0]).astype(np.int8)
+        for terms, draws in self.sums.items():
+            if len(draws) >= least * self.count:
+                is_drawn = np.bincount(draws, minlength=self.count).astype(np.int8)
+                yield f"just {self._sum_text(terms)}", is_drawn
 
     def pairs(self) -> Counter[tuple]:
         """The probability that two variables are in one term."""
         found: Counter[tuple] = Counter()
-        for terms, count in self.sums.items():
+        for terms, draws in self.sums.items():
             shared = {pair for term in terms for pair in combinations(self._names(term), 2)}
-            found.update(dict.fromkeys(sorted(shared, key=str), count / self.count))
+            found.update(dict.fromkeys(sorted(shared, key=str), len(draws) / self.count))
         return found
+
+    def _sum_text(self, terms: frozenset[Term]) -> str:
+        texts = [self.texts[term] for term in sorted(terms, key=self._rank)]
+        text = " + ".join(f"({each})" if " " in each and len(texts) > 1 else each for each in texts)
+        return text or "(no term)"
+
+    def _rank(self, term: Term) -> tuple:
+        return -self.probability[term], term
 
     def _names(self, term: Term) -> tuple:
         return tuple(self.family.names[each[0]] for each in literals_of(term))

@@ -31,7 +31,7 @@ from bayesieve.models.sums.terms import BLANK, EMPTY, LINEAR, STRIDE, XOR, Alpha
 DEFAULT_LITERALS, MOST_LITERALS = 4, 8
 MOST_VARIABLES, LEAST_ROWS = 100, 5
 SPARE_TERMS = 8  # beyond one for each variable
-LISTED_PROBABILITY = 0.05  # of the terms in `bs.effects`
+LISTED_PROBABILITY = 0.05  # of the terms in `bs.effects`, and of the terms and sums that are judged
 
 
 @dataclass(eq=False)
@@ -157,14 +157,22 @@ class RuleSumFamily(RegressionFamily):
         """Terms have effects here, and not variables."""
         if variables is None:
             return {}
-        sums = DrawnSums(
-            self, *(values[field].reshape(-1, *values[field].shape[2:]) for field in self.latent)
-        )
+        sums = self._of_chains(values)
         terms = [term for term in sums.terms if sums.probability[term] >= LISTED_PROBABILITY]
         draws = np.nan_to_num([sums.effects[term] for term in terms]).reshape(
             len(terms), *indicators.shape[:2], len(sums.labels or [0])
         )
         return {"effect": self.by_class(np.moveaxis(draws, 0, 2), rule=[sums.texts[term] for term in terms])}
+
+    def watched(self, indicators: NDArray, values: Mapping[str, NDArray]) -> dict[str, NDArray]:
+        """The variables can all be sure while the chains still differ on how they combine."""
+        own = self._of_chains(values).series(LISTED_PROBABILITY)
+        return super().watched(indicators, values) | {
+            name: draws.reshape(*indicators.shape[:2], *draws.shape[1:]) for name, draws in own
+        }
+
+    def _of_chains(self, values: Mapping[str, NDArray]) -> DrawnSums:
+        return DrawnSums(self, *(np.concatenate(values[field]) for field in self.latent))
 
     def selected_variance(
         self, indicators: NDArray, values: Mapping[str, NDArray], drawn: Parameters

@@ -1,5 +1,6 @@
 """One way to write each sum: ``a & b`` plus ``a & ~b`` makes the same functions as ``a`` plus ``a & b``."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
@@ -7,18 +8,21 @@ import numpy as np
 from networkx.utils import UnionFind
 from numpy.typing import NDArray
 
-from bayesieve.models.sums.terms import AND, BLANK, LINEAR, XOR, holds, literals_of
+from bayesieve.models.sums.literals import FEW_CUTS
+from bayesieve.models.sums.terms import AND, BLANK, LINEAR, STRIDE, XOR, Alphabet, holds, literals_of
 
 type Term = tuple[int, ...]
 
 STATES = 2048  # random ones, on which two functions of a few literals are all but sure to differ if they can
+REPEATS = 32  # of each state on average, where there are few
 
 
 class Simplifier:
     """It remembers each group of terms that share variables."""
 
-    def __init__(self, is_labelled: NDArray[np.bool_]) -> None:
-        self.is_labelled, self._known = is_labelled, dict[tuple, tuple[list[Term], NDArray]]()
+    def __init__(self, alphabet: Alphabet) -> None:
+        self.is_labelled, self._known = alphabet.is_labelled, dict[tuple, tuple[list[Term], NDArray]]()
+        self.labels = alphabet.cuts * (alphabet.is_labelled & (alphabet.cuts <= FEW_CUTS))
 
     def __call__(self, terms: Sequence[Term], coefficients: NDArray) -> dict[Term, NDArray]:
         """The simplest terms with the same span, each with its coefficients. The intercept takes the rest."""
@@ -34,14 +38,22 @@ class Simplifier:
             found |= dict(zip(simple, change @ np.array([own[term] for term in group]), strict=True))
         return found
 
+    def _rivals(self, term: Term) -> Iterator[Term]:
+        """With earlier labels too: any two of three labels make the same functions."""
+        yield from simpler(term)
+        for place, (variable, cut, is_negated) in enumerate(literals_of(term), 1):
+            for label in range(min(cut, self.labels[variable])):
+                yield *term[:place], variable * STRIDE + 2 * label + is_negated, *term[place + 1 :]
+
     def _simplest(self, terms: list[Term]) -> tuple[list[Term], NDArray]:
         if len(terms) == 1:
             return terms, np.ones((1, 1))
         rng, cuts = np.random.default_rng(0), dict[int, set[int]]()
         for variable, cut, _ in (each for term in terms for each in literals_of(term)):
-            cuts.setdefault(variable, set()).update((cut, cut + 1))
-        levels = {variable: rng.choice(sorted(own), STATES) for variable, own in cuts.items()}
-        numbers = {variable: rng.normal(size=STATES) for variable in cuts}
+            cuts.setdefault(variable, set()).update(range(self.labels[variable]) or (cut, cut + 1))
+        states = min(STATES, REPEATS * math.prod(map(len, cuts.values())))
+        levels = {variable: rng.choice(sorted(own), states) for variable, own in cuts.items()}
+        numbers = {variable: rng.normal(size=states) for variable in cuts}
 
         def columns(some: Sequence[Term]) -> NDArray:
             found = np.transpose(
@@ -55,7 +67,9 @@ class Simplifier:
             return found - found.mean(axis=0)
 
         given = columns(terms)
-        while rivals := sorted({each for term in terms for each in simpler(term)} - set(terms), key=_cost):
+        while rivals := sorted(
+            {each for term in terms for each in self._rivals(term)} - set(terms), key=_cost
+        ):
             own, theirs = columns(terms), columns(rivals)
             recipes = np.linalg.lstsq(own, theirs)[0]
             swaps = [

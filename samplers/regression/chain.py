@@ -58,7 +58,7 @@ class CoefficientChain(Chain):
 
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self.rng, self.adaptations, (self.families, prior) = rng, 0, parts_of(target)
-        count = len(prior.log_weight)
+        self.cycles, self.next_lists, count = 0, FIRST_RENEWAL, len(prior.log_weight)
         members, size = np.zeros(count + 1, np.int64), np.zeros(1, np.int64)
         self.selection = Selection(
             np.zeros(count, np.int8), members, size, prior, target.beliefs, new_jumps([], [])
@@ -74,7 +74,16 @@ class CoefficientChain(Chain):
         return draws
 
     def draw(self, count: int, thin: int = 1) -> Draws:
-        return self._run(count, thin)
+        if self.adaptations < ADAPTATIONS:
+            return self._run(count, thin)
+        draws = self._run(min(count, math.ceil((self.next_lists - self.cycles) / thin)), thin)
+        self._note(draws)
+        self.cycles += thin * len(draws.indicators)
+        if self.cycles >= self.next_lists:
+            self.next_lists = 2 * self.cycles
+            self._renew_lists()
+        left = count - len(draws.indicators)
+        return draws.followed_by(self.draw(left, thin)) if left else draws
 
     def retarget(self, target: Target, indicators: NDArray[np.int8]) -> None:
         was, (self.families, prior) = self.selection.prior, parts_of(target)
@@ -132,6 +141,10 @@ class CoefficientChain(Chain):
     def _arrange(self) -> None:
         """Set the moves of a cycle by their cost and their success."""
 
+    @abstractmethod
+    def _renew_lists(self) -> None:
+        """Propose what the draws so far suggest."""
+
 
 class RegressionChain(CoefficientChain):
     """See `run` for one draw."""
@@ -141,7 +154,7 @@ class RegressionChain(CoefficientChain):
     ) -> None:
         super().__init__(target, rng)
         self.pilot, self.merit, self.visits = pilot, np.zeros(len(start)), Visits(len(start))
-        self.cycles, self.next_lists, prior = 0, FIRST_RENEWAL, self.selection.prior
+        prior = self.selection.prior
         self._allocate(len(prior.forced) + len(prior.log_size) - 1)
         self._go_to(start)
         self._arrange()
@@ -150,18 +163,6 @@ class RegressionChain(CoefficientChain):
 
     def _note(self, draws: Draws) -> None:
         self.visits.add(draws.indicators)
-
-    def draw(self, count: int, thin: int = 1) -> Draws:
-        if self.adaptations < ADAPTATIONS:
-            return self._run(count, thin)
-        draws = self._run(min(count, math.ceil((self.next_lists - self.cycles) / thin)), thin)
-        self._note(draws)
-        self.cycles += thin * len(draws.indicators)
-        if self.cycles >= self.next_lists:
-            self.next_lists = 2 * self.cycles
-            self._renew_lists()
-        left = count - len(draws.indicators)
-        return draws.followed_by(self.draw(left, thin)) if left else draws
 
     def _cycles(self, thin: int, indicators: NDArray, log_posterior: NDArray, parameters: tuple) -> Draws:
         out = indicators, log_posterior, parameters

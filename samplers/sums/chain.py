@@ -1,6 +1,6 @@
 """A chain over a sum's terms and their coefficients."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import combinations, islice, product
 from typing import NamedTuple, cast
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from bayesieve.data.errors import InputError, listing
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 from bayesieve.models.sums.family import RuleSumFamily
-from bayesieve.models.sums.prior import REUSE
 from bayesieve.models.sums.simplest import Term, overlap, simpler
 from bayesieve.models.sums.terms import (
     AND,
@@ -21,8 +20,6 @@ from bayesieve.models.sums.terms import (
     STRIDE,
     key_of,
     literals_of,
-    log_form,
-    size_of,
 )
 from bayesieve.samplers.chain import Draws, Target
 from bayesieve.samplers.regression.chain import UNCHECKED_CYCLES, CoefficientChain, new_likelihood
@@ -43,13 +40,16 @@ from bayesieve.samplers.regression.tuning import (
 )
 from bayesieve.samplers.regression.walk import Likelihood
 from bayesieve.samplers.sums.cycle import PRESENT, Sum, run
-from bayesieve.samplers.sums.proposals import SHARES, Change, Proposals
+from bayesieve.samplers.sums.proposals import MOST_JUMPING, SHARES, Change, Proposals, Sums, log_term_weight
 from bayesieve.samplers.sums.slots import Slots, write
 from bayesieve.samplers.weighted import weighted
 
 FEWEST_STEPS, MOST_STEPS = 20, 400  # of a cycle's quadratic walks
 STEPS_A_VARIABLE = 10
 MOST_REWRITES = 250
+MOST_SUMS = 500  # that a chain can jump between
+
+type Terms = frozenset[Term]
 
 
 class Guide(NamedTuple):
@@ -61,6 +61,7 @@ class Guide(NamedTuple):
     pull: NDArray[np.float64]  # those times the working response
     listed: Mapping[Term, float]  # whole terms, with weights that sum to 1
     terms: list[Term]  # a good sum
+    seen: Mapping[Terms, int] = {}  # it and its rivals, with how often
 
 
 class SumChain(CoefficientChain):
@@ -72,23 +73,22 @@ class SumChain(CoefficientChain):
         self, guide: Guide, target: Target, rng: np.random.Generator, start: NDArray[np.int8]
     ) -> None:
         super().__init__(target, rng)
-        self.guide, self.visits, self.tuned = guide, Counter[Term](), 0
+        self.guide, self.visits = guide, Counter(guide.seen)
         self._allocate()
-        if not self.select(self._singles(start)):
+        if not self.select(self.singles(start)):
             names = listing([self.family.names[member] for member in np.flatnonzero(start)])
             raise InputError(f"{names} are linearly dependent. Force fewer of them, or start from fewer.")
         self._arrange()
 
     def _note(self, draws: Draws) -> None:
-        terms = draws.latent["summands"].reshape(-1, 1 + self.family.max_literals)
-        self.visits.update(map(tuple, terms[terms[:, 0] != EMPTY].tolist()))
-        self.tuned += len(draws.indicators)
+        sums = draws.latent["summands"]
+        self.visits.update(frozenset(map(tuple, each[each[:, 0] != EMPTY].tolist())) for each in sums)
 
     def _go_to(self, indicators: NDArray[np.int8]) -> None:
         if np.array_equal(indicators, self.selection.selected):
             self._set_members(indicators)
         else:
-            self.select(self._singles(indicators))
+            self.select(self.singles(indicators))
 
     @property
     def family(self) -> RuleSumFamily:
@@ -159,14 +159,14 @@ class SumChain(CoefficientChain):
             selection.prior.log_probability(selection.selected) - family.log_normalisers[selection.size[0]]
         )
         for term in np.array(terms, np.int32):
-            total += size_of(term) * np.log(REUSE) + log_form(family.alphabet, term)
+            total += log_term_weight(family.alphabet, term)
         return total + selection.beliefs.value[0] + self.settle()
 
     @property
     def _members(self) -> NDArray[np.int64]:
         return self.state.lists[PRESENT, : self.state.sizes[PRESENT]]
 
-    def _singles(self, indicators: NDArray) -> list[Term]:
+    def singles(self, indicators: NDArray) -> list[Term]:
         is_numeric, blanks = self.family.literals.is_numeric, [BLANK] * (self.family.max_literals - 1)
         return [
             (LINEAR if is_numeric[each] else AND, each * STRIDE, *blanks)
@@ -185,7 +185,7 @@ class SumChain(CoefficientChain):
 
     def _allocate(self) -> None:
         family, guide, design = self.family, self.guide, self.family.design
-        count, width, table = 2 * family.capacity + 4, 1 + family.max_literals, design.predictors
+        count, width, table = 2 * family.capacity + MOST_JUMPING, 1 + family.max_literals, design.predictors
         predictors = table._replace(
             along=np.zeros((count, design.fixed)),
             lengths=np.zeros(count),
@@ -223,14 +223,15 @@ class SumChain(CoefficientChain):
             pull,
             response,
         )
-        change = Change(np.zeros(2, np.int64), np.zeros((2, width), np.int32))
+        change = Change(np.zeros(MOST_JUMPING, np.int64), np.zeros((MOST_JUMPING, width), np.int32))
         lists, uses = np.zeros((3, count), np.int64), np.zeros(len(family.names), np.int64)
         self.state = Sum(slots, lists, np.zeros(3, np.int64), uses, change, family.log_normalisers)
 
     def _arrange(self) -> None:
         """Propose what the screen liked and what the chain has been unsure of, as often as it can afford."""
-        self.proposals, kinds = self._proposals(), self.schedule.excursions
-        size = self.visits.total() / self.tuned if self.tuned else max(len(self.guide.terms), 1)
+        self._renew_lists()
+        kinds = self.schedule.excursions
+        size = sum(self._shares().values()) if self.visits else max(len(self.guide.terms), 1)
         shape = shape_of(self.likelihood, len(self.family.names), size)
         plan_effects(self.likelihood.collapsed, shape)
         plan(self.schedule, [self.likelihood.part], [shape], size)
@@ -251,11 +252,8 @@ class SumChain(CoefficientChain):
         )
         kinds["chance"][[COLLAPSED, REFERENCE]], kinds["sparse"] = (1, 0), False
 
-    def _proposals(self) -> Proposals:
-        unsure = {
-            term: (count / self.tuned * (1.02 - count / self.tuned)) ** 0.75
-            for term, count in self.visits.items()
-        }
+    def _renew_lists(self) -> None:
+        unsure = {term: (share * (1.02 - share)) ** 0.75 for term, share in self._shares().items()}
         own, total = Counter(self.guide.listed), max(sum(unsure.values()), 1)
         own.update({term: weight / total for term, weight in unsure.items()})
         listed, weights = np.array(list(own), np.int32), np.array(list(own.values()), float)
@@ -264,14 +262,37 @@ class SumChain(CoefficientChain):
         allowed = (self.selection.prior.log_weight > -np.inf) | (self.selection.selected > 0)
         even, order = allowed + 1e-3, np.argsort(keys)  # a hyperprior may allow the others later
         variables = weighted(even / even.sum() + merit[:-1] / merit[:-1].sum())
-        return Proposals(
+        self.proposals = Proposals(
             self.family.alphabet,
             weighted(SHARES),
             variables,
             listed[order],
             keys[order],
             weighted(weights[order]),
+            self._sums(),
         )
+
+    def _shares(self) -> dict[Term, float]:
+        """Of the draws so far, for each term."""
+        found, total = defaultdict[Term, float](float), self.visits.total()
+        for terms, count in self.visits.items():
+            for term in terms:
+                found[term] += count / total
+        return found
+
+    def _sums(self) -> Sums:
+        """The commonest, with flatter chances than their counts, which may be far off."""
+        common = [each for each in self.visits.most_common() if len(each[0]) <= MOST_JUMPING][:MOST_SUMS]
+        sums, counts = zip(*common or [(frozenset[Term](), 1)], strict=True)
+        terms = np.full((len(sums), MOST_JUMPING, 1 + self.family.max_literals), BLANK, np.int32)
+        keys, log_weight = np.zeros(len(sums), np.int64), np.zeros(len(sums))
+        for place, own in enumerate(sums):
+            for row, term in enumerate(np.array(sorted(own), np.int32)):
+                terms[place, row] = term
+                keys[place] ^= key_of(term)
+                log_weight[place] += log_term_weight(self.family.alphabet, term)
+        order = np.argsort(keys)
+        return Sums(keys[order], terms[order], log_weight[order], weighted(np.array(counts)[order] ** 0.75))
 
 
 def _rewritten(terms: list[Term]) -> Iterator[list[Term]]:

@@ -1,14 +1,12 @@
 """One draw of a sum of rules: excursions over its terms, then the regression's own moves."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.runtime.compiled import as_bool, as_int, by_address, inner_kernel, kernel
-from bayesieve.models.sums.prior import REUSE
-from bayesieve.models.sums.terms import BLANK, STRIDE, key_of, log_form, size_of
+from bayesieve.models.sums.terms import BLANK, STRIDE, key_of
 from bayesieve.samplers.regression.basis import holds
 from bayesieve.samplers.regression.cycle import Schedule, move_given_subset, record
 from bayesieve.samplers.regression.excursion import Ends, arrive, how_many, set_out, shared_first
@@ -22,7 +20,7 @@ from bayesieve.samplers.regression.walk import (
     members_of,
     stand_in,
 )
-from bayesieve.samplers.sums.proposals import Change, Proposals, propose
+from bayesieve.samplers.sums.proposals import Change, Proposals, log_term_weight, propose
 from bayesieve.samplers.sums.slots import Slots, link, project, set_response, write
 
 PRESENT, TRIAL, START = range(3)
@@ -202,7 +200,7 @@ def _record_terms(state: Sum, proposals: Proposals, stored: NDArray) -> float:
             row += other < slot
         for place, number in enumerate(term):
             stored[row, place] = number
-        total += size_of(term) * math.log(REUSE) + log_form(proposals.alphabet, term)
+        total += log_term_weight(proposals.alphabet, term)
     return total
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import by_address, inner_kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel, kernel
 from bayesieve.models.sums.prior import REUSE
 from bayesieve.models.sums.terms import (
     BLANK,
@@ -26,9 +26,21 @@ from bayesieve.models.sums.terms import (
 )
 from bayesieve.samplers.weighted import Weighted, draw_index, uniform_below
 
-ADD_OR_DROP, REPLACE, GROW_OR_SHRINK, SWAP, SPLIT_OR_MERGE = range(5)
-SHARES = np.array([0.5, 0.12, 0.18, 0.14, 0.06])
+ADD_OR_DROP, REPLACE, TWO_FOR_ONE, GROW_OR_SHRINK, SWAP, SPLIT_OR_MERGE, JUMP = range(MOVES := 7)
+SHARES = np.array([0.42, 0.1, 0.08, 0.16, 0.12, 0.05, 0.07])
+TERMS_OUT = np.array([[1, 0], [1, 1], [2, 1], [1, 1], [1, 1], [2, 1]])  # [move, back or forth]
+MOST_JUMPING = 8  # terms; longer sums are seldom seen twice
 FROM_SCREEN = 0.8  # the share of the whole terms that are proposed
+
+
+@by_address
+class Sums(NamedTuple):
+    """Whole sums that a chain has seen, by ascending key."""
+
+    keys: NDArray[np.int64]  # the exclusive or of the terms'
+    terms: NDArray[np.int32]  # [sum, term, place], padded with BLANK
+    log_weight: NDArray[np.float64]  # of its terms, a priori
+    chances: Weighted
 
 
 @by_address
@@ -39,11 +51,28 @@ class Proposals(NamedTuple):
     listed: NDArray[np.int32]  # whole terms, by ascending key
     keys: NDArray[np.int64]
     terms: Weighted
+    sums: Sums
 
 
 class Change(NamedTuple):
-    leaving: NDArray[np.int64]  # two places among the terms, or -1
-    drafts: NDArray[np.int32]  # two that enter, unless they begin with BLANK
+    leaving: NDArray[np.int64]  # places among the terms, or -1
+    drafts: NDArray[np.int32]  # those that enter, unless they begin with BLANK
+
+
+@kernel
+def log_term_weight(alphabet: Alphabet, term: NDArray) -> float:
+    """A term's factor in the prior of a sum."""
+    return size_of(term) * math.log(REUSE) + log_form(alphabet, term)
+
+
+@inner_kernel
+def _find(keys: NDArray[np.int64], key: int) -> int:
+    """Its place among ascending keys, or -1."""
+    low, high = 0, len(keys) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+    return low if keys[low] == key else -1
 
 
 @inner_kernel
@@ -53,13 +82,10 @@ def _log_whole(proposals: Proposals, term: NDArray) -> float:
     chance = (1 - FROM_SCREEN) / (len(term) - 1)
     for place in range(1, size + 1):
         chance *= place * math.exp(proposals.variables.log_probability[term[place] // STRIDE])
-    key, low, high = key_of(term), 0, len(proposals.keys) - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if proposals.keys[middle] < key else (low, middle)
-    if proposals.keys[low] == key:
+    listed = _find(proposals.keys, key_of(term))
+    if listed >= 0:
         chance += FROM_SCREEN * math.exp(
-            proposals.terms.log_probability[low] - log_form(proposals.alphabet, term)
+            proposals.terms.log_probability[listed] - log_form(proposals.alphabet, term)
         )
     return size * math.log(REUSE) - math.log(chance)
 
@@ -134,6 +160,24 @@ def _merge(drafts: NDArray, count: int, rng: np.random.Generator) -> float:
 
 
 @inner_kernel
+def _jump(sums: Sums, terms: NDArray, members: NDArray, change: Change, rng: np.random.Generator) -> float:
+    """From one sum that was seen to another. Rival sums can differ in too many terms for the other moves."""
+    key = 0
+    for member in members:
+        key ^= key_of(terms[member])
+    here, there = _find(sums.keys, key), draw_index(sums.chances, rng)
+    if here < 0 or here == there:
+        return -np.inf
+    for place in range(len(members)):
+        change.leaving[place] = place
+    for row, term in enumerate(sums.terms[there]):
+        for place, number in enumerate(term):
+            change.drafts[row, place] = number
+    log_chances = sums.chances.log_probability
+    return sums.log_weight[there] - sums.log_weight[here] + log_chances[here] - log_chances[there]
+
+
+@inner_kernel
 def propose(
     proposals: Proposals, terms: NDArray, members: NDArray, change: Change, rng: np.random.Generator
 ) -> float:
@@ -141,27 +185,30 @@ def propose(
     move, is_forth, count = draw_index(proposals.moves, rng), rng.random() < 0.5, len(members)
     leaving, drafts, alphabet = change.leaving, change.drafts, proposals.alphabet
     leaving[:], drafts[:] = -1, BLANK
-    if move == ADD_OR_DROP and is_forth:
-        return _draw_whole(proposals, drafts[0], rng) - math.log(count + 1)
-    if count < 1 + (move == SPLIT_OR_MERGE and not is_forth):
+    if move == JUMP:
+        return _jump(proposals.sums, terms, members, change, rng)
+    out, into = TERMS_OUT[move, int(is_forth)], TERMS_OUT[move, 1 - is_forth]
+    if count < out:
         return -np.inf
-    leaving[0] = uniform_below(count, rng.random())
-    term = terms[members[leaving[0]]]
-    if move == ADD_OR_DROP:
-        return math.log(count) - _log_whole(proposals, term)
-    if move == REPLACE:
-        return _draw_whole(proposals, drafts[0], rng) - _log_whole(proposals, term)
-    lift(alphabet, term, drafts[0], rng)
+    if out:
+        leaving[0] = uniform_below(count, rng.random())
+    if out == 2:
+        leaving[1] = (leaving[0] + 1 + uniform_below(count - 1, rng.random())) % count
+    if move < GROW_OR_SHRINK:
+        log_ratio = 0.0
+        for place in range(out):
+            log_ratio += math.log(count - place) - _log_whole(proposals, terms[members[leaving[place]]])
+        for place in range(into):
+            log_ratio += _draw_whole(proposals, drafts[place], rng) - math.log(count - out + place + 1)
+        return log_ratio
+    for place in range(out):
+        lift(alphabet, terms[members[leaving[place]]], drafts[place], rng)
     if move == GROW_OR_SHRINK:
         log_ratio = _resize(proposals, drafts[0], is_forth, rng)
     elif move == SWAP:
         log_ratio = _swap(proposals, drafts[0], rng)
-    elif is_forth:
-        log_ratio = _split(drafts, count, rng)
     else:
-        leaving[1] = (leaving[0] + 1 + uniform_below(count - 1, rng.random())) % count
-        lift(alphabet, terms[members[leaving[1]]], drafts[1], rng)
-        log_ratio = _merge(drafts, count, rng)
+        log_ratio = _split(drafts, count, rng) if is_forth else _merge(drafts, count, rng)
     for draft in drafts:
         if draft[0] != BLANK and not settle(alphabet, draft):
             return -np.inf

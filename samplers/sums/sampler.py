@@ -1,6 +1,7 @@
 """The sampler of a sum of rules. Before the chains start, a pilot takes turns to screen and to walk."""
 
 from collections import Counter
+from itertools import combinations
 from typing import ClassVar, cast
 
 import numpy as np
@@ -12,12 +13,13 @@ from bayesieve.kernels.rows import GUIDE
 from bayesieve.kernels.runtime.clock import out_of_time
 from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.models.sums.family import RuleSumFamily
-from bayesieve.models.sums.simplest import Term
+from bayesieve.models.sums.simplest import Term, overlap
 from bayesieve.models.sums.terms import AND, BLANK
 from bayesieve.samplers.acceptance import no_beliefs
 from bayesieve.samplers.chain import Chain, Sampler, Target
 from bayesieve.samplers.regression.pilot import run_pilot
-from bayesieve.samplers.sums.chain import Guide, SumChain
+from bayesieve.samplers.sums.chain import Guide, SumChain, Terms
+from bayesieve.samplers.sums.proposals import MOST_JUMPING
 from bayesieve.samplers.sums.screen import TermScreen
 
 MOST_ROUNDS, ROAMING_CYCLES, SETTLING_CYCLES = 8, 12, 20
@@ -50,40 +52,36 @@ class SumSampler(Sampler):
         screen = TermScreen(
             family, self.guide.levels, np.flatnonzero((prior.log_weight > -np.inf) | prior.start())
         )
-        rng, listed, rows = np.random.default_rng(0), Counter[Term](), family.design.rows
+        rng, listed = np.random.default_rng(0), Counter[Term]()
         chain = SumChain(self.guide, target, rng, prior.start())
         for turn in range(MOST_ROUNDS + 1):
-            chain.settle()
-            part, now = chain.likelihood.part, chain.likelihood.part.rows
-            chain.compiled[0].scorer([GUIDE])
-            turned = np.tensordot(
-                family.equation_factor @ family.equation_factor.T,
-                now.curvature[..., :rows] * (2 - np.eye(len(part.precision)))[..., None],
-            )
-            weights = (turned + 1e-3 * turned.mean()) / len(part.precision)
-            found = screen.search(family.equation_factor.T @ now.gradient[:, :rows], weights)
-            order = np.argsort(-found.gains, stable=True)[:LISTED]
-            listed.update(
-                {tuple(term): 1 / (5 + rank) for rank, term in enumerate(found.terms[order].tolist())}
-            )
-            offered = listed + Counter(
-                dict.fromkeys(chain.terms, listed.total() / (3 * len(chain.terms) + 30))
-            )
-            start = self.guide.start._replace(
-                typical=part.fitted.copy(),
-                log_c=float(part.now[0]["log_c"]),
-                parameters=now.parameters.copy(),
-            )
-            weights = weights * part.precision[0, 0]
-            pull = weights * now.predictor[0, :rows] + now.gradient[0, :rows]
-            shares = {term: weight / offered.total() for term, weight in offered.items()} or self.guide.listed
-            self.guide = Guide(start, self.guide.levels, weights, pull, shares, chain.terms)
-            if not found.gains.max(initial=0) > 0 or turn == MOST_ROUNDS or out_of_time():
+            self.guide, has_gain = _guide_at(chain, screen, listed)
+            if not has_gain or turn == MOST_ROUNDS or out_of_time():
                 break
             chain = self._after(chain, target, rng)
             if set(chain.terms) == set(self.guide.terms):
                 break
         self.facts |= screen.facts | {"searched_terms": 1} | ({"cut_short": 1} if out_of_time() else {})
+        self.guide = self.guide._replace(seen=self._rivals(chain, target, rng))
+
+    def _rivals(self, best: SumChain, target: Target, rng: np.random.Generator) -> Counter[Terms]:
+        """Other sums of the same variables, sought from their main effects and from parts of the best."""
+        terms, variables, seen = best.terms, np.flatnonzero(best.selection.selected), Counter[Terms]()
+        if not any(overlap(*pair) for pair in combinations(terms, 2)) or len(terms) > MOST_JUMPING:
+            return seen
+        screen = TermScreen(best.family, self.guide.levels, variables)
+        parts = [terms[:place] + terms[place + 1 :] for place in range(len(terms))]
+        for start in [best.singles(best.selection.selected), *parts]:
+            if out_of_time() or not best.select(start):
+                continue
+            guide, _ = _guide_at(best, screen, Counter[Term]())
+            for _ in range(RESTARTS):
+                chain = SumChain(guide, target, rng, target.prior.start())
+                chain.select(start)
+                chain.roam()
+                chain.tune(SETTLING_CYCLES, 1.0)
+                seen += chain.visits
+        return seen
 
     def _after(self, last: SumChain, target: Target, rng: np.random.Generator) -> SumChain:
         chain = SumChain(self.guide, target, rng, target.prior.start())
@@ -104,3 +102,29 @@ class SumSampler(Sampler):
         elif index:
             chain.restart(self.guide.terms, RESTARTS)
         return chain
+
+
+def _guide_at(chain: SumChain, screen: TermScreen, listed: Counter[Term]) -> tuple[Guide, bool]:
+    """From the residual of a chain's sum, whose best terms join ``listed``; and whether any would pay."""
+    chain.settle()
+    family, part, now = chain.family, chain.likelihood.part, chain.likelihood.part.rows
+    rows = family.design.rows
+    chain.compiled[0].scorer([GUIDE])
+    turned = np.tensordot(
+        family.equation_factor @ family.equation_factor.T,
+        now.curvature[..., :rows] * (2 - np.eye(len(part.precision)))[..., None],
+    )
+    weights = (turned + 1e-3 * turned.mean()) / len(part.precision)
+    found = screen.search(family.equation_factor.T @ now.gradient[:, :rows], weights)
+    order = np.argsort(-found.gains, stable=True)[:LISTED]
+    listed.update({tuple(term): 1 / (5 + rank) for rank, term in enumerate(found.terms[order].tolist())})
+    offered = listed + Counter(dict.fromkeys(chain.terms, listed.total() / (3 * len(chain.terms) + 30)))
+    start = chain.guide.start._replace(
+        typical=part.fitted.copy(), log_c=float(part.now[0]["log_c"]), parameters=now.parameters.copy()
+    )
+    weights = weights * part.precision[0, 0]
+    pull = weights * now.predictor[0, :rows] + now.gradient[0, :rows]
+    shares = {term: weight / offered.total() for term, weight in offered.items()} or chain.guide.listed
+    return Guide(start, chain.guide.levels, weights, pull, shares, chain.terms), found.gains.max(
+        initial=0
+    ) > 0

@@ -17,6 +17,10 @@ from bayesieve.models.sums.terms import AND, BLANK, STRIDE, XOR, Alphabet, holds
 QUICK = {"precision": 0.05, "random_seed": 1}
 
 
+def alphabet_of(is_labelled, cuts=3):
+    return Alphabet(np.full(len(is_labelled), cuts), ~is_labelled, is_labelled)
+
+
 @cache
 def mixed():
     rng = np.random.default_rng(0)
@@ -132,7 +136,7 @@ A, B, NOT = 0, STRIDE, 1
     ],
 )
 def test_sums_that_make_the_same_functions_are_written_alike(terms, simplest):
-    assert set(Simplifier(np.zeros(2, bool))(terms, np.ones((len(terms), 1)))) == simplest
+    assert set(Simplifier(alphabet_of(np.zeros(2, bool)))(terms, np.ones((len(terms), 1)))) == simplest
 
 
 @given(
@@ -155,7 +159,7 @@ def test_the_simplest_form_is_the_same_function_but_for_a_constant(drafts):
         )
     states, terms = np.indices((2, 2, 2)).reshape(3, -1), sorted(terms)
     coefficients = 1.0 + np.arange(len(terms))[:, None]
-    found = Simplifier(plain)(terms, coefficients)
+    found = Simplifier(alphabet_of(plain))(terms, coefficients)
     sums = [
         sum((own * holds(each, states.__getitem__, plain) for each, own in pairs), np.zeros(8))
         for pairs in (zip(terms, coefficients, strict=True), found.items())
@@ -184,3 +188,22 @@ def test_bad_settings_are_refused():
         bs.rule_sum_model(X, X.age * 2, max_literals=0)
     with pytest.raises(bs.InputError, match="truth table can't adjust"):
         bs.boolean_model(X, X.a * 1, groups="site", alpha=1.0)
+
+
+@pytest.mark.parametrize(("labels", "simplest"), [(3, (0, 1)), (4, (1, 2))])
+def test_any_two_of_three_labels_are_one_sum_but_not_of_four(labels, simplest):
+    terms = [(AND, 2 * label, BLANK) for label in (1, 2)]
+    found = Simplifier(alphabet_of(np.ones(1, bool), labels))(terms, np.array([[1.0], [5.0]]))
+    assert set(found) == {(AND, 2 * label, BLANK) for label in simplest}
+    assert np.ravel([found[term] for term in sorted(found)]) == pytest.approx(
+        [-5, -4] if labels == 3 else [1, 5]
+    )
+
+
+def test_chains_that_agree_on_the_variables_but_not_on_a_term_have_not_converged():
+    trace = mixed()[0].copy(deep=True)
+    assert bs.check(trace)
+    operators = trace["posterior"]["y_summands"].values[0, ..., 0]
+    operators[operators == XOR] = AND
+    assert not (verdict := bs.check(trace)) and verdict.chain_gap > 0.9
+    assert "The chains disagree on 'a ^ b'" in str(verdict)

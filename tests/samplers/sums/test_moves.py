@@ -122,7 +122,8 @@ def off(chain, expected, count=8000):
 
 def making(move):
     """Most moves keep the number of terms or of literals, so a few others lead between those."""
-    chain, shares = chain_of(), 0.03 * (np.arange(5) == proposals.ADD_OR_DROP) + (np.arange(5) == move)
+    chain, shares = chain_of(), np.eye(proposals.MOVES)[[move, proposals.ADD_OR_DROP]].T @ [1, 0.03]
+    chain.next_lists = 10**9  # or it would renew its proposals
     chain.proposals = chain.proposals._replace(
         moves=weighted(shares), variables=weighted(np.array([5.0, 1, 2]))
     )
@@ -130,19 +131,33 @@ def making(move):
     return chain
 
 
-@pytest.mark.parametrize("move", range(5))
+@pytest.mark.parametrize("move", range(proposals.MOVES))
 def test_each_move_samples_the_posterior(move):
     assert off(making(move), exact()) < 4.5
 
 
 @pytest.mark.parametrize(
-    "move", [proposals.ADD_OR_DROP, proposals.REPLACE, proposals.GROW_OR_SHRINK, proposals.SWAP]
+    "move",
+    [
+        proposals.ADD_OR_DROP,
+        proposals.REPLACE,
+        proposals.TWO_FOR_ONE,
+        proposals.GROW_OR_SHRINK,
+        proposals.SWAP,
+    ],
 )
 def test_a_move_fails_without_its_chance_of_being_proposed(move):
     chain = making(move)
-    is_whole = move in (proposals.ADD_OR_DROP, proposals.REPLACE)
+    is_whole = move < proposals.GROW_OR_SHRINK
     chances = chain.proposals.terms if is_whole else chain.proposals.variables
     chances.log_probability[:] = chances.log_probability.mean()
+    assert off(chain, exact()) > 8
+
+
+@pytest.mark.parametrize("part", ["chances", "weights"])
+def test_a_jump_fails_without_either_part_of_its_ratio(part):
+    sums = (chain := making(proposals.JUMP)).proposals.sums
+    (sums.chances.log_probability if part == "chances" else sums.log_weight)[:] = 0
     assert off(chain, exact()) > 8
 
 
