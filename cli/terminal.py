@@ -65,6 +65,8 @@ def importing() -> Iterator[None]:
     """Import PyMC without collecting garbage, then or later, among its objects. They all stay."""
     gc.disable()
     try:
+        import arviz_base  # noqa: F401 (it searches all loaded modules, so it is quickest first)
+
         yield
     finally:
         gc.freeze()

@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 
 import numpy as np
-from networkx.utils import UnionFind
 from numpy.typing import NDArray
 
 from bayesieve.models.sums.literals import FEW_CUTS
@@ -26,12 +24,9 @@ class Simplifier:
 
     def __call__(self, terms: Sequence[Term], coefficients: NDArray) -> dict[Term, NDArray]:
         """The simplest terms with the same span, each with its coefficients. The intercept takes the rest."""
-        joined, own = UnionFind(terms), dict(zip(terms, coefficients, strict=False))
-        for one, two in combinations(terms, 2):
-            if overlap(one, two):
-                joined.union(one, two)
+        own = dict(zip(terms, coefficients, strict=False))
         found: dict[Term, NDArray] = {}
-        for group in (tuple(sorted(each)) for each in joined.to_sets()):
+        for group in _linked(terms):
             if group not in self._known:
                 self._known[group] = self._simplest(list(group))
             simple, change = self._known[group]
@@ -89,7 +84,21 @@ class Simplifier:
 
 
 def overlap(one: Term, two: Term) -> bool:
-    return bool({each[0] for each in literals_of(one)} & {each[0] for each in literals_of(two)})
+    return not _variables(one).isdisjoint(_variables(two))
+
+
+def _variables(term: Term) -> frozenset[int]:
+    return frozenset(literal // STRIDE for literal in term[1:] if literal != BLANK)
+
+
+def _linked(terms: Sequence[Term]) -> list[tuple[Term, ...]]:
+    """The groups of terms that share variables."""
+    groups: dict[frozenset[int], list[Term]] = {}
+    for term in terms:
+        own = _variables(term)
+        met = [variables for variables in groups if variables & own]
+        groups[own.union(*met)] = [term, *(each for variables in met for each in groups.pop(variables))]
+    return [tuple(sorted(group)) for group in groups.values()]
 
 
 def _cost(term: Term) -> tuple:

@@ -1,6 +1,6 @@
 """The PyMC step methods: thin glue around the compiled samplers. Importing this registers them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,6 +26,7 @@ from bayesieve.samplers.pymc.conditional import Conditional
 STEPS: dict[str, type["SieveStep"]] = {}
 
 MOST_SPARE_THINNING = 6  # where moves are cheap and many are needed, so that they outweigh the other steps
+MOST_AHEAD = 32
 
 
 class SieveStep(BlockedStep):
@@ -75,7 +76,11 @@ class SieveStep(BlockedStep):
         """`__new__` has done the work, since it may return steps of other classes."""
 
     def __reduce__(self) -> tuple:
-        return object.__new__, (type(self),), {**vars(self), "chain": None, "bound": None, "target": None}
+        return (
+            object.__new__,
+            (type(self),),
+            vars(self) | {"chain": None, "bound": None, "target": None, "ahead": []},
+        )
 
     def _prepare(
         self,
@@ -90,8 +95,8 @@ class SieveStep(BlockedStep):
         compile_kwargs: Any = None,
         admitted_by: Mapping[str, Sequence[Family]] | None = None,
     ) -> None:
-        needs_point = len(model.free_RVs) > len(block.variables)
-        point = initial_point or (model.initial_point() if needs_point else {})
+        self.is_alone = len(model.free_RVs) == len(block.variables)
+        point = initial_point or ({} if self.is_alone else model.initial_point())
         self.vars = [model.rvs_to_values[variable] for variable in block.variables]
         self.conditional = Conditional(
             model, block, point, (admitted_by or {}).get(block.indicators.name, ())
@@ -110,29 +115,40 @@ class SieveStep(BlockedStep):
         self.snapshot = Snapshot([*read, block.indicators, *other_terms(model, block)])
         example = self._statistics(Draws(self.conditional.start[None], np.zeros(1), {}))
         self.stats_dtypes_shapes: dict[str, Any] = {
-            name: (type(value), []) for name, value in example.items()
+            name: (type(value[0]), []) for name, value in example.items()
         }
-        self.stats_dtypes = [{name: type(value) for name, value in example.items()}]
+        self.stats_dtypes = [{name: type(value[0]) for name, value in example.items()}]
         self.setup_chain(get_random_generator(rng), 0, 0)
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         if changed := self.snapshot.changed():
             raise InputError(f"{listing(changed)} changed after this step was made. Make the step again.")
         super().setup_chain(rng, tune, draws)
-        self.tune, self.tuning_draws, self.made = tune > 0, tune, 0
+        self.tune, self.tuning_draws, self.planned, self.made = tune > 0, tune, tune + draws, 0
+        self.ahead: list[tuple] = []  # draws that are made but not yet handed over, the next one last
         self.chain: Chain | None = None
 
     def step(self, point: Point) -> tuple[dict[str, NDArray], list[dict[str, Any]]]:
         chain = self._chain_at(point)
+        if not self.ahead:
+            self.ahead = list(self._advance(chain))[::-1]
         self.made += 1
-        if self.tune and self.made <= self.tuning_draws:
-            draws = chain.tune(1, self.made / self.tuning_draws)
+        self.last, latent, statistics = self.ahead.pop()
+        return {**point, **self.conditional.origin.draw(self.last, point, self.rng), **latent}, [statistics]
+
+    def _advance(self, chain: Chain) -> Iterator[tuple[NDArray[np.int8], Point, dict[str, Any]]]:
+        """Each new draw's flat indicators, latent variables and statistics."""
+        if self.tune and self.made < self.tuning_draws:
+            draws = chain.tune(1, (self.made + 1) / self.tuning_draws)
         else:
-            draws = chain.draw(1, self.thin * int(np.clip(chain.spare_effort / 2, 1, MOST_SPARE_THINNING)))
-        self.last = draws.indicators[0].ravel()
-        factors = self.conditional.origin.draw(self.last, point, self.rng)
-        latent = {self.conditional.latent[field]: values[0] for field, values in draws.latent.items()}
-        return {**point, **factors, **latent}, [self._statistics(draws)]
+            # Alone in its model, a step makes its draws in batches: a call costs more than a small draw.
+            count = min(self.made - self.tuning_draws, self.planned - self.made, MOST_AHEAD) * self.is_alone
+            thin = self.thin * int(min(max(chain.spare_effort / 2, 1), MOST_SPARE_THINNING))
+            draws = chain.draw(max(count, 1), thin)
+        statistics = self._statistics(draws)
+        for at, indicators in enumerate(draws.indicators):
+            latent = {self.conditional.latent[field]: values[at] for field, values in draws.latent.items()}
+            yield indicators.ravel(), latent, {name: values[at] for name, values in statistics.items()}
 
     def _chain_at(self, point: Point) -> Chain:
         given = self.conditional.origin.indicators(point)
@@ -140,7 +156,7 @@ class SieveStep(BlockedStep):
             self.bound = self.conditional.bind(point)
         elif self.conditional.is_fixed and np.array_equal(given.ravel(), self.last):
             return self.chain
-        self.target = self.conditional.target(point, self.bound)
+        self.target, self.ahead = self.conditional.target(point, self.bound), []
         indicators = np.array(given, np.int8).reshape(self.conditional.start.shape)
         if self.chain is not None:
             self.chain.retarget(self.target, indicators)
@@ -153,11 +169,8 @@ class SieveStep(BlockedStep):
             self.chain = self.sampler.chain(self.target, self.rng, indicators, None)
         return self.chain
 
-    def _statistics(self, draws: Draws) -> dict[str, Any]:
-        statistics = (
-            self.conditional.statistics(self.target, draws, self.sampler.facts) if self.reports else {}
-        )
-        return {name: values[0] for name, values in statistics.items()}
+    def _statistics(self, draws: Draws) -> dict[str, NDArray]:
+        return self.conditional.statistics(self.target, draws, self.sampler.facts) if self.reports else {}
 
     @classmethod
     def competence(cls, var: TensorVariable, has_grad: bool = False) -> Competence:

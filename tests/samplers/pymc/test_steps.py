@@ -107,3 +107,22 @@ def test_the_wrong_step_names_the_right_one():
             bs.AddRemoveStep([pm.Normal("mean")])
         with pytest.raises(bs.InputError, match="'default' or 'published'"):
             bs.AddRemoveStep(moves="paper")
+
+
+def test_drawing_ahead_changes_no_draw_and_stops_when_the_point_is_changed():
+    X, y, _ = bs.simulate.boolean("M2", rows=30, variables=8, random_seed=1)
+    model = bs.boolean_model(X, y)
+
+    def draws(planned, set_at=None):
+        step, point, found = bs.AddRemoveStep(model=model), model.initial_point(), []
+        step.setup_chain(np.random.default_rng(0), 0, planned)
+        for number in range(60):
+            point, (statistics,) = step.step(
+                {"gamma": 1 - np.eye(8, dtype=int)[0]} if number == set_at else point
+            )
+            assert statistics["gamma_size"] == point["gamma"].sum()
+            found.append(point["gamma"])
+        return np.array(found)
+
+    assert np.array_equal(draws(60), draws(0))
+    assert not np.array_equal(draws(60, set_at=40)[40:], draws(60)[40:])
