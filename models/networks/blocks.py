@@ -13,7 +13,7 @@ from scipy.special import ndtri
 from bayesieve.data.networks.filling import filled
 from bayesieve.data.networks.series import Transitions
 
-# All values are standardised. `benchmarks/measurements.py` measures these choices.
+# All values are standardised. `dream` and `simulated` in benchmarks/networks.py measure these choices.
 PERSISTENCE = 0.5  # the share of its value that a node is expected to keep over the usual step
 BEND = 0.66  # the size of a parent's bend beside its slope
 OWN_RIDGE, LEVEL_RIDGE = 4.0, 0.01  # prior precisions, over the noise's

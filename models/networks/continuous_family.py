@@ -21,7 +21,7 @@ from bayesieve.models.core.pytensor_internals import PythonOp
 from bayesieve.models.networks.blocks import blocks_of
 from bayesieve.models.networks.continuous_node import regressions, simulate_block
 from bayesieve.models.networks.continuous_scores import ContinuousScores, Whitened
-from bayesieve.models.networks.description import describe_continuous
+from bayesieve.models.networks.description import describe_continuous, summarise_continuous
 from bayesieve.models.networks.family import NetworkFamily
 from bayesieve.models.priors.graph_prior import on_cycles
 
@@ -32,6 +32,7 @@ class ContinuousFamily(NetworkFamily):
 
     kind: ClassVar[str] = "continuous network"
     title: ClassVar[str] = "ContinuousNetwork"
+    node_kind: ClassVar[str] = "continuous"
     scores_units: ClassVar[bool] = False
 
     power: float = 1.0  # to which the likelihood is raised
@@ -41,6 +42,18 @@ class ContinuousFamily(NetworkFamily):
     @cached_property
     def candidates(self) -> NDArray[np.bool_]:
         return ~self.data.constant
+
+    @property
+    def may_flip(self) -> bool:
+        return False
+
+    @property
+    def may_pool_cuts(self) -> bool:
+        return False
+
+    @property
+    def node_settings(self) -> dict[str, Any]:
+        return {"hubs": self.hubs, "power": self.power}
 
     @cached_property
     def _roots(self) -> NDArray[np.bool_]:
@@ -87,6 +100,9 @@ class ContinuousFamily(NetworkFamily):
 
     def describe(self, outcome: str) -> Description:
         return describe_continuous(self)
+
+    def summary(self, max_parents: int, log_odds_of_flip: float) -> str:
+        return summarise_continuous(self, max_parents)
 
     def prior_defaults(self) -> dict[str, Any]:
         return {"acyclic": not self.lagged, "self_loops": False}

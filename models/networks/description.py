@@ -47,6 +47,28 @@ def describe_continuous(family: "ContinuousFamily") -> Description:
     )
 
 
+def summarise_network(family: "NetworkFamily", max_parents: int, odds: float) -> str:
+    """See `NetworkFamily.summary`."""
+    noise, other = f"{family.noise.capitalize()} noise", "cell" if family.noise == "flip" else "flip"
+    noise += "" if np.isnan(odds) else f" (the data favour it over {other} noise by {abs(odds):.1f} nats)"
+    if family.noise == "cell" and not family.may_flip:
+        noise += " (a rate for each state of a node's parents, since the values aren't clearly on or off)"
+    parts = [noise, _limits(family, max_parents)]
+    parts += ["nodes may differ between series"] * family.offsets
+    parts += [] if family.cuts is None else [f"{len(family.cuts)} cuts pooled"]
+    return "; ".join(parts) + "."
+
+
+def summarise_continuous(family: "ContinuousFamily", max_parents: int) -> str:
+    """See `NetworkFamily.summary`."""
+    limits = _limits(family, max_parents)
+    return f"Continuous nodes, with the likelihood to the power {family.power:g}; {limits}."
+
+
+def _limits(family: "NetworkFamily", max_parents: int) -> str:
+    return f"up to {max_parents} parents a node" + "; propensities to regulate learned" * family.hubs
+
+
 def _data(family: "NetworkFamily") -> str:
     design, start = family.design, f"We inferred a network of {len(family.names):,} variables from"
     if design.series is None:

@@ -24,7 +24,8 @@ from bayesieve.kernels.parents.sets import MOST_INPUTS, parent_sets
 from bayesieve.models.core.description import Description
 from bayesieve.models.core.units import Units
 from bayesieve.models.networks.boolean_scores import BooleanScores
-from bayesieve.models.networks.description import describe_network
+from bayesieve.models.networks.choice import is_two_state, movable
+from bayesieve.models.networks.description import describe_network, summarise_network
 from bayesieve.models.networks.draws import edge_signs
 from bayesieve.models.networks.logp import SymbolicUnits, cell_logp, flip_logp
 from bayesieve.models.networks.node import EvenRoot, FlippedNode, Mechanism, Node, simulate_levels
@@ -57,6 +58,7 @@ class NetworkFamily(GraphFamily):
     title: ClassVar[str] = "BooleanNetwork"
     ranges: ClassVar[dict[str, tuple[float, float]]] = {"flip_rate": (0.0, 1.0)}
     is_network: ClassVar[bool] = True
+    node_kind: ClassVar[str] = "boolean"  # as users name it
 
     data: Columns
     design: Transitions
@@ -121,6 +123,21 @@ class NetworkFamily(GraphFamily):
         """Which nodes may have edges: those that aren't constant."""
         codes = self.coding.codes
         return codes.min(axis=0) < np.max(codes, axis=0, where=codes != MISSING, initial=0)
+
+    @property
+    def may_flip(self) -> bool:
+        """Whether flip noise is worth comparing with cell noise."""
+        return is_two_state(self.data, self.levels)
+
+    @property
+    def may_pool_cuts(self) -> bool:
+        """Whether other cuts would give other edges."""
+        return bool(movable(self.data, self.levels).any())
+
+    @property
+    def node_settings(self) -> dict[str, Any]:
+        """Those that a result records, beside the prior."""
+        return {"offsets": self.offsets}
 
     @property
     def _root_prior(self) -> tuple[float, float]:
@@ -194,6 +211,10 @@ class NetworkFamily(GraphFamily):
 
     def describe(self, outcome: str) -> Description:
         return describe_network(self)
+
+    def summary(self, max_parents: int, log_odds_of_flip: float) -> str:
+        """The modelling choices in one sentence."""
+        return summarise_network(self, max_parents, log_odds_of_flip)
 
     def prior_defaults(self) -> dict[str, Any]:
         return {"acyclic": not self.lagged, "self_loops": "free" if self.lagged else False}

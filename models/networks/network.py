@@ -287,8 +287,27 @@ def continuous_family(rows: Rows, cut: Any = "default") -> ContinuousFamily:
     return _announced(family)
 
 
-def cautious_family(rows: Rows, cut: Any, power: float | None, hubs: bool | None) -> ContinuousFamily:
-    """Continuous nodes for data that the model fits only roughly, as it does all real ones."""
+def chosen_family(
+    rows: Rows,
+    nodes: str | None,
+    cut: Any,
+    power: float | None,
+    hubs: bool | None,
+    flip_rate: Any = None,
+    root_rate: Any = 0.5,
+    **boolean_only: Any,
+) -> NetworkFamily:
+    """The kind of node that suits the data.
+
+    Continuous nodes allow for a model that fits only roughly, as it does all real data.
+    """
+    if not are_continuous(rows, nodes, cut, **boolean_only):
+        if power is not None:
+            raise InputError("Only continuous nodes take a power.")
+        noise, offsets = boolean_only.get("noise") or "cell", boolean_only.get("offsets")
+        family = network_family(rows.columns, rows.transitions(), noise, flip_rate, root_rate, offsets, cut)
+        family.hubs = bool(hubs)
+        return family
     if power is not None and not 0 < power <= 1:
         raise InputError(f"power must be above 0 and at most 1, not {power!r}.")
     settings: dict = {"power": float(power or POWER), "hubs": hubs is None or bool(hubs)}

@@ -70,12 +70,11 @@ def questions_of_kind(source):
 
 
 def test_nothing_above_the_samplers_asks_which_model_it_has():
-    """`infer_network` chooses the model itself."""
     asked = {
         path.relative_to(ROOT).as_posix(): found
         for layer in LAYERS[: LAYERS.index("samplers")]
         for path in (ROOT / layer).rglob("*.py")
-        if path.name != "infer_network.py" and (found := list(questions_of_kind(path.read_text())))
+        if (found := list(questions_of_kind(path.read_text())))
     }
     assert not asked
 

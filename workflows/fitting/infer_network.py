@@ -12,10 +12,9 @@ from bayesieve.data.errors import InputError
 from bayesieve.data.networks.series import check_rows
 from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION, ConvergenceWarning
 from bayesieve.kernels.runtime.clock import allowing, out_of_time, working_clock
-from bayesieve.models.networks.choice import FEWEST_CUTS, are_continuous, is_two_state, movable, spread_cuts
-from bayesieve.models.networks.continuous_family import ContinuousFamily
+from bayesieve.models.networks.choice import FEWEST_CUTS, spread_cuts
 from bayesieve.models.networks.family import NetworkFamily
-from bayesieve.models.networks.network import cautious_family, model_of, network_family
+from bayesieve.models.networks.network import chosen_family, model_of
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.models.priors.prior_distribution import fixed_prior
 from bayesieve.models.priors.subset import check_count
@@ -111,24 +110,15 @@ def infer_network(
     if not max_seconds > 0:
         raise InputError("max_seconds must be positive.")
     rows = check_rows(data, series, time, intervened, pseudotime)
-    family: NetworkFamily
-    if continuous := are_continuous(rows, nodes, cut, noise=noise, cuts=cuts, offsets=offsets):
-        family, cuts, noise = cautious_family(rows, cut, power, hubs), 1, "cell"
-    elif power is not None:
-        raise InputError("Only continuous nodes take a power.")
-    else:
-        design = rows.transitions()
-        family = network_family(rows.columns, design, noise or "cell", flip_rate, root_rate, offsets, cut)
-        family.hubs = bool(hubs)
+    boolean_only = {"noise": noise, "cuts": cuts, "offsets": offsets}
+    family = chosen_family(rows, nodes, cut, power, hubs, flip_rate, root_rate, **boolean_only)
     if check_count("cuts", cuts, 100) == 0:
         raise InputError("cuts must be at least 1.")
-    if not movable(family.data, family.levels).any() or (
-        cuts is None and not (isinstance(cut, str) and cut == "default")
-    ):
+    if not family.may_pool_cuts or (cuts is None and not (isinstance(cut, str) and cut == "default")):
         cuts = 1
     graph = _graph(family, 3 if max_parents is None else max_parents, prior)
     odds = np.nan
-    if noise is None and is_two_state(family.data, family.levels):
+    if noise is None and family.may_flip:
         flipped = dataclasses.replace(family, noise="flip")
         try:
             with allowing(1, PILOT_SHARE * max_seconds):
@@ -155,10 +145,10 @@ def infer_network(
     chosen = {"noise": family.noise, "cuts": cuts, "offsets": int(family.offsets), "max_parents": max_parents}
     trace["posterior"].attrs |= {
         **chosen,
-        "nodes": "continuous" if continuous else "boolean",
+        "nodes": family.node_kind,
         "hubs": int(family.hubs),
         "log_odds_of_flip": odds,
-        "summary": _summary(family, max_parents, odds),
+        "summary": family.summary(max_parents, odds),
     }
     if cut_short:
         _mark_cut_short(trace)
@@ -206,18 +196,3 @@ def _mark_cut_short(trace: xr.DataTree) -> None:
     message = "There was no time to compare the noise models, so cell noise was taken."
     trace["posterior"].attrs["summary"] += f" {message}"
     warnings.warn(f"{message} Give `noise`, or more seconds.", ConvergenceWarning, stacklevel=3)
-
-
-def _summary(family: NetworkFamily, max_parents: int, odds: float) -> str:
-    limits = [f"up to {max_parents} parents a node", *["propensities to regulate learned"] * family.hubs]
-    if isinstance(family, ContinuousFamily):
-        return f"Continuous nodes, with the likelihood to the power {family.power:g}; {'; '.join(limits)}."
-    other = "cell" if family.noise == "flip" else "flip"
-    parts = [f"{family.noise.capitalize()} noise"]
-    parts[0] += "" if np.isnan(odds) else f" (the data favour it over {other} noise by {abs(odds):.1f} nats)"
-    if family.noise == "cell" and not is_two_state(family.data, family.levels):
-        parts[0] += " (a rate for each state of a node's parents, since the values aren't clearly on or off)"
-    parts += limits
-    parts += ["nodes may differ between series"] * family.offsets
-    parts += [] if family.cuts is None else [f"{len(family.cuts)} cuts pooled"]
-    return "; ".join(parts) + "."

@@ -71,6 +71,7 @@ class ContinuousNodes(NodeModel):
     """The nodes of `infer_network`. Every set of a target's candidates is scored."""
 
     usual_max_parents = 2
+    learns_hubs = True
 
     def __init__(self, family: ContinuousFamily, priors: TargetPriors, settings: Settings) -> None:
         super().__init__(family, priors, settings)

@@ -17,9 +17,8 @@ from bayesieve.data.errors import InputError, unknown_name
 from bayesieve.data.networks.series import check_rows
 from bayesieve.diagnostics.answers.target_fits import TargetFits
 from bayesieve.diagnostics.convergence.check import DEFAULT_PRECISION, ConvergenceWarning
-from bayesieve.models.networks.choice import are_continuous
 from bayesieve.models.networks.family import NetworkFamily
-from bayesieve.models.networks.network import POWER, cautious_family, network_family
+from bayesieve.models.networks.network import chosen_family
 from bayesieve.models.priors.subset import check_count, check_positive
 from bayesieve.models.priors.target_prior import TargetPriors
 from bayesieve.workflows.executor import Executor
@@ -130,18 +129,11 @@ def fit_targets(
             f"min_probability must be from {LEAST_MIN_PROBABILITY:g} to 1, not {min_probability}."
         )
     executor = Executor(-1 if n_jobs is None else n_jobs, scheduler, threads=True)
-    rows, kind = (
-        check_rows(data, series, time, intervened, pseudotime),
-        "boolean" if model == "probit" else model,
-    )
-    family: NetworkFamily
-    if continuous := are_continuous(rows, kind, cut, offsets=offsets):
-        family, model = cautious_family(rows, cut, power, hubs), "continuous"
-    elif hubs or power is not None:
-        raise InputError("Only continuous targets take `hubs` and `power`.")
-    else:
-        family = network_family(rows.columns, rows.transitions(), "cell", None, 0.5, offsets, cut)
-        model = model or "boolean"
+    rows = check_rows(data, series, time, intervened, pseudotime)
+    family = chosen_family(rows, "boolean" if model == "probit" else model, cut, power, hubs, offsets=offsets)
+    model = model or family.node_kind
+    if hubs and not NODE_MODELS[model].learns_hubs:
+        raise InputError("Only continuous targets take `hubs`.")
     wanted = (
         range(len(family.names)) if targets is None else np.unique(family.data.positions(targets)).tolist()
     )
@@ -151,7 +143,7 @@ def fit_targets(
         int(check_count("max_parents", largest) or 0),
     )
     knowledge = {"regulators": regulators, "required": required, "forbidden": forbidden, "weights": weights}
-    loops = family.lagged and not continuous
+    loops = family.prior_defaults()["self_loops"] == "free"
     priors = TargetPriors.of(family.names, family.candidates, sizes, loops, **knowledge)
     journal = None if checkpoint is None else Journal(Path(checkpoint))
     settings = Settings(
@@ -163,7 +155,7 @@ def fit_targets(
         "time_series": family.lagged,
         "expected_parents": priors.expected_parents,
         "max_parents": priors.max_parents,
-        **({"hubs": family.hubs, "power": power or POWER} if continuous else {"offsets": family.offsets}),
+        **family.node_settings,
         **{name: getattr(settings, name) for name in nodes.decided_by},
         "random_seed": settings.seed,
         "version": version("bayesieve"),

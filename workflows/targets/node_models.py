@@ -71,6 +71,7 @@ class NodeModel(ABC):
     """Calling it with a target's position fits that target. It keeps only the data that this takes."""
 
     usual_max_parents: ClassVar[int]
+    learns_hubs: ClassVar[bool] = False
     decided_by: ClassVar[tuple[str, ...]] = ("min_probability",)  # the settings that a checkpoint must share
 
     def __init__(self, family: NetworkFamily, priors: TargetPriors, settings: Settings) -> None:

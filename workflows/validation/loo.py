@@ -184,7 +184,7 @@ def loo(
         return xr.DataArray(values, {unit: pd.Index(labels, tupleize_cols=False)}, unit)
 
     each = np.bincount(numbers, terms)
-    in_sample = forecast(fit, fit.family.new_rows(*units.asked(np.arange(len(numbers)))), units.outcome)
+    in_sample = forecast(fit, fit.family.own_rows(), units.outcome)
     return LeaveOneOut(
         elpd=float(each.sum()),
         se=float(np.sqrt(len(each) * each.var())),
