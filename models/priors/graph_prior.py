@@ -81,10 +81,11 @@ class GraphPrior(NamedTuple):
         """Allow no target more counted edges than this."""
         return self._replace(log_size=np.where(np.arange(MOST_INPUTS + 1) > largest, -np.inf, self.log_size))
 
-    def by_target(self) -> Iterator[tuple[int, SubsetPrior, float]]:
+    def by_target(self, nodes: NDArray[np.int64] | None = None) -> Iterator[tuple[int, SubsetPrior, float]]:
         """Each target, its parents' prior if cycles are allowed, and the log odds of a free self-loop."""
-        for node, counted in enumerate(self.counted_weights().T):
-            own = SubsetPrior(counted, self.log_size[node], np.flatnonzero(self.required[:, node]))
+        counted = self.counted_weights()
+        for node in range(len(counted)) if nodes is None else nodes.tolist():
+            own = SubsetPrior(counted[:, node], self.log_size[node], np.flatnonzero(self.required[:, node]))
             yield node, own, self.log_weight[node, node] if self.free_loops else -np.inf
 
     def set_counts(self) -> NDArray[np.float64]:
@@ -100,7 +101,7 @@ class GraphPrior(NamedTuple):
 
     def log_probability(self, indicators: NDArray) -> float:
         edges = indicators.reshape(self.required.shape) > 0
-        sizes = self._sizes(edges[None].view(np.int8))[0]
+        sizes = self._sizes(edges[None].view(np.int8), np.int16)[0]
         if (
             (self.required > edges).any()
             or sizes.max() > MOST_INPUTS
@@ -120,9 +121,14 @@ class GraphPrior(NamedTuple):
         if self.acyclic and np.isfinite(self.log_weight).any():
             alike = self.exchangeable()
             return None if alike is None else acyclic_sum(len(alike[0]), alike[1] - alike[1][0])[0]
-        by_size = self.log_size - self.log_size[:, :1] + log_column_sums(self.counted_weights(), MOST_INPUTS)
-        loops = np.logaddexp(0, self.log_weight.diagonal()).sum() if self.free_loops else 0.0
-        return float(np.logaddexp.reduce(by_size, axis=1).sum() + loops)
+        return float(self.log_node_totals().sum())
+
+    def log_node_totals(self) -> NDArray[np.float64]:
+        """The log weight of all of a target's parent sets over its smallest one's, cycles allowed."""
+        log_size = self.log_size[:, : self._largest + 1]
+        by_size = log_size - log_size[:, :1] + log_column_sums(self.counted_weights(), self._largest)
+        loops = np.logaddexp(0, self.log_weight.diagonal()) if self.free_loops else 0.0
+        return np.logaddexp.reduce(by_size, axis=1) + loops
 
     def inclusion(self) -> NDArray[np.float64]:
         if self.acyclic:
@@ -131,7 +137,7 @@ class GraphPrior(NamedTuple):
             possible = np.isfinite(self.log_weight)
             return possible * acyclic_sum(len(alike[0]), alike[1])[1] / max(possible.sum(), 1)
         weights, log_scale = _scaled(self.counted_weights())
-        largest = int(np.isfinite(self.log_size).sum(axis=1).max()) - 1
+        largest = self._largest
         log_size = self.log_size[:, : largest + 1].T + np.outer(np.arange(largest + 1), log_scale)
         by_size = np.exp(log_size - log_size.max(axis=0))
         before, after = _partial_sums(weights, largest), _partial_sums(weights[::-1], largest)[:, ::-1]
@@ -165,7 +171,8 @@ class GraphPrior(NamedTuple):
     def at_limit(self, draws: NDArray[np.int8]) -> NDArray[np.float64]:
         caps = np.isfinite(self.log_size).sum(axis=1) - 1
         capped = caps < np.isfinite(self.counted_weights()).sum(axis=0)
-        return ((self._sizes(draws.reshape(-1, *self.required.shape)) == caps) & capped).mean(axis=1)
+        sizes = self._sizes(draws.reshape(-1, *self.required.shape), np.int8)  # a draw's are small
+        return ((sizes == caps) & capped).mean(axis=1)
 
     def counted_weights(self) -> NDArray[np.float64]:
         """``log_weight`` for the edges that count towards a node's size."""
@@ -187,9 +194,13 @@ class GraphPrior(NamedTuple):
         log_size = self.log_size[linked] + weights[0] * np.arange(MOST_INPUTS + 1)
         return (linked, log_size[0]) if np.ptp(weights) == 0 and np.allclose(log_size, log_size[0]) else None
 
-    def _sizes(self, draws: NDArray[np.int8]) -> NDArray[np.int64]:
+    @property
+    def _largest(self) -> int:
+        return int(np.isfinite(self.log_size).sum(axis=1).max()) - 1
+
+    def _sizes(self, draws: NDArray[np.int8], dtype: type) -> NDArray[np.int64]:
         """[draw, target]: the counted edges."""
-        sizes = draws.sum(axis=1, dtype=np.int16) - self.required.sum(axis=0)
+        sizes = draws.sum(axis=1, dtype=dtype) - self.required.sum(axis=0)
         return sizes - self.free_loops * (np.diagonal(draws, 0, 1, 2) > self.required.diagonal())
 
 

@@ -5,16 +5,14 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
 
 from bayesieve.kernels.parents.sets import parent_sets
-from bayesieve.kernels.runtime.clock import out_of_time
-from bayesieve.kernels.vectors.aligned import padded
+from bayesieve.kernels.runtime.compiled import kernel
 from bayesieve.models.networks.node_scores import Parents
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.samplers.chain import Draws, Exact, Target
 from bayesieve.samplers.graphs.target import GraphTarget
+from bayesieve.samplers.graphs.window import Survey
 
-NEGLIGIBLE = 8.0  # nats under the likeliest point, from which on points are left out
-PILOT_BIAS = 0.3  # points; a pilot that misses a parent takes its effect for flips
-MOST_KEPT_WEIGHTS = 2e7
+SPARE_POINTS = 3  # at each end of a window, once the first one has proved too narrow
 
 
 def state_count(target: Target) -> float:
@@ -46,6 +44,12 @@ def enumerate_graphs(target: Target, draws: int, rng: np.random.Generator) -> Ex
     return Exact(inclusion, _draw(window, posteriors, points, rng), float(log_evidence))
 
 
+def log_normaliser(target: Target) -> float:
+    """The log of all graphs' prior weight times likelihood, without the cost of draws."""
+    window, posteriors = _solve_nodes(GraphTarget.of(target), 0, np.random.default_rng(0))
+    return float(logsumexp(window.scores.log_weight + sum(each.log_total for each in posteriors)))
+
+
 def _draw(target: GraphTarget, posteriors: list[Parents], points: NDArray, rng: np.random.Generator) -> Draws:
     count, draws, sets, rows = len(posteriors), len(points), list[NDArray](), list[NDArray]()
     for posterior in posteriors:  # each distinct set is scored once
@@ -56,11 +60,20 @@ def _draw(target: GraphTarget, posteriors: list[Parents], points: NDArray, rng: 
     owners, members = np.repeat(np.arange(count), list(map(len, sets))), np.vstack(sets)
     log_weights = target.log_weights(owners, members)
     log_joint = target.scores.log_weight + sum(log_weights[own] for own in rows)
-    edges, chosen = np.zeros((draws, count, count), np.int8), np.array(rows)
-    for sources in members.T[(members >= 0).any(axis=0)]:
-        nodes, places = np.nonzero(sources[chosen] >= 0)
-        edges[places, sources[chosen[nodes, places]], nodes] = 1
+    edges = np.zeros((draws, count, count), np.int8)
+    fill_edges(members, np.column_stack(rows), edges)
     return Draws(edges, logsumexp(log_joint, axis=1), {})
+
+
+@kernel
+def fill_edges(sets: NDArray[np.int32], chosen: NDArray[np.int64], edges: NDArray[np.int8]) -> None:
+    """``chosen[draw, node]`` is a row of ``sets``."""
+    for draw in range(len(chosen)):
+        for node, row in enumerate(chosen[draw]):
+            for source in sets[row]:
+                if source < 0:
+                    break
+                edges[draw, source, node] = 1
 
 
 def _solve_nodes(
@@ -68,49 +81,14 @@ def _solve_nodes(
 ) -> tuple[GraphTarget, list[Parents]]:
     """Sweep at the points that a pilot favours, and again at more if the sweep finds that others matter."""
     if not whole.scores.uses_floors:
-        return whole, _sweep_nodes(whole, None, draws, rng)
-    floors, log_weight = whole.pilot_scores(), whole.scores.log_weight
-    log_joint, last = log_weight + floors.sum(axis=0), len(log_weight) - 1
-    low, high = _likely(log_joint)
+        return whole, whole.posteriors(np.arange(len(whole.prior.required)), draws, rng)
+    survey = Survey(whole)
+    posteriors = survey.sweep(points := survey.window(), draws, rng)
     while True:
-        count = min(padded(high - low + 2), last + 1)  # a vector's cost is the same
-        centre = softmax(log_joint) @ np.arange(last + 1) - PILOT_BIAS
-        first = int(np.clip(round(centre - (count - 1) / 2), high + 1 - count, low).clip(0, last + 1 - count))
-        points = first + np.arange(count)
-        posteriors = _sweep_nodes(window := whole.at(points), floors[:, points], draws, rng)
-        best = np.array([each.sets[each.probability.sum(axis=1).argmax()] for each in posteriors])
-        floors = np.maximum(floors, whole.log_weights(np.arange(len(best)), best))
-        floors[:, points] = [each.log_total for each in posteriors]
-        low, high = _likely(log_joint := _extended(log_weight + floors.sum(axis=0), first, points[-1]))
-        if first <= low and high <= points[-1]:
-            return window, posteriors
-        low, high = max(0, min(first, low - 3)), min(last, max(points[-1], high + 3))
-
-
-def _extended(log_joint: NDArray[np.float64], first: int, last: int) -> NDArray[np.float64]:
-    """Continue a window's values by a point at each end, in a straight line. A concave curve stays below."""
-    for edge, outward in ((first, -1), (last, 1)):
-        if 0 <= edge + outward < len(log_joint):
-            line = 2 * log_joint[edge] - log_joint[edge - outward]
-            log_joint[edge + outward] = max(log_joint[edge + outward], line)
-    return log_joint
-
-
-def _likely(log_joint: NDArray[np.float64]) -> tuple[int, int]:
-    likely = np.flatnonzero(log_joint > log_joint.max() - NEGLIGIBLE)
-    return int(likely[0]), int(likely[-1])
-
-
-def _sweep_nodes(
-    target: GraphTarget, floors: NDArray | None, draws: int, rng: np.random.Generator
-) -> list[Parents]:
-    (scores, prior), posteriors = target, list[Parents]()
-    count = len(prior.required)
-    resolution = max(500, min(4 * draws, int(MOST_KEPT_WEIGHTS / (count * len(scores.log_weight)))))
-    for node, own, loop_odds in prior.by_target():
-        floor = None if floors is None else floors[node]
-        posterior = scores.posterior(node, own, rng, loop_odds=loop_odds, resolution=resolution, floor=floor)
-        if out_of_time():
-            raise TimeoutError
-        posteriors.append(posterior)
-    return posteriors
+        low, high = survey.likely()
+        if low < points[0] or points[-1] < high:
+            posteriors = survey.sweep(points := survey.window(SPARE_POINTS), draws, rng)
+        elif (others := survey.doubtful()) is not None:
+            survey.sweep(others, 0, rng)
+        else:
+            return whole.at(points), posteriors

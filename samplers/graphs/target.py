@@ -7,12 +7,14 @@ from numpy.typing import NDArray
 
 from bayesieve.kernels.parents.sets import MOST_INPUTS, parent_sets
 from bayesieve.kernels.runtime.clock import out_of_time
-from bayesieve.models.networks.node_scores import GraphFamily, NoData, NodeScores
+from bayesieve.models.networks.node_scores import GraphFamily, NoData, NodeScores, Parents
 from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.samplers.chain import Target
 
 PILOT_PARENTS = 3
 PILOT_SETS_AT_ONCE = 50_000
+MOST_KEPT_WEIGHTS, LEAST_RESOLUTION = 2e7, 500
+BEST_SET_RESOLUTION = 30  # without draws, only a set that stands out is of use
 
 
 class GraphTarget(NamedTuple):
@@ -56,11 +58,43 @@ class GraphTarget(NamedTuple):
             weights[batch] = self.log_weights(owners[batch], sets[batch])[:, 0]
         return weights
 
+    def posteriors(
+        self, nodes: NDArray[np.int64], draws: int, rng: np.random.Generator, floors: NDArray | None = None
+    ) -> list[Parents]:
+        """Sweep some nodes, keeping enough sets for so many draws, or raise a `TimeoutError`."""
+        (scores, prior), posteriors = self, list[Parents]()
+        affordable = int(MOST_KEPT_WEIGHTS / (len(prior.required) * len(scores.log_weight)))
+        kept = max(LEAST_RESOLUTION, min(4 * draws, affordable)) if draws else BEST_SET_RESOLUTION
+        for node, own, loop_odds in prior.by_target(nodes):
+            floor = None if floors is None else floors[node]
+            posteriors.append(
+                scores.posterior(node, own, rng, loop_odds=loop_odds, resolution=kept, floor=floor)
+            )
+            if out_of_time():
+                raise TimeoutError
+        return posteriors
+
     def pilot_scores(self) -> NDArray[np.float64]:
         """[node, point]: a lower bound on each node's log total, by adding its best parent a few times."""
         count = len(self.prior.required)
         batches = np.array_split(np.arange(count), min(count, 1 + count**2 // PILOT_SETS_AT_ONCE))
         return np.vstack([self._pilot_scores(nodes) for nodes in batches])
+
+    def unrelated_scores(self) -> NDArray[np.float64]:
+        """[node, point]: a guess at the log total of the sets that the pilot passes over.
+
+        It is as if each did as well as the worse of two single parents.
+        """
+        prior, nodes = self.prior, np.arange(len(self.prior.required))
+        log_mass = prior.log_node_totals() + prior.log_size[:, 0]
+        possible, scores = np.isfinite(prior.log_weight), []
+        for sources in (possible.argmax(axis=0), nodes[-1] - possible[::-1].argmax(axis=0)):
+            edges = prior.required.copy()
+            edges[sources, nodes] |= possible[sources, nodes] & (edges.sum(axis=0) < MOST_INPUTS)
+            scores.append(self.scores.of_sets(nodes, parent_sets(edges)))
+        with np.errstate(divide="ignore"):
+            log_mass += np.log(-np.expm1(prior.log_size[:, 0] - log_mass))  # less the smallest set's
+        return log_mass[:, None] + np.minimum(*scores)
 
     def _pilot_scores(self, nodes: NDArray[np.int64]) -> NDArray[np.float64]:
         prior, typical = self.prior, self.at(self.scores.typical_point)

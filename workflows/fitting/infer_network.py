@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.special import logsumexp
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.networks.series import check_rows
@@ -19,7 +18,7 @@ from bayesieve.models.priors.graph_prior import GraphPrior
 from bayesieve.models.priors.prior_distribution import fixed_prior
 from bayesieve.models.priors.subset import check_count
 from bayesieve.samplers.chain import Target
-from bayesieve.samplers.graphs.enumeration import enumerate_graphs, enumeration_cost
+from bayesieve.samplers.graphs.enumeration import enumeration_cost, log_normaliser
 from bayesieve.samplers.graphs.sampler import GraphSampler
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS, sample
 
@@ -178,10 +177,10 @@ def _pilot_prior(family: NetworkFamily, graph: GraphPrior) -> GraphPrior:
 
 def _log_evidence(family: NetworkFamily, graph: GraphPrior) -> float:
     """Up to a constant of the prior: exactly for time series, and else that of the best graph found."""
-    rng, start, target = np.random.default_rng(0), graph.start(), Target.of(family, graph)
+    target = Target.of(family, graph)
     if not graph.acyclic:
-        return enumerate_graphs(target, 1, rng).log_evidence + float(logsumexp(family.log_joint(start)))
-    chain, best = GraphSampler(target).chain(target, rng, start, 0), -np.inf
+        return log_normaliser(target)
+    chain, best = GraphSampler(target).chain(target, np.random.default_rng(0), graph.start(), 0), -np.inf
     for tenth in np.repeat(np.arange(1, 11), PILOT_DRAWS):
         if out_of_time():
             raise TimeoutError

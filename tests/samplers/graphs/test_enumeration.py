@@ -13,14 +13,15 @@ from network_reference import (
     target_of,
 )
 from reference import errors_off, trace_errors_off
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 import bayesieve as bs
 from bayesieve.kernels.parents.flips import SKIPPED_MASS
 from bayesieve.models.networks import boolean_scores
 from bayesieve.models.networks.node_scores import NodeScores
 from bayesieve.models.priors.subset_prior import SubsetPrior
-from bayesieve.samplers.graphs import enumeration
+from bayesieve.samplers.graphs.target import GraphTarget
+from bayesieve.samplers.graphs.window import Survey
 
 
 @pytest.mark.parametrize(
@@ -93,11 +94,31 @@ def test_the_sweep_of_sorted_units_equals_scoring_one_set_at_a_time(noise, rows,
 
 
 def test_a_pilot_that_is_off_by_a_point_costs_no_second_sweep(monkeypatch):
-    sweeps, sweep_nodes = [], enumeration._sweep_nodes
-    monkeypatch.setattr(enumeration, "_sweep_nodes", lambda *given: sweeps.append(1) or sweep_nodes(*given))
+    sweeps, sweep = [], Survey.sweep
+    monkeypatch.setattr(Survey, "sweep", lambda *given: sweeps.append(1) or sweep(*given))
     data = bs.simulate.network(30, (1, 3), acyclic=False, random_seed=1).simulate(101, 1, 0.1, random_seed=1)
     bs.exact(bs.network_model(data, "series", time="time", noise="flip"))
     assert len(sweeps) == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "inputs", "clean", "rates"),
+    [(100, 1, 1, (0.02, 0.5)), (100, 1, 2, (0.02, 0.4)), (300, 2, 3, (0.1, 0.35)), (300, 2, 6, (0.03, 0.3))],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_nodes_of_unequal_noise_get_the_posterior_of_all_flip_rates(rows, inputs, clean, rates, seed):
+    """The rate then has two peaks, and the pilot can't see the parents of an XOR."""
+    rng = np.random.default_rng(seed)
+    data, parents = rng.integers(2, size=(rows, 30)), rng.random((30, 30)).argsort()[:, :inputs]
+    for row in range(1, rows):
+        flips = rng.random(30) < np.where(np.arange(30) < clean, *rates)
+        data[row] = (data[row - 1, parents].sum(axis=1) + flips) % 2
+    model = bs.network_model(data, np.zeros(rows), noise="flip", max_parents=inputs)
+    whole = GraphTarget.of(target_of(model))
+    nodes = whole.posteriors(np.arange(30), 0, rng)
+    weights = softmax(whole.scores.log_weight + sum(each.log_total for each in nodes))
+    expected = np.column_stack([each.inclusion @ weights for each in nodes])
+    np.testing.assert_allclose(edge_matrix(bs.exact(model)), expected, atol=1e-3)
 
 
 def test_nodes_may_have_three_levels():
