@@ -86,14 +86,14 @@ class GraphTarget(NamedTuple):
         It is as if each did as well as the worse of two single parents.
         """
         prior, nodes = self.prior, np.arange(len(self.prior.required))
-        log_mass = prior.log_node_totals() + prior.log_size[:, 0]
         possible, scores = np.isfinite(prior.log_weight), []
         for sources in (possible.argmax(axis=0), nodes[-1] - possible[::-1].argmax(axis=0)):
             edges = prior.required.copy()
             edges[sources, nodes] |= possible[sources, nodes] & (edges.sum(axis=0) < MOST_INPUTS)
             scores.append(self.scores.of_sets(nodes, parent_sets(edges)))
         with np.errstate(divide="ignore"):
-            log_mass += np.log(-np.expm1(prior.log_size[:, 0] - log_mass))  # less the smallest set's
+            totals = prior.log_node_totals()
+            log_mass = prior.log_size[:, 0] + totals + np.log(-np.expm1(-totals))  # less the smallest set's
         return log_mass[:, None] + np.minimum(*scores)
 
     def _pilot_scores(self, nodes: NDArray[np.int64]) -> NDArray[np.float64]:
