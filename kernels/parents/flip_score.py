@@ -72,11 +72,12 @@ class Rates(NamedTuple):
 def beta_rates(flips: float, keeps: float, terms: int) -> Rates:
     """Gauss nodes for a Beta prior, at most 1.5 standard deviations of any posterior of ``terms`` apart."""
     half = 8 + math.ceil(1.05 * math.sqrt(terms + flips + keeps))
-    shared, extra = min(flips, keeps), abs(keeps - flips)
-    nodes, weights = roots_jacobi(2 * half, shared - 1, shared - 1)
-    values = (1 + nodes[:half]) / 2
-    log_weight = np.log(np.maximum(weights[:half], 1e-300))
-    log_weight += np.logaddexp(extra * np.log1p(-values), extra * np.log(values))
+    # Whole powers go into the weights. In the nodes, a strong prior would overflow, and leave out the tails.
+    least = min(flips, keeps)
+    part = least - (math.ceil(least) - 1)
+    nodes, weights = roots_jacobi(2 * half, part - 1, part - 1)
+    values, powers = (1 + nodes[:half]) / 2, np.array([[flips, keeps], [keeps, flips]]) - part
+    log_weight = np.log(weights[:half]) + logsumexp(powers @ [np.log(values), np.log1p(-values)], axis=0)
     return Rates.at(values, log_weight - logsumexp(log_weight))
 
 

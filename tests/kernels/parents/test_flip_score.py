@@ -47,7 +47,10 @@ def test_rules_are_drawn_from_their_posterior(balance):
     assert {tuple(rule) for rule in drawn.astype(int)} <= {tuple(rule) for rule in rules}
 
 
-@given(st.sampled_from([(1, 9), (0.5, 3.5), (30, 200), (2, 2)]), st.integers(1, 50_000), st.floats(0, 0.5))
+PRIORS = [(1, 9), (0.5, 3.5), (30, 200), (2, 2), (2.5, 1.2), (100, 900), (1000, 9000), (1e4, 1e4)]
+
+
+@given(st.sampled_from(PRIORS), st.integers(1, 50_000), st.floats(0, 0.5))
 def test_the_quadrature_integrates_any_count_of_flips(prior, terms, share):
     flips, rates = int(share * terms), beta_rates(*prior, 50_000)
     counts = np.array([[flips, terms - flips], [terms - flips, flips]])  # a rule and its complement
