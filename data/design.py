@@ -48,7 +48,10 @@ class Design:
         if labelled := [name for name, labels in X.categories.items() if len(labels) > 2]:
             raise InputError(
                 f"A regression needs numbers, but {listing(labelled)} holds more than two labels. "
-                "Drop it (--drop), make it a covariate (--covariates), or give each label a column."
+                "To keep it as a candidate, use a sum of rules (bayesieve rules, bs.rule_sum_model), which "
+                "takes labels as they are, or give each label a column: "
+                f"pd.get_dummies(X, columns={labelled[:6]!r}). To adjust for it, make it a covariate "
+                "(--covariates). To leave it out, drop it (--drop)."
             )
         self.X, self.covariates, self.intercept, self.rows = X, covariates, intercept, len(X.rows)
         self.values, self._limits = X.values, np.full((2, len(X.names)), [[-np.inf], [np.inf]])
@@ -72,6 +75,15 @@ class Design:
             labels = self.covariates.categories.get(name)
             names += [name] if labels is None else [f"{name}[{label}]" for label in self._levels(labels)[1]]
         return [names[term] for term in self._terms]
+
+    @property
+    def contrasts(self) -> dict[Any, str]:
+        """What each of the `term_names` of a label compares, if there is an intercept."""
+        return {
+            f"{name}[{label}]": f"{label} against {labels[0]}"
+            for name, labels in self.covariates.categories.items()
+            for label in labels[1:] * self.intercept
+        }
 
     def fixed_matrix(self, covariates: NDArray) -> NDArray[np.float64]:
         """``[row, fixed term]`` for any rows."""

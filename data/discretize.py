@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayesieve.data.cuts import CUTS
-from bayesieve.data.errors import InputError, unknown_name
+from bayesieve.data.errors import InputError, unknown_name, warn_of_unseen
 from bayesieve.data.numbers import blocks, compact, equal_but_for_rounding
 from bayesieve.data.outcome import MAX_DISCRETE, MAX_LEVELS
 
 MISSING = 255
+MOST_WARNED = 10  # columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,13 @@ class Levels:
             columns = np.flatnonzero(kinds == kind)
             for block in blocks(len(columns), n_rows):
                 yield columns[block], bool(kind % 2), kind // 2
+
+
+def warn_of_unseen_levels(names: list, values: np.ndarray, levels: np.ndarray) -> None:
+    """Name the values of new rows that `Levels.encode` had no level for, in the first few such columns."""
+    lost = (levels == MISSING) & ~np.isnan(values)
+    for column in np.flatnonzero(lost.any(axis=0))[:MOST_WARNED]:
+        warn_of_unseen(names[column], np.unique(values[lost[:, column], column]).tolist())
 
 
 def fit_levels(values: np.ndarray, cut: Any = "default", categorical: np.ndarray | None = None) -> Levels:

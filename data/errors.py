@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -31,6 +32,13 @@ def listing(items: Sequence[object], limit: int = 6) -> str:
     """Quote the first few items and count the rest."""
     shown = ", ".join(repr(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def warn_of_unseen(column: object, labels: Sequence[object]) -> None:
+    """Say that new rows hold these labels, if there are any, and the training rows didn't."""
+    if labels:
+        message = f"{column!r} holds {listing(labels)}, not seen in training and so treated as missing."
+        warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def unknown_name(name: object, known: Iterable[object], kind: str = "column") -> InputError:

@@ -12,7 +12,7 @@ from scipy.sparse import csc_array, issparse
 
 from bayesieve.data.counts import differ_in_depth, seldom_seen, weak_and_level
 from bayesieve.data.covariates import numbered_labels
-from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name
+from bayesieve.data.errors import DataWarning, InputError, listing, unknown_name, warn_of_unseen
 from bayesieve.data.matrices import (
     Matrix,
     column_range,
@@ -157,8 +157,8 @@ class Columns:
     def match(self, X: Any) -> Matrix:
         """New rows in this table's column order, coding and preparation.
 
-        A table is matched by name and an array by position. A label not seen before is missing, and
-        numbers on another scale are an error.
+        A table is matched by name and an array by position. A label not seen before is missing, with
+        a warning, and numbers on another scale are an error.
         """
         if isinstance(X, Columns) and self.library is not None:
             X = X.relearned(self.preparation)
@@ -173,6 +173,10 @@ class Columns:
         values, _ = _to_numbers(frame.set_axis(self.names, axis=1), self.categories)
         if not held_out:
             check_scale(self.values, values, self.names, ~self.categorical)
+            for place in np.flatnonzero(self.categorical):
+                cells = frame.iloc[:, place]
+                lost = np.isnan(dense(values[:, [place]])[:, 0]) & cells.notna().to_numpy()
+                warn_of_unseen(self.names[place], plain_labels(pd.unique(cells.to_numpy(object)[lost])))
         return values if issparse(self.values) else dense(values)
 
     def _named_frame(self, X: Any) -> pd.DataFrame:

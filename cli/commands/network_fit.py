@@ -1,7 +1,5 @@
 """The command `network`, from the fit on."""
 
-from functools import partial
-
 from bayesieve.cli.commands.network import Experiment
 from bayesieve.cli.commands.results import cross_validated, publish
 from bayesieve.cli.inputs import symbols
@@ -28,6 +26,4 @@ def infer(experiment: Experiment, wiring: Wiring, validation: Validation, run: R
         trace, None, symbols(table), cross_validated(trace, validation.folds, groups, run, table)
     )
     origin = Origin.of(experiment.path, table)
-    return publish(
-        answers, origin, experiment.out, run, partial(experiment.recipe.save, command=origin.command)
-    )
+    return publish(answers, origin, experiment.out, run, experiment.recipe)

@@ -16,7 +16,7 @@ from bayesieve.cli.folder import as_csv, write_csv
 from bayesieve.cli.inputs import split_lists
 from bayesieve.cli.options import Source
 from bayesieve.cli.terminal import show, tell, working
-from bayesieve.data.errors import InputError, listing, unknown_name
+from bayesieve.data.errors import InputError, listing, unknown_name, warn_of_unseen
 from bayesieve.data.inputs import absent_columns
 from bayesieve.data.preparation import Preparation
 from bayesieve.data.readers.choices import keep_where
@@ -45,6 +45,7 @@ class Recipe:
     events: dict[str, int] = field(default_factory=dict)  # See `event_codes`.
     groups: list[int] | None = None  # The number of each training sample's --group.
     group: str | None = None  # That column, if the fit adjusts for it.
+    failed: list[str] = field(default_factory=list)  # The checks that spoke against the fit.
 
     def save(self, folder: Path, command: str) -> None:
         record = {"version": version("bayesieve"), "command": command, "recipe": asdict(self)}
@@ -115,6 +116,8 @@ def predict_file(
         tell(f"Wrote {out}")
     if observed.notna().any():
         (tell if out is None else show)(_scores(trace, X, observed, values, recipe, related))
+    for text in recipe.failed:
+        tell(f"Caution, from the checks of this fit: {text}")
 
 
 def _read(path: Path, source: Source, recipe: Recipe, allow_absent: bool) -> tuple[Table, list[str]]:
@@ -181,16 +184,23 @@ def _row_values(table: Table, recipe: Recipe) -> pd.DataFrame:
 def _scores(
     trace: Any, X: pd.DataFrame, observed: pd.Series, values: pd.DataFrame, recipe: Recipe, kinship: Any
 ) -> str:
-    from bayesieve.diagnostics.answers.scores import score_predictions
+    from bayesieve.diagnostics.answers.scores import remarks, score_predictions
+    from bayesieve.diagnostics.fit import Fit
+    from bayesieve.workflows.validation.held_out import REFIT_PRECISION, null_family, null_trace
 
     if absent := [name for role, name in recipe.columns.items() if role not in values]:
         return f"There are no scores, since the table lacks {listing(absent)}."
+    fit, more = Fit(trace), dict[str, Any](values.items())
     try:
-        scores = score_predictions(trace, X, observed, kinship=kinship, **dict[str, Any](values.items()))
+        if (family := null_family(fit)) is not None:
+            with working("Fitting the baseline", disposable=True):
+                more["null"] = null_trace(family, precision=REFIT_PRECISION, random_seed=0)
+        scores = score_predictions(trace, X, observed, kinship=kinship, **more)
     except InputError as error:
         return f"There are no scores. {error}"
     count = (observed.notna() & values.notna().all(axis=1)).sum()
-    return f"Scores on {count:,} labelled samples\n{scores.to_string(float_format='{:.3f}'.format)}"
+    table = scores.to_string(float_format="{:.3f}".format)
+    return "\n".join([f"Scores on {count:,} labelled samples", table, *remarks(fit, scores, count)])
 
 
 def _as_in_training(table: Table, recipe: Recipe) -> pd.DataFrame:
@@ -198,8 +208,7 @@ def _as_in_training(table: Table, recipe: Recipe) -> pd.DataFrame:
     X = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
     for name, labels in recipe.categories.items():
         codes = label_codes(X[name], labels)
-        if unseen := X[name][codes < 0].dropna().unique().tolist():
-            tell(f"{name!r} holds {listing(unseen)}, not seen in training and so treated as missing.")
+        warn_of_unseen(name, X[name][codes < 0].dropna().unique().tolist())
         X[name] = pd.Categorical.from_codes(codes, labels)
     if recipe.group:
         column = table.samples.reindex(columns=[recipe.group])[recipe.group].astype(object)

@@ -2,12 +2,13 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from bayesieve.cli.commands.predict import Recipe
 from bayesieve.cli.folder import results_folder, write_csv, write_whole
 from bayesieve.cli.inputs import note_aloud, with_symbols
 from bayesieve.cli.options import Run
@@ -16,9 +17,9 @@ from bayesieve.cli.report.evidence import stated_factor
 from bayesieve.cli.report.finding import finding
 from bayesieve.cli.report.page import Origin, render
 from bayesieve.cli.report.sections import LEAST_SHOWN, MOST_ROWS
-from bayesieve.cli.report.trust import doubts, held_out
+from bayesieve.cli.report.trust import doubts, failed_checks, held_out
 from bayesieve.cli.report.variables import CONSTANT_RULES
-from bayesieve.cli.terminal import show, show_edges, show_table, show_verdict, tell, working
+from bayesieve.cli.terminal import SHOWN_ROWS, show, show_edges, show_table, show_verdict, tell, working
 from bayesieve.data.errors import InputError
 from bayesieve.data.readers.table import Table
 from bayesieve.diagnostics.answers.network import best_network, to_networkx
@@ -28,13 +29,12 @@ from bayesieve.workflows.storage import save
 from bayesieve.workflows.validation.cross_validation import CrossValidation, cross_validate
 
 SHOWN_RULES = 3
+ALONE = {"direction": "taken_alone"}  # that of a plain correlation, which a fitted effect may contradict
 NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def publish(
-    answers: Answers, origin: Origin, out: Path, run: Run, more: Callable[[Path], None] | None = None
-) -> bool:
-    """Return whether the fit converged. ``more`` adds the command's own files to the folder."""
+def publish(answers: Answers, origin: Origin, out: Path, run: Run, recipe: Recipe) -> bool:
+    """Return whether the fit converged."""
     with working("Summarising", disposable=True), allowing(run.jobs or allowed_threads(), run.max_seconds):
         page, tables = render(answers, origin), _tables(answers)
     with working("Writing"), results_folder(out, run.overwrite) as folder:
@@ -44,8 +44,7 @@ def publish(
         write_whole(folder / "report.html", page)
         if "edges" in tables:
             _export(answers, folder)
-        if more is not None:
-            more(folder)
+        replace(recipe, failed=failed_checks(answers)).save(folder, origin.command)
     _show(answers, tables)
     return show_verdict(answers.verdict, out)
 
@@ -88,10 +87,12 @@ def _tables(answers: Answers) -> dict[str, pd.DataFrame]:
         tables["inclusion"] = included = answers.inclusion.reset_index()
         if answers.symbols:
             included["symbol"] = included["variable"].map(answers.symbols).fillna("")
+        if answers.fitted_directions is not None:
+            tables["inclusion"] = included = included.join(answers.fitted_directions, on="variable")
         if answers.directions is not None:
-            tables["inclusion"] = included.join(answers.directions, on="variable")
+            tables["inclusion"] = included.join(answers.directions.rename(columns=ALONE), on="variable")
     if (panel := answers.panel(found.kind)) is not None:
-        tables["panel"] = answers.panel_table(panel)
+        tables["panel"] = answers.panel_table(panel).rename(columns=ALONE)
     if answers.edges is not None:
         tables["edges"] = with_symbols(answers.edges, dict(answers.symbols))
     if answers.validation is not None:
@@ -118,6 +119,17 @@ def _export(answers: Answers, folder: Path) -> None:
         tell(f"There is no network.bnet. {error}")
 
 
+def _brief(inclusion: pd.DataFrame) -> pd.DataFrame:
+    """The top rows, with one direction: the fitted one where there is one."""
+    table = inclusion.head(SHOWN_ROWS).drop(columns="correlation", errors="ignore")
+    if "coefficient" in table:  # in the variable's units, so of any size
+        sizes = [
+            "" if pd.isna(each) else f"{each:+.3g}".rjust(len("coefficient")) for each in table["coefficient"]
+        ]
+        table = table.assign(coefficient=sizes).drop(columns="taken_alone", errors="ignore")
+    return table.fillna(dict.fromkeys(["direction", "contrast", "taken_alone"], ""))
+
+
 def _show(answers: Answers, tables: dict[str, pd.DataFrame]) -> None:
     found = finding(answers)
     show(f"{found.headline}\n{stated_factor(answers)}\n")
@@ -126,7 +138,7 @@ def _show(answers: Answers, tables: dict[str, pd.DataFrame]) -> None:
     if found.kind in ("clear", "many") and "shares" in tables:
         show_table(tables["shares"].rename(columns={"part": "part of the signal"}))
     if "inclusion" in tables:
-        show_table(tables["inclusion"].drop(columns="correlation", errors="ignore").fillna({"direction": ""}))
+        show_table(_brief(tables["inclusion"]))
     if "edges" in tables:
         show_edges(tables["edges"])
     if "terms" in tables:

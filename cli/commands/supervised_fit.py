@@ -47,7 +47,7 @@ def explain(job: Job, study: Study) -> bool:
         answers.remarks.append(("This is a sum of rules, as from bayesieve rules.", text))
     _offer_the_other_class(job, answers, recipe.outcomes)
     origin = Origin.of(job.path, table)
-    return publish(answers, origin, study.out, job.run, partial(recipe.save, command=origin.command))
+    return publish(answers, origin, study.out, job.run, recipe)
 
 
 def _build(job: Job, study: Study) -> Any:

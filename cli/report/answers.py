@@ -15,7 +15,7 @@ from bayesieve.cli.report.shares import Part, has_background, parts, related
 from bayesieve.cli.report.words import Names, Score
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
-from bayesieve.diagnostics.answers.association import Associations
+from bayesieve.diagnostics.answers.association import UNCLEAR, Associations
 from bayesieve.diagnostics.answers.coefficients import coefficients
 from bayesieve.diagnostics.answers.credible import credible_sets
 from bayesieve.diagnostics.answers.inclusion import edges, forced_in, inclusion
@@ -154,6 +154,21 @@ class Answers:
         return self.associations and self.associations.directions(self.target or "the outcome")
 
     @cached_property
+    def fitted_directions(self) -> pd.DataFrame | None:
+        """Each variable's ``coefficient`` given that it is in, and that in words; of several, the highest."""
+        if (table := self.coefficients) is None:
+            return None
+        outcome, table = self.fit.family.only_outcome, table[table["role"] == "variable"]
+        trends = outcome.trends(self.target or "the outcome")
+        table = table.sort_values("mean", ascending=False).drop_duplicates("variable").set_index("variable")
+        words = []
+        for row in table.to_dict("records"):
+            trend = trends[outcome.labels.index(row["class"]) if len(trends) > 1 else 0]
+            words.append(trend.rising if row["low"] > 0 else trend.falling if row["high"] < 0 else UNCLEAR)
+        table = table.assign(coefficient=table["mean"], direction=words).dropna(axis=1, how="all")
+        return table.filter(["coefficient", "direction", "contrast"])
+
+    @cached_property
     def factors(self) -> list[Factor]:
         relations = self.fit.family.units.relations
         adjusted = [*self.given, *(relations.labels if relations else ())]
@@ -213,10 +228,12 @@ class Answers:
 
     def term(self, name: Any) -> str:
         """A variable's name, and for one of two labels which of them counts as the higher."""
-        labels = self.inputs.categories.get(name, ())
-        return (
-            f"{self.names(name)} ({labels[1]} against {labels[0]})" if len(labels) == 2 else self.names(name)
-        )
+        contrast = self.contrasts.get(name)
+        return f"{self.names(name)} ({contrast})" if contrast else self.names(name)
+
+    @cached_property
+    def contrasts(self) -> dict[Any, str]:
+        return self.fit.family.contrasts
 
     @cached_property
     def forced(self) -> list:

@@ -55,10 +55,12 @@ def stated_factor(answers: Answers) -> str:
     kept = [*filter(None, [factor.kept]), *answers.related]
     text = (
         f"Bayes factor {stated(factor, '±')}{' at the central cut' * pooled}: "
-        "the data are that many times as probable if something matters as if nothing does"
+        f"the data are {('', 'more than ', 'less than ')[factor.bound]}that many times as probable if "
+        "something matters as if nothing does"
         f"{', beyond ' * bool(kept)}{joined(kept)}"
         f"{'' if answers.verdict else ', going by an unfinished search'}."
     )
+    text += " That is only a bound, and the factor may be far from it." * bool(factor.bound)
     if factor.few is not None and factor.many is not None:
         return (
             f"{text} For a few variables that stand out it is {stated(factor.few, '±')}, and for a "

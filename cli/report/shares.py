@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.workflows.validation.cross_validation import CrossValidation
 
 
 class Part(NamedTuple):
@@ -39,12 +38,3 @@ def parts(fit: Fit) -> list[Part]:
         return []
     named = zip(["the selected variables", *others], shares.T, strict=True)
     return [Part(name, own.mean(), *np.quantile(own, [0.025, 0.975])) for name, own in named]
-
-
-def shared_across_folds(fit: Fit, validation: CrossValidation) -> list[str]:
-    """Those of `related` through which a held-out row learns from the training rows."""
-    if (relations := fit.family.units.relations) is None:
-        return []
-    spans = [len({*zip(codes, validation.folds, strict=True)}) > len({*codes}) for codes in relations.codes.T]
-    spans = [True] * (relations.factor is not None) + spans
-    return [name for name, is_shared in zip(related(fit), spans, strict=True) if is_shared]

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from bayesieve.cli.report.answers import Answers
 from bayesieve.cli.report.evidence import Finding
-from bayesieve.cli.report.shares import shared_across_folds
+from bayesieve.cli.report.finding import finding
 from bayesieve.cli.report.terms import screened
-from bayesieve.cli.report.words import Score, chance, counted, errors_in_interval, joined
+from bayesieve.cli.report.words import Score, chance, counted, joined
+from bayesieve.diagnostics.answers.scores import beyond_baseline, errors_in_interval, worse_scores
 
 ENTANGLED = 0.95  # the share of its variation past which the outcome is as good as a factor
 MISFIT = 0.005  # the p below which one of up to six misfits counts
@@ -77,25 +78,31 @@ def held_out(answers: Answers, found: Finding) -> Check:
     )
     if not validation.converged:
         text += " Some of those fits didn't converge, so the scores are rough."
-    if not gain["log_loss"] > margin["log_loss"]:
-        worse = gain["log_loss"] < -margin["log_loss"]
+    if helps := beyond_baseline(answers.fit):
+        text += f" The gain includes that from {joined(helps)}."
+    better, worse = gain > margin, worse_scores(scores, validation.independent)
+    if worse or not better["log_loss"]:
         title = "It predicts worse than a guess." if worse else "The test can't tell it from a guess."
-        if gain[first] > margin[first]:
-            loss = "is worse" if worse else "doesn't clearly"
-            title = f"Its {Score(first).name} beats a guess, but its log loss {loss}."
+        if ahead := next((name for name in ("log_loss", first) if better[name]), None):
+            behind = f"{Score(worse[0]).name} is worse" if worse else "log loss doesn't clearly"
+            title = f"Its {Score(ahead).name} beats a guess, but its {behind}."
+        if worse and better["log_loss"]:
+            return Check("warn", title, f"{text} Don't rely on its predictions: the model may not suit.")
         doubt = " The effect may be weak, or the test too small, or it may not carry over." * claimed
         return Check("warn" if claimed else "note", title, text + doubt)
-    helps = ["the variables in every model"] * bool(answers.given)
-    helps += ["the offset"] * ("offset" in answers.fit.record.random)
-    helps += shared_across_folds(answers.fit, validation)
-    if helps:
-        text += f" The gain includes that from {joined(helps)}."
     status = "good" if claimed else "note"
     if found.kind == "nothing" and not helps:
         status, text = "warn", f"{text} That is more than the finding would lead you to expect."
-    if gain[first] > margin[first]:
+    if better[first]:
         return Check(status, "It predicts better than a guess.", text)
+    status = "note" if status == "good" and gain[first] < 0 else status
     return Check(status, f"Its log loss beats a guess, but its {Score(first).name} doesn't clearly.", text)
+
+
+def failed_checks(answers: Answers) -> list[str]:
+    """Those that speak against a fit, for whoever predicts from it later."""
+    checks = trust(answers, finding(answers)).checks
+    return [f"{each.title} {each.text}".strip() for each in checks if each.status in ("warn", "bad")]
 
 
 def doubts(answers: Answers, found: Finding) -> Iterator[Check]:
@@ -104,7 +111,7 @@ def doubts(answers: Answers, found: Finding) -> Iterator[Check]:
         if failed := misfits.index[misfits["p"] < MISFIT].tolist():
             text = (
                 f"Compared with data simulated from the fit, they show {joined(failed)}. So probabilities "
-                f"and intervals may be too sure. {answers.fit.family.only_outcome.words.remedy}"
+                f"and intervals may be too sure. {answers.fit.family.only_outcome.remedy}"
             )
             yield Check("warn", "The model doesn't fully suit the data.", text.strip())
         else:

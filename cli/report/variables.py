@@ -49,9 +49,9 @@ class Variables:
         evidence, singled_out = strength(self.answers), bool(self.sure or self.groups)
         if not self.largest:
             found = Finding("nothing", "The settings left no variable to choose.", [])
-        elif evidence == "strong" or (evidence == "unknown" and self.sure):
+        elif evidence == "strong" or (self.sure and self.answers.bayes_factor is None):
             found = self._clear() if singled_out else self._many()
-        elif evidence == "unknown":
+        elif evidence == "unknown" and not (self.sure and self.answers.verdict):
             found = undecided(self.answers, f"anything predicts {self.outcome}")
         else:
             found = self._hint() if evidence == "hint" or self.sure or self._has_lead() else self._nothing()
@@ -120,6 +120,14 @@ class Variables:
         return self._has_background() and not has_lead
 
     def _hint(self) -> Finding:
+        if strength(self.answers) == "unknown":
+            text = (
+                f"{self._leaders()} But the Bayes factor is too loosely known to show that the evidence is "
+                "strong, though it may be. A longer run may settle that."
+            )
+            return Finding(
+                "hint", f"The data at least hint at something that predicts {self.outcome}.", [text]
+            )
         if self._is_only_background():
             text = (
                 f"The evidence for a signal among the {self.searched} falls "

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from scipy.special import stdtrit
-
+from bayesieve.diagnostics.answers.scores import errors_in_interval, score_name
 from bayesieve.formulas import parser
 
 _SPOKEN = {"&": "AND", "|": "OR", "^": "XOR", "~": "NOT ", "==": "=", "!=": "≠", "<=": "≤"}
@@ -63,7 +62,7 @@ class Score:
 
     @property
     def name(self) -> str:
-        return "RMSE" if self.column == "rmse" else self.column.replace("_", " ")
+        return score_name(self.column)
 
     @property
     def meaning(self) -> str:
@@ -93,11 +92,6 @@ class Score:
         model, interval = self.stated(figures, independent)
         model += f" ({interval})" * bool(interval)
         return f"the {self.name} was {model} against {self.value(figures['baseline'])} for a guess"
-
-
-def errors_in_interval(independent: int) -> float:
-    """How many standard errors a 95% interval reaches on each side."""
-    return float(stdtrit(independent - 1, 0.975))
 
 
 def joined(items: Iterable[Any], word: str = "and", most: int = 6) -> str:

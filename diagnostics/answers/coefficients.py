@@ -105,6 +105,7 @@ def coefficients(
         ``mean``, ``sd``, ``low`` and ``high`` hold given that the variable is in, which has ``probability``.
         ``averaged`` is the mean that counts it as zero when it is out. Survival adds ``hazard_ratio``, which
         is the exponential of the mean, with ``hazard_ratio_low`` and ``_high``; counts add ``rate_ratio``.
+        If any row is of labels, ``contrast`` says which it compares, as in "treated against placebo".
 
     Examples
     --------
@@ -137,8 +138,11 @@ def coefficients(
     ]
     columns = ["variable", "role", "class", "probability", "mean", "sd", "low", "high", "averaged"]
     table = pd.DataFrame(rows, columns=columns).set_index("variable")
+    contrasts = fit.family.contrasts
     if ratio := fit.family.only_outcome.ratio_name():
         table[[ratio, f"{ratio}_low", f"{ratio}_high"]] = np.exp(table[["mean", "low", "high"]].astype(float))
+    if any(said := [contrasts.get(name) for name in table.index]):
+        table["contrast"] = said
     return table if labels else table.drop(columns="class")
 
 

@@ -1,5 +1,6 @@
 """Predictions for new rows, averaged over the posterior."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from bayesieve.data.errors import InputError
+from bayesieve.data.errors import DataWarning, InputError
 from bayesieve.data.inputs import _paired
 from bayesieve.diagnostics.answers.recalibration import is_recalibrated, recalibrated
 from bayesieve.diagnostics.fit import Fit, State
@@ -22,6 +23,7 @@ type RowFields = Callable[[int], dict[str, NDArray]]  # such as the new rows' of
 MOST_STATES = 1000  # more would change a probability by less than the sampler's own error
 FEWEST_STATES = 30
 FEWEST_INTERVAL_STATES, MOST_INTERVAL_CELLS = 200, 2e6
+FAR_OUT = 2.0  # ranges of the training outcomes, beyond either end
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and don't follow the order of the draws
 
 
@@ -46,7 +48,7 @@ def predict(
     X
         A DataFrame, whose columns are matched by name and may include others; an array, matched by
         position; or one row as a Series or dict. Values are cut and scaled as the training rows were. A
-        label that they didn't have counts as missing.
+        label that they didn't have counts as missing, with a `DataWarning`.
     covariates
         A table of the fit's covariates, unless they are columns of ``X``.
     offset
@@ -95,7 +97,20 @@ def predict(
     most = int(np.clip(MOST_INTERVAL_CELLS / max(len(table), 1), FEWEST_INTERVAL_STATES, MOST_STATES))
     if (bounds := _interval(_for_rows(fit, fields, most), rows, interval)) is not None:
         table["low"], table["high"] = bounds
+    if fit.family.predicted == ["mean"] and not fit.is_network and offset is None:
+        _warn_if_far_out(table["mean"], fit.family.observed)
     return table
+
+
+def _warn_if_far_out(means: pd.Series, trained: NDArray) -> None:
+    beyond = np.maximum(means - trained.max(), trained.min() - means).to_numpy()
+    if count := np.count_nonzero(beyond > FAR_OUT * np.ptp(trained)):
+        message = (
+            f"{count:,} of {len(means):,} predictions lie far outside the fit's outcomes, which ran from "
+            f"{trained.min():.6g} to {trained.max():.6g}; the farthest is {means.iloc[beyond.argmax()]:.6g}. "
+            "Check those rows, and whether the family suits the outcome."
+        )
+        warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def check_interval(interval: float) -> None:

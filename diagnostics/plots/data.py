@@ -146,7 +146,13 @@ def plot_effects(
             shortened(term, LONGEST_TERM) if variable_of(term, inputs) is None else name
             for term, name in zip(table.index, names, strict=True)
         ]
-    inches = 6.5 + LETTER_INCHES * max(0, max(map(len, names), default=0) - 10) * ("effect" in drawn)
+    if "contrast" in table:
+        names = [
+            f"{name}: {shortened(contrast, LONGEST_TERM)}" if isinstance(contrast, str) else name
+            for name, contrast in zip(names, table["contrast"], strict=True)
+        ]
+    is_long = "effect" in drawn or "contrast" in table
+    inches = 6.5 + LETTER_INCHES * max(0, max(map(len, names), default=0) - 10) * is_long
     ax = ax or new_figure(inches, 1.3 + ROW_INCHES * len(table)).subplots()
     scale, rows = np.exp if ratio else np.asarray, np.arange(len(table))
     colours = np.where(mean > 0, ORANGE, BLUE).tolist()

@@ -20,6 +20,12 @@ ZHOU = (
 )
 
 
+def alone(adjusted: list[str]) -> str:
+    """`Description.baseline`, where that has these beside the outcomes."""
+    *first, last = ["the outcomes", *adjusted]
+    return f"{', '.join(first)}{' and ' * bool(first)}{last} alone"
+
+
 class CutColumns(NamedTuple):
     """A table whose continuous columns were cut into levels."""
 

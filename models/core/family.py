@@ -18,7 +18,7 @@ from bayesieve.data.depth import LEAST_READS
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.kernels.runtime.scorer import Scorer
-from bayesieve.models.core.description import Description
+from bayesieve.models.core.description import Description, alone
 from bayesieve.models.core.distribution import Distribution
 from bayesieve.models.core.units import Units
 from bayesieve.models.outcomes.outcome import Outcome
@@ -40,6 +40,14 @@ class Effect(NamedTuple):
 
     values: NDArray[np.float64]
     axes: dict[str, list]
+
+
+class Summand(NamedTuple):
+    """One term of a family's marginal likelihood, and so a lower bound on that."""
+
+    family: "Family"  # a summable one. With all its variables in it is this term, and with none the null
+    indicators: NDArray[np.int8]  # the whole family's
+    log_prior: float  # given those
 
 
 class Family(ABC):
@@ -115,6 +123,12 @@ class Family(ABC):
         """``[unit, variable]``: the candidates as the likelihood sees them, with NaN for a missing cell."""
         return self.units.inputs.values
 
+    @property
+    def contrasts(self) -> dict[Any, str]:
+        """For each variable or term of two labels, which counts as the higher: "b against a"."""
+        categories = self.units.inputs.categories.items()
+        return {name: f"{labels[1]} against {labels[0]}" for name, labels in categories if len(labels) == 2}
+
     def unpooled(self) -> Self:
         """The family itself, or, if it pools the posteriors of several, the central one alone."""
         return self
@@ -161,6 +175,10 @@ class Family(ABC):
     def summable(self) -> Self | None:
         """What a Bayes factor can sum all latents out of: itself, that less a background, or none."""
         return self
+
+    def likeliest_part(self, indicators: NDArray, values: Mapping[str, NDArray]) -> "Summand | None":
+        """If it isn't `summable`: a probable value of the latents at which it is, from all draws."""
+        return None
 
     def has_many_effects(self, values: Mapping[str, NDArray]) -> tuple[NDArray[np.bool_], float] | None:
         """Whether all variables have small effects in each draw, and the log prior odds; if they can."""
@@ -274,6 +292,10 @@ class Family(ABC):
         """Predict other units, which have these `row_fields`, from the ``trained`` ones with no variable."""
         return outcome.baseline(self.units.outcome.take(trained))
 
+    def without_variables(self) -> Self | None:
+        """What a baseline must fit, if `baseline` lacks a part of the model. No column is to be selected."""
+        return None
+
     @property
     def has_factors(self) -> bool:
         """Whether an enumerated posterior is a product, whose factors `pointwise_factors` scores."""
@@ -314,6 +336,18 @@ class Supervised(Family):
             outcome=self.outcome.take(rows).relearned(),
             covariates=self.covariates.take(rows).relearned(),
         )
+
+    def without_variables(self) -> Self | None:
+        return self._narrowed() if self.adjusted else None
+
+    def _narrowed(self) -> Self:
+        """One column is left, so that the indicators have a shape."""
+        return dataclasses.replace(self, X=self.X.select([0]))
+
+    @property
+    def adjusted(self) -> list[str]:
+        """What is fitted beside the variables, in words."""
+        return ["the covariates"] * bool(self.covariates.names)
 
     @property
     def units(self) -> Units:
@@ -364,6 +398,7 @@ class Supervised(Family):
             ).strip(),
             methods=(f"The likelihood was {self.title}.",),
             covariates=tuple(self.covariates.names),
+            baseline=alone(self.adjusted),
         )
 
     def new_rows(self, X: Any, covariates: Any = None) -> Any:

@@ -57,7 +57,7 @@ class Normal(Outcome):
         "Linear regression",
         "The errors were taken to be normal.",
         _MEANING,
-        remedy="Try the family student, or another scale for the outcome, such as its log.",
+        remedy="Try the family student, or another scale for the outcome.",
     )
     learned: ClassVar[tuple[str, ...]] = ("middle", "spread")
     scaled: ClassVar[bool] = True
@@ -117,7 +117,7 @@ class Student(Normal):
         "Robust linear regression",
         "The errors were taken to follow a Student-t distribution, whose degrees of freedom were learned.",
         _MEANING,
-        remedy="Try another scale for the outcome, such as its log.",
+        remedy="Try another scale for the outcome.",
     )
     gaussian: ClassVar[bool] = False
 

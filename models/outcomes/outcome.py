@@ -19,6 +19,7 @@ from bayesieve.models.outcomes import misfit, views
 from bayesieve.models.outcomes.scores import Forecast, Scorable, Score
 
 STRATA = 5  # quantiles of a number, over which folds are balanced
+PILE = 0.1  # of the measurements: so many at the lowest value are a floor
 BLUR_STEP, LEAST_BLUR_STEP, BLUR_REACH = 1.2, 0.05, 5.5  # in standard deviations
 
 
@@ -292,6 +293,20 @@ class Outcome(Scorable):
 
     # Checks and plots
 
+    @property
+    def remedy(self) -> str:
+        """What to try if the predictive check fails. A log is offered only for numbers that have one."""
+        if self.labels or self.columns:
+            return self.words.remedy
+        lowest = self.values.min()
+        if self.values.dtype.kind == "f" and (share := np.mean(self.values == lowest)) >= PILE:
+            return (
+                f"{share:.0%} of the values are {lowest:g}, which no other scale would spread out. Try two "
+                f"fits: a probit of whether a value is above {lowest:g}, and a regression of those that are."
+            )
+        log = " The values are all positive, so their log may suit better." * bool(lowest > 0)
+        return self.words.remedy + log * self.scaled
+
     def replicate(self, values: NDArray, rng: np.random.Generator) -> Self:
         """Values from `simulate`, as they would have been observed."""
         return dataclasses.replace(self, **{dataclasses.fields(self)[0].name: values})
@@ -329,6 +344,13 @@ class Outcome(Scorable):
     def fingerprint(self) -> bytes:
         """The type tells a density from a probability."""
         return self.dtype.encode() + np.asarray(self.values, np.float64).tobytes()
+
+    @property
+    def scored_as(self) -> str:
+        """What its log loss is of. Scores of different things can't be compared."""
+        if self.labels or self.dtype != "float64":
+            return f"probabilities of {'classes' if self.labels else 'counts'}"
+        return f"densities of {'censored times' if self.columns else 'measurements'}"
 
     def baseline(self, trained: Self) -> Forecast:
         return self.null_forecast(trained, 0.0, 0.0)

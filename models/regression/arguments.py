@@ -180,13 +180,15 @@ def _kind_of(y: pd.Series, more: Mapping[str, Any], has_offset: bool) -> type[Ou
         return Ordered
     if numbers.min() < 0 or numbers.max() > 2**40:
         return Normal
-    return Counts if has_offset or _need_a_count_model(numbers) else Normal
+    return Counts if has_offset or _need_a_count_model(numbers[numbers > 0]) else Normal
 
 
 def _need_a_count_model(numbers: np.ndarray) -> bool:
     """Whether they press against zero, or have a long right tail. Otherwise normal errors suit even counts.
 
-    An outlier among values that are close together, for their size, is no such tail.
+    An outlier among values that are close together, for their size, is no such tail. The caller leaves
+    out zeros: a pile of them far below the rest marks an amount with a floor, such as a debt, for which a log
+    link would turn a straight line into an exponential.
     """
     mean, spread = numbers.mean(), numbers.std()
     has_long_tail = np.mean((numbers - mean) ** 3) > HIGH_SKEW * spread**3 and spread > mean / 5

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesieve.data.errors import listing
-from bayesieve.models.core.description import Description
+from bayesieve.models.core.description import Description, alone
 
 if TYPE_CHECKING:
     from bayesieve.models.regression.family import RegressionFamily
@@ -21,7 +21,7 @@ def described(family: "RegressionFamily", plain: Description, name: str) -> Desc
         model=words.model,
         methods=tuple(_methods(family)),
         references=words.references,
-        baseline=plain.baseline if family.offset is None else "the outcomes and the offset alone",
+        baseline=alone(family.adjusted + ["the offset"] * (family.offset is not None)),
         blind_spot="This model adds up linear effects, so it can miss variables that act only together.",
         coefficients=words.coefficients.format(y=name),
         rising=family.outcome.rising(name),

@@ -175,6 +175,23 @@ class RegressionFamily(Supervised):
             super().take(rows), offset=offset, relations=relations and relations.take(rows), **learned
         )
 
+    def _narrowed(self) -> Self:
+        cleared: dict[str, Any] = {"preselect": None, "min_t": None, "unfiltered": (), "wild": []}
+        return dataclasses.replace(
+            self, X=self.X.select([0]), has_background=False, background=None, **cleared
+        )
+
+    @property
+    def adjusted(self) -> list[str]:
+        if (relations := self.relations) is None:
+            return super().adjusted
+        has_kinship = relations.factor is not None
+        return super().adjusted + ["the groups"] * bool(relations.labels) + ["the kinship"] * has_kinship
+
+    @property
+    def contrasts(self) -> dict[Any, str]:
+        return super().contrasts | self.design.contrasts
+
     def latent_distribution(self, field: str) -> Distribution:
         return ParameterPrior(self)
 

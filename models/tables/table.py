@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 
-from bayesieve.data.discretize import Levels, fit_levels
+from bayesieve.data.discretize import Levels, fit_levels, warn_of_unseen_levels
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.formulas.formula import Input
@@ -53,6 +53,9 @@ class TableFamily(Supervised):
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         return dataclasses.replace(super().take(rows), levels=None, covariate_levels=None)
+
+    def _narrowed(self) -> Self:
+        return dataclasses.replace(self, X=self.X.select([0]), cut="default", levels=None)
 
     def prior_defaults(self) -> dict[str, Any]:
         rows = len(self.X.rows)
@@ -109,7 +112,12 @@ class TableFamily(Supervised):
         return self.levels.encode(values), self.covariate_codes
 
     def new_rows(self, X: Any, covariates: Any = None) -> tuple[NDArray, NDArray]:
-        return self.encode(*super().new_rows(X, covariates))
+        values = super().new_rows(X, covariates)
+        levels = self.encode(*values)
+        if not isinstance(X, Columns):  # a fold's rows aren't the user's doing
+            for columns, own, coded in zip((self.X, self.covariates), values, levels, strict=True):
+                warn_of_unseen_levels(columns.names, own, coded)
+        return levels
 
     def cells(self, indicators: NDArray, rows: tuple[NDArray, NDArray] | None = None) -> NDArray[np.int64]:
         """The cell of each training row and then of each new row; -1 where a selected input is missing."""

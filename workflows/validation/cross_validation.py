@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from bayesieve.data.errors import InputError
 from bayesieve.diagnostics.answers.predict import MOST_STATES
 from bayesieve.diagnostics.answers.projection import can_project
-from bayesieve.diagnostics.answers.scores import score_table
+from bayesieve.diagnostics.answers.scores import remarks, score_table
+from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.outcomes.scores import Forecast
 from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.fitting.sample import DEFAULT_MAX_SECONDS
@@ -22,11 +23,14 @@ from bayesieve.workflows.validation.held_out import (
     baseline_folds,
     deal,
     forecast_folds,
+    null_family,
+    null_folds,
     number_groups,
 )
 from bayesieve.workflows.validation.refit import Refit
 
 ROUGH_STATES = 300  # a refit at the default precision has about this many effective draws
+BASELINE_SHARE = 0.2  # of the seconds, where the baseline needs fits of its own
 
 
 class Searches(NamedTuple):
@@ -60,6 +64,8 @@ class CrossValidation:
         What was held out, in words.
     independent
         The number of groups, or else of rows, that the errors rest on.
+    remarks
+        Sentences on what the baseline knows beside the outcomes, and on any score that is worse than its.
     """
 
     scores: pd.DataFrame
@@ -69,10 +75,12 @@ class CrossValidation:
     headline: str
     independent: int
     _searches: Searches | None = None
+    remarks: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         caution = "" if self.converged else "\nSome refits ran out of time before they converged."
-        return f"{self.headline}\n{self.scores.to_string(float_format='{:.3f}'.format)}{caution}"
+        table = self.scores.to_string(float_format="{:.3f}".format)
+        return "\n".join([self.headline, table, *self.remarks]) + caution
 
 
 def cross_validate(
@@ -88,11 +96,12 @@ def cross_validate(
     scheduler: Any = None,
     var_name: str | None = None,
 ) -> CrossValidation:
-    """Refit without each fold in turn, and score the predictions for it beside a trivial baseline.
+    """Refit without each fold in turn, and score the predictions for it beside a baseline.
 
     Cuts, scaling, filled gaps, preselection and the selection itself are learned from each fold's
-    training rows alone. (A network keeps its cuts, since they define what is predicted.) The baseline
-    knows the training rows' outcomes and any fixed offset; in a time series, the node's own last value too.
+    training rows alone. (A network keeps its cuts, since they define what is predicted.) The baseline is
+    the same model without variables: it keeps covariates, groups, kinship and a fixed offset, and in a time
+    series the node's own last value. So the gain is that of the variables, forced ones among them.
 
     Parameters
     ----------
@@ -135,26 +144,35 @@ def cross_validate(
     fold_of = deal(numbers, units.outcome.strata, count, rng)
     held = [np.flatnonzero(fold_of == fold) for fold in range(count)]
     states = MOST_STATES if precision < REFIT_PRECISION else ROUGH_STATES
+    fit, executor = Fit(trace, var_name), Executor(n_jobs, scheduler)
+    null = null_family(fit)
     found, converged, searches = forecast_folds(
         refit,
         held,
         rng,
-        Executor(n_jobs, scheduler),
+        executor,
         precision,
-        max_seconds,
+        max_seconds if null is None else (1 - BASELINE_SHARE) * max_seconds,
         states,
         can_project(refit.family),
     )
     outcome, order = units.outcome, np.argsort(np.concatenate(held))
-    trivial = baseline_folds(refit.family, held)
+    if null is None:
+        trivial = baseline_folds(refit.family, held)
+    else:
+        seconds = BASELINE_SHARE * max_seconds
+        trivial, is_sound, _ = null_folds(null, held, rng, executor, precision, seconds, states)
+        converged &= is_sound
     found, trivial = (Forecast(*(part[order] for part in each)) for each in (found, trivial))
     by_group = "" if groups is None else f" in {len(labels):,} groups"
+    scores = score_table(outcome, found, trivial, numbers)
     return CrossValidation(
-        score_table(outcome, found, trivial, numbers),
+        scores,
         pd.DataFrame(found.predictions, index=units.labels, columns=pd.Index(refit.family.predicted)),
         pd.Series(fold_of, index=units.labels, name="fold"),
         converged,
         f"{count}-fold cross-validation of {len(fold_of):,} {units.name}s{by_group}",
         len(labels),
         Searches(searches, found, numbers, refit.family.names, outcome.fingerprint) if searches else None,
+        remarks(fit, scores, len(labels)),
     )

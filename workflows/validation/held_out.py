@@ -1,11 +1,13 @@
 """Deal units into folds, refit without each fold, and predict it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import NDArray
 
 from bayesieve.data.errors import InputError, listing
@@ -20,10 +22,11 @@ from bayesieve.models.core.family import Family
 from bayesieve.models.core.units import Units
 from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.outcomes.scores import Forecast
+from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.fitting.sample import sample
 from bayesieve.workflows.validation.recalibration import recalibrate
-from bayesieve.workflows.validation.refit import Refit
+from bayesieve.workflows.validation.refit import Refit, fixed_model
 
 REFIT_PRECISION = 0.04  # a prediction averages over many indicators, so it is more precise than each
 SAMPLING_SHARE = 0.85  # of a fold's seconds; the rest is for its predictions
@@ -65,11 +68,23 @@ def forecast_folds(
 
     Every fold has its own seed, so the executor changes nothing. The folds share the seconds evenly.
     """
+    work = partial(_forecast, refit, most_states, search)
+    return _in_turn(work, folds, rng, executor, precision, max_seconds)
+
+
+def _in_turn(
+    work: Callable[..., HeldOut],
+    folds: list[NDArray[np.int64]],
+    rng: np.random.Generator,
+    executor: Executor,
+    precision: float,
+    max_seconds: float,
+) -> HeldOut:
     if not max_seconds > 0:
         raise InputError(f"max_seconds must be positive, not {max_seconds!r}.")
     seeds, rounds = rng.integers(2**31, size=len(folds)).tolist(), -(-len(folds) // executor.workers)
     options = {"precision": precision, "cores": executor.cores_per_task}
-    work = partial(_forecast, refit, most_states, search, max_seconds / rounds, options)
+    work = partial(work, max_seconds / rounds, options)
     forecasts, converged, searches = zip(
         *executor.map(work, list(zip(folds, seeds, strict=True))), strict=True
     )
@@ -77,16 +92,61 @@ def forecast_folds(
 
 
 def baseline_folds(family: Family, folds: list[NDArray[np.int64]]) -> Forecast:
-    """What the other units say of each fold in turn, with no variable."""
-    outcome, fields = family.units.outcome, {name: getattr(family, name) for name in family.row_fields}
+    """What the other units' outcomes, and any fixed offset, say of each fold in turn."""
+    outcome = family.units.outcome
     return joined(
-        family.baseline(
-            ~np.isin(np.arange(len(outcome)), fold),
-            outcome.take(fold),
-            {name: values[fold] for name, values in fields.items() if values is not None},
-        )
+        family.baseline(~np.isin(np.arange(len(outcome)), fold), outcome.take(fold), _fixed(family, fold))
         for fold in folds
     )
+
+
+def null_family(fit: Fit) -> Family | None:
+    """A fit's `Family.without_variables`. A random setting, such as alpha, is held at its mean."""
+    if (family := fit.family.without_variables()) is None:
+        return None
+    settings = fit.record.random.keys() - {*family.latent, *family.row_fields}
+    means = {field: fit.all_fields()[field].mean(axis=(0, 1)).tolist() for field in settings}
+    return replace(cast(Any, family), **means) if means else family
+
+
+def null_trace(family: Family, **options: Any) -> xr.DataTree:
+    """Fit a family with no variable selected. The options are those of `bs.sample`."""
+    nothing = SubsetPrior.independent(np.zeros(len(family.names))).emptied()
+    return sample(fixed_model("gamma", nothing, "y", family), **options)
+
+
+def null_folds(
+    family: Family,
+    folds: list[NDArray[np.int64]],
+    rng: np.random.Generator,
+    executor: Executor,
+    precision: float,
+    max_seconds: float,
+    most_states: int,
+) -> HeldOut:
+    """`forecast_folds` for a `null_family`."""
+    work = partial(_null_forecast, family, most_states)
+    return _in_turn(work, folds, rng, executor, precision, max_seconds)
+
+
+def _null_forecast(
+    family: Family, most_states: int, seconds: float, options: dict, task: tuple[NDArray[np.int64], int]
+) -> HeldOut:
+    (fold, seed), units = task, family.units
+    with allowing(allowed_threads(), seconds):
+        trained = family.take(np.delete(np.arange(len(units.places)), fold))
+        share = SAMPLING_SHARE * max(seconds_left(), 1e-3)
+        fit = Fit(null_trace(trained, random_seed=seed, max_seconds=share, **options))
+        if fit.posterior.attrs.get("interrupted"):
+            raise KeyboardInterrupt
+        rows, fields = fit.family.new_rows(*units.asked(fold)), _fixed(family, fold)
+        found = forecast(fit, rows, units.outcome.take(fold), lambda draw: fields, most_states)
+        return HeldOut(found, bool(check(fit.trace)) and not out_of_time(), [])
+
+
+def _fixed(family: Family, units: NDArray[np.int64]) -> dict[str, NDArray]:
+    fields = {name: getattr(family, name) for name in family.row_fields}
+    return {name: values[units] for name, values in fields.items() if values is not None}
 
 
 def joined(forecasts: Iterable[Forecast]) -> Forecast:

@@ -50,8 +50,8 @@ def fitted(table):
 
 def test_boolean_finds_the_genes_and_writes_every_result(fitted):
     inclusion = pd.read_csv(fitted / "inclusion.csv")
-    assert list(inclusion) == ["variable", "probability", "mcse", "prior", "correlation", "direction"]
-    assert inclusion["direction"][0] == "higher in ill"
+    assert list(inclusion) == ["variable", "probability", "mcse", "prior", "correlation", "taken_alone"]
+    assert inclusion["taken_alone"][0] == "higher in ill"
     assert set(inclusion.query("probability > 0.5")["variable"]) == {"<script>", "'=1+1"}
     assert {'a"b', "TGF-β"} < set(inclusion["variable"])
     assert pd.read_csv(fitted / "rules.csv")["outcome"][0] == "ill"

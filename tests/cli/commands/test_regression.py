@@ -1,6 +1,7 @@
 """`regression` and `predict` on each kind of outcome."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -149,3 +150,65 @@ def test_compare_ranks_fits_of_the_same_rows_and_refuses_others(run, tmp_path, c
         ([whole, "absent"], "absent"),
     ):
         assert run_command(["compare", *folders]) == 2 and message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "falls", "rises"),
+    [
+        ("regression", "--target y", "falls with y", "rises with y"),
+        ("probit", "--target high", "higher in less", "higher in more"),
+        (
+            "regression",
+            "--target wait --event seen",
+            "higher with later events",
+            "higher with earlier events",
+        ),
+    ],
+)
+def test_a_direction_is_that_of_the_fitted_effect(run, tmp_path, command, options, falls, rises):
+    rng, table = np.random.default_rng(0), cohort(200, 0)[GENES]
+    table = table.assign(g0=table.g1 + 0.5 * table.g0, g2=np.where(table.g2 > 0, "drug", "control"))
+    y = rng.normal(4 * table.g1 - 2 * table.g0 + 2 * (table.g2 == "drug"))
+    table = table.assign(
+        y=y, high=np.where(y > 1, "more", "less"), wait=rng.exponential(np.exp(-y / 2)), seen=1
+    )
+    printed = run(command, table, options)[1].out
+    found = pd.read_csv(tmp_path / "fit" / "inclusion.csv", index_col=0)
+    assert found.loc["g0", ["direction", "taken_alone"]].tolist() == [falls, rises]
+    assert re.search(rf"\ng0 .* {found.coefficient['g0']:+.3g}  {falls}\n", printed)
+    assert re.search(rf"\ng2 .* {rises} +drug against control\n", printed)
+
+
+def test_labels_are_given_with_their_reference():
+    table = cohort(60, 0).assign(arm=["drug", "control"] * 30)
+    model = bs.regression_model(table[["arm", "grade"]], table.weight, covariates="grade", forced=["arm"])
+    trace = bs.sample(model, precision=0.1, random_seed=0)
+    contrasts = bs.coefficients(trace)["contrast"].dropna().tolist()
+    assert contrasts == ["drug against control", "low against high", "mid against high"]
+    assert "arm: drug against control" in bs.plot_effects(trace).axes[0].get_yticklabels()[0].get_text()
+
+
+def test_a_column_of_three_labels_is_shown_its_ways_in(run):
+    table = cohort(60, 0).assign(g0=lambda table: table.grade)
+    code, printed = run("regression", table, "--target weight")
+    assert code == 2 and "bayesieve rules" in printed.err and "get_dummies(X, columns=['g0'])" in printed.err
+    assert run("rules", table, "--target weight")[0] == 0
+    bs.regression_model(pd.get_dummies(table[GENES], columns=["g0"]), table.weight)
+
+
+def test_predict_repeats_the_failed_checks_and_its_baseline_has_the_groups(run):
+    rng = np.random.default_rng(0)
+    table = cohort(160, 0).assign(ward=np.arange(160) % 8)
+    table["cost"] = 20 * table.ward + 3 * table.g1 + rng.lognormal(size=160)
+    assert "doesn't fully suit" in run("regression", table[:120], "--target cost --group ward")[1].out
+    said = run("predict", table[120:])[1].err
+    assert "Caution, from the checks of this fit: The model doesn't fully suit" in said
+    assert float(re.search(r"\nbaseline +(\S+)", said)[1]) < table.cost.std() / 5
+    assert "from the outcomes and the groups alone" in said
+
+
+def test_compare_names_the_families_where_they_are_the_cause(run, tmp_path, capsys):
+    for family in ("count", "normal"):
+        run("regression", cohort(40, 0), f"--target visits --family {family} --out {tmp_path / family}")
+    assert run_command(["compare", str(tmp_path / "count"), str(tmp_path / "normal")]) == 2
+    assert re.search("families: 'count' gives probabilities.*'normal' gives dens", capsys.readouterr().err)

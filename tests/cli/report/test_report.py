@@ -26,8 +26,10 @@ from bayesieve.cli.report.finding import finding as finding_of
 from bayesieve.cli.report.page import Origin, render
 from bayesieve.cli.report.trust import held_out, trust
 from bayesieve.cli.report.words import Names, percent
+from bayesieve.diagnostics.answers.scores import worse_scores
 from bayesieve.diagnostics.convergence.check import Verdict
 from bayesieve.formulas.formula import quote
+from bayesieve.models.regression.arguments import regression_rows
 from bayesieve.workflows.evidence.bayes_factor import BayesFactor
 
 AWKWARD = ["<script>", 'a"b', "$x$", "TGF-β", "=1+1"]
@@ -153,6 +155,14 @@ def test_held_out_accuracy_stands_beside_the_baseline(pages):
         ({"accuracy": 0.0, "log_loss": -0.3}, "warn", "It predicts worse than a guess."),
         ({"concordance": 0.3, "log_loss": 0.1}, "warn", "beats a guess, but its log loss doesn't clearly."),
         ({"rmse": 0.3, "log_loss": 0.3}, "good", "It predicts better than a guess."),
+        ({"rmse": -0.3, "log_loss": 0.3}, "warn", "Its log loss beats a guess, but its RMSE is worse."),
+        ({"accuracy": -0.3, "log_loss": 0.0}, "warn", "It predicts worse than a guess."),
+        (
+            {"accuracy": 0.3, "balanced_accuracy": -0.3, "log_loss": 0.3},
+            "warn",
+            "balanced accuracy is worse.",
+        ),
+        ({"rmse": -0.1, "log_loss": 0.3}, "note", "but its RMSE doesn't clearly."),
         ({"log_loss": 0.3}, "good", "It predicts better than a guess."),
     ],
 )
@@ -511,3 +521,27 @@ def test_a_bound_on_the_bayes_factor_shows_only_its_own_side(log, bound, kind):
     answers.bayes_factor = BayesFactor(log, 0.0, bound)
     assert finding_of(answers).kind == kind
     assert re.match(rf"Bayes factor {'over' if bound > 0 else 'under'} [\d.]+: ", stated_factor(answers))
+
+
+def test_an_rmse_that_one_wild_prediction_blew_up_is_worse_whatever_its_error():
+    rows = ["model", "baseline", "error", "gain", "gain_error"]
+    assert worse_scores(pd.DataFrame({"rmse": [3000, 450, 1500, -2550, 1500]}, rows), 300) == ["rmse"]
+
+
+@pytest.mark.parametrize(("factor", "kind"), [(19.3, "hint"), (20.5, "clear")])
+def test_a_sure_variable_is_said_to_predict_only_past_a_factor_of_20(factor, kind):
+    X = bits(100, range(4))
+    answers = Answers(fit(bs.boolean_model(X, X[0].to_numpy())))
+    answers.bayes_factor = BayesFactor(np.log(factor), 0.0, 1)
+    found = finding_of(answers)
+    assert found.kind == kind and ("at least hint" in found.headline) == (kind == "hint")
+    assert "more than that many times" in stated_factor(answers)
+
+
+@pytest.mark.parametrize(
+    ("values", "advice"), [([1, 2, 3], "their log"), ([-1, 2, 3], "another scale"), ([0] * 9, "30% of the")]
+)
+def test_a_log_is_advised_only_for_positive_values(values, advice):
+    y = np.r_[values, np.arange(21) + 4.5]
+    remedy = regression_rows(np.arange(len(y))[:, None], y, None, "normal")[1].remedy
+    assert advice in remedy and ("log" in remedy) == (y.min() > 0)

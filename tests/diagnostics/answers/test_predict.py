@@ -1,3 +1,5 @@
+import warnings
+
 import fits
 import numpy as np
 import pandas as pd
@@ -70,3 +72,30 @@ def test_new_rows_are_scored_against_the_training_frequencies():
     assert table.loc["model", "accuracy"] == pytest.approx((bs.predict(trace, X).idxmax(axis=1) == y).mean())
     with pytest.raises(bs.InputError, match="not 'cyst'"):
         score_predictions(trace, X, y.replace("normal", "cyst"))
+
+
+@pytest.mark.parametrize("build", [bs.boolean_model, bs.probit_model, bs.rule_sum_model])
+def test_an_unseen_label_is_named_and_a_gap_is_not(build):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({name: rng.choice(["a", "b"], 40) for name in ("arm", "site")})
+    trace = bs.sample(build(X, X.arm == "a", covariates="site"), precision=0.1, random_seed=0)
+    with warnings.catch_warnings(action="error"):
+        missing = bs.predict(trace, X[:1].assign(arm=None, site=None))
+    with pytest.warns(bs.DataWarning) as caught:
+        found = bs.predict(trace, X[:1].assign(arm="A", site="z"))
+    assert [str(each.message).split(",")[0] for each in caught] == ["'arm' holds 'A'", "'site' holds 'z'"]
+    np.testing.assert_allclose(found, missing)
+
+
+def test_a_number_that_a_truth_table_has_no_level_for_is_named():
+    X = pd.DataFrame({"dose": np.arange(40) % 2 * 2})
+    with pytest.warns(bs.DataWarning, match="'dose' holds 1"):
+        bs.predict(bs.exact(bs.boolean_model(X, X.dose > 0)), pd.DataFrame({"dose": [0, 1]}))
+
+
+def test_a_prediction_far_beyond_all_outcomes_is_flagged():
+    X = np.random.default_rng(0).normal(size=(60, 1))
+    y = np.random.default_rng(1).poisson(np.exp(1 + X[:, 0]))
+    trace = bs.sample(bs.regression_model(X, y), precision=0.1, random_seed=0)
+    with pytest.warns(bs.DataWarning, match="1 of 2 predictions lie far outside"):
+        bs.predict(trace, [[X.max()], [8.0]])

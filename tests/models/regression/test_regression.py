@@ -53,6 +53,8 @@ def test_rounded_measurements_far_from_zero_keep_their_signal(rng):
     [
         (stats.poisson(3), None, "count"),
         (stats.nbinom(1, 1 / 500), None, "count"),  # far from zero, with a long tail
+        (stats.rv_discrete(values=(range(0, 1500, 15), [0.307] + [0.007] * 99)), None, "normal"),  # debts
+        (stats.nbinom(0.2, 0.01), None, "count"),  # as many zeros, which the rest press against
         (stats.poisson(200), 0.0, "count"),
         (stats.poisson(200), None, "normal"),
         (stats.randint(18, 90), None, "normal"),  # ages

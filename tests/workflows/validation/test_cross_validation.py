@@ -163,3 +163,40 @@ def test_processes_give_the_same_result_as_one_and_take_any_model():
             bs.cross_validate(trace, model, folds=2, precision=0.1, random_seed=0, n_jobs=n) for n in (1, 2)
         )
         pd.testing.assert_frame_equal(one.predictions, two.predictions)
+
+
+@pytest.mark.parametrize(
+    ("build", "role"),
+    [
+        (bs.regression_model, "groups"),
+        (bs.regression_model, "kinship"),
+        (bs.regression_model, "covariates"),
+        (bs.rule_sum_model, "groups"),
+        (bs.probit_model, "covariates"),
+        (bs.boolean_model, "covariates"),
+    ],
+)
+def test_noise_gets_no_credit_for_what_the_model_adjusts_for(build, role):
+    rng, ward = np.random.default_rng(0), np.arange(80) % 4
+    X, y = rng.integers(2, size=(80, 3)), rng.normal(4 * ward)
+    given = {"groups": ward, "kinship": np.equal.outer(ward, ward) * 1.0, "covariates": ward[:, None] // 2}
+    y = y > 6 if build in (bs.probit_model, bs.boolean_model) else y
+    trace = bs.sample(build(X, y, **{role: given[role]}), precision=0.1, random_seed=0)
+    found = bs.cross_validate(trace, folds=2, precision=0.1, random_seed=0)
+    loss = found.scores["log_loss"]
+    blind = bs.cross_validate(bs.sample(build(X, y), precision=0.1, random_seed=0), folds=2, precision=0.1)
+    assert abs(loss["gain"]) < 0.1 < 0.4 < blind.scores.loc["baseline", "log_loss"] - loss["baseline"]
+    assert f"The baseline predicts from the outcomes and the {role} alone." in str(found)
+
+
+def test_a_variable_keeps_its_gain_beside_groups_and_a_forced_one_is_named():
+    rng, ward = np.random.default_rng(0), np.arange(80) % 4
+    X, offset = rng.normal(size=(80, 2)), rng.normal(0, 9, 80)
+    model = bs.regression_model(
+        X, rng.normal(4 * ward + 3 * X[:, 0] + offset), groups=ward, forced=[0], offset=offset
+    )
+    found = bs.cross_validate(
+        bs.sample(model, precision=0.1, random_seed=0), folds=2, precision=0.1, random_seed=0
+    )
+    assert found.scores.loc[["model", "baseline"], "rmse"].tolist() == pytest.approx([1, 10**0.5], rel=0.25)
+    assert "The gain includes that from the forced variables." in str(found)
