@@ -16,17 +16,18 @@ from pytensor.tensor import TensorVariable
 
 from bayesieve.data.design import Design
 from bayesieve.data.errors import InputError
+from bayesieve.data.inputs import Columns
 from bayesieve.kernels.columns import SINGULAR
 from bayesieve.models.core.description import Description
 from bayesieve.models.core.distribution import Distribution
-from bayesieve.models.core.family import Effect, Supervised
+from bayesieve.models.core.family import Effect, Summand, Supervised
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
 from bayesieve.models.regression.family import RegressionFamily, Rows
 from bayesieve.models.regression.parameters import Parameters, Selected, symbolic_design, symbolic_units
 from bayesieve.models.sums.answers import DrawnSums
 from bayesieve.models.sums.literals import Literals
 from bayesieve.models.sums.prior import REUSE, TermPrior, log_normalisers
-from bayesieve.models.sums.terms import BLANK, EMPTY, LINEAR, STRIDE, XOR, Alphabet, holds
+from bayesieve.models.sums.terms import BLANK, EMPTY, LINEAR, STRIDE, XOR, Alphabet, holds, log_form, size_of
 
 DEFAULT_LITERALS, MOST_LITERALS = 4, 8
 MOST_VARIABLES, LEAST_ROWS = 100, 5
@@ -97,6 +98,23 @@ class RuleSumFamily(RegressionFamily):
 
     def summable(self) -> None:
         return None
+
+    def likeliest_part(self, indicators: NDArray, values: Mapping[str, NDArray]) -> Summand | None:
+        """The sum that was drawn most often, which is a regression on its terms."""
+        sums, flat = np.concatenate(values["summands"]), np.concatenate(indicators)
+        keys = [frozenset(map(tuple, each[each[:, 0] != EMPTY].tolist())) for each in sums]
+        if self.relations or not any(keys):
+            return None
+        best = Counter(filter(None, keys)).most_common(1)[0][0]
+        used, terms = flat[keys.index(best)], np.array(sorted(best), np.int32)
+        X = Columns(self.columns(terms.tolist(), self.X.values).T, list(range(len(terms))), self.X.rows, {})
+        settings = {name: getattr(self, name) for name in ("c", "learns_c", "intercept", "offset")}
+        log_weight = sum(size_of(term) * np.log(REUSE) + log_form(self.alphabet, term) for term in terms)
+        return Summand(
+            RegressionFamily(X, self.outcome, self.covariates, wild=[], **settings),
+            used,
+            log_weight - self.log_normalisers[np.count_nonzero(used)],
+        )
 
     def columns(self, terms: Iterable, values: NDArray) -> NDArray[np.float64]:
         """``[term, row]``, for any rows."""

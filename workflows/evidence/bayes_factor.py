@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -21,7 +22,14 @@ from bayesieve.models.core.family import Family
 from bayesieve.models.core.pymc_internals import without
 from bayesieve.models.core.symbolic import plain
 from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
-from bayesieve.workflows.evidence.bridge import LEAST_DRAWS, Estimate, Points, log_mean, log_total
+from bayesieve.workflows.evidence.bridge import (
+    LEAST_DRAWS,
+    Estimate,
+    Points,
+    log_integral,
+    log_mean,
+    log_total,
+)
 from bayesieve.workflows.evidence.joint import PRIOR_PRECISION, Joint
 from bayesieve.workflows.evidence.marginals import OUT_OF_TIME, hyperparameters, log_likelihoods
 from bayesieve.workflows.evidence.visits import Odds, visited_odds
@@ -41,8 +49,10 @@ EMPTY_RUN = {"chains": 2, "draws": 500}  # of the empty model, where the trace h
 SHORT_RUN = {"chains": 2, "draws": 400, "tune": 100}
 ROUGH = 0.2  # an error of the log that another run should lower
 TILTS = (8.0, 4.0)  # in log odds; the second is for a factor that the first overshoots
+SURE = 30.0  # log odds that leave no doubt
 NOTHING_ELSE = "The prior allows the empty model alone, so there is nothing to compare it with."
 POINTS = 1000
+PART_POINTS, PART_ERRORS = 200, 3  # of the integrals behind a bound, and the errors that are taken off it
 VERDICTS = ((150, "very strong"), (20, "strong"), (3, "positive"))  # Kass and Raftery's scale
 
 
@@ -70,12 +80,13 @@ class BayesFactor:
 
     @property
     def verdict(self) -> str:
-        """The evidence in words, less two standard errors."""
+        """The evidence in words, less two standard errors. A bound only gives the least that it can be."""
         side = "something" if self.log > 0 else f"nothing beyond {self.kept}" if self.kept else "nothing"
         for least, strength in VERDICTS if self.bound * self.log >= 0 else ():
             if abs(self.log) - 2 * self.mcse > np.log(least):
-                return f"{strength} evidence that {side} matters"
-        return "no clear evidence either way"
+                is_open = bool(self.bound) and least < VERDICTS[0][0]
+                return f"{'at least ' * is_open}{strength} evidence that {side} matters"
+        return "too loose a bound to weigh the evidence" if self.bound else "no clear evidence either way"
 
     @property
     def kind(self) -> str:
@@ -124,7 +135,7 @@ def bayes_factor(
     that pools several cuts is refitted at the central one.
 
     A background counts as something, and groups and kinship are kept on both sides. With any of those, and
-    for a sum of rules, a very large factor may only be bounded from below.
+    for a sum of rules, a very large factor may only be bounded from below: see ``bound``.
 
     Parameters
     ----------
@@ -183,7 +194,7 @@ def _by_visits(
     if prior is None:
         joint = Joint(model, fits[0].indicators_name, rng)
         null = joint.limits[0].emptied()
-        empty = float(_is_null(joint.sample_prior(), null).mean())
+        empty = float(_is_null(prior_draws := joint.sample_prior(), null).mean())
     else:
         prior = fits[0].family.admit(prior)
         null, empty = prior.emptied(), float(np.exp(-(prior.log_total() or 0.0)))
@@ -205,8 +216,14 @@ def _by_visits(
         raise InputError(
             "The prior all but rules out the empty model, so this fit can't be compared with it."
         )
-    elif is_rough and isinstance(prior, SubsetPrior):
-        found = _doubting(fits[0], prior, found, nothing, rng)
+    elif is_rough and isinstance(null, SubsetPrior):
+        least = -np.inf
+        if found.bound > 0 and len(fits) == 1 and not len(null.forced):
+            chance = partial(_chance, prior) if prior else partial(_chance_under, joint, prior_draws, fits[0])
+            least = _by_one_part(fits[0], chance, rng) + np.log(absent / (1 - nothing))
+        if least < found.log + TILTS[0]:  # else a tilted run wouldn't get to nothing either
+            found = _doubting(fits, prior, model, null, found, nothing, rng)
+        found = found._replace(log=float(max(found.log, least))) if found.bound > 0 else found
     if absent == 1 or not 0 < empty < 1:
         return BayesFactor(*found)
     return BayesFactor(*found, visited_odds(few).over(-logit(empty)), of_many.over(-logit(absent)))
@@ -231,19 +248,72 @@ def _without_many(
     return _by_bridge(Fit(_sample(model, rng, **SHORT_RUN), fits[0].indicators_name), prior, model, rng)
 
 
-def _doubting(fit: Fit, prior: SubsetPrior, best: Odds, nothing: float, rng: np.random.Generator) -> Odds:
+def _by_one_part(fit: Fit, chance: Callable[..., Estimate | None], rng: np.random.Generator) -> float:
+    """A lower bound on the log probability of the data, over that under nothing, if there is no background.
+
+    That probability is a sum of positive terms, so it exceeds any one of them: a state's prior probability,
+    of which ``chance`` gives the indicators' factor, times its marginal likelihood.
+    """
+    part = fit.family.likeliest_part(fit.indicators, fit.all_fields())
+    if part is None or (before := chance(part.indicators, rng)) is None:
+        return -np.inf
+    every, score = np.ones(len(part.family.names), np.int8), partial(log_likelihoods, part.family, rng=rng)
+    nothing = SubsetPrior.independent(np.zeros(len(fit.names))).emptied()
+    model = fixed_model(fit.indicators_name, nothing, fit.name, fit.family.doubting_many(SURE))
+    emptied = Fit(_sample(model, rng, **SHORT_RUN))
+    own = log_integral(every, hyperparameters(fit), score, PART_POINTS, rng)
+    ratio = _over(own, log_integral(0 * every, hyperparameters(emptied), score, PART_POINTS, rng))
+    least = before.log + part.log_prior + ratio.log - PART_ERRORS * np.hypot(before.mcse, ratio.mcse)
+    return float(least) if np.isfinite(least) else -np.inf
+
+
+def _chance(prior: Any, indicators: NDArray[np.int8], rng: np.random.Generator) -> Estimate:
+    return Estimate(prior.log_probability(indicators) - prior.log_normaliser())
+
+
+def _chance_under(
+    joint: Joint, prior_draws: Points, fit: Fit, indicators: NDArray[np.int8], rng: np.random.Generator
+) -> Estimate | None:
+    """`_chance` under a model, unless its other variables bear on the likelihood."""
+    if joint.has_random_fields or joint.likelihoods != [fit.name]:
+        return None
+    nearby = joint.points(fit.trace).others[:, : prior_draws.others.shape[1]]
+    own = log_integral(indicators, nearby, joint.log_prior, PART_POINTS, rng)
+    return _over(own, log_total(prior_draws, joint.log_prior, POINTS, rng))
+
+
+def _doubting(
+    fits: list[Fit],
+    prior: Prior | None,
+    model: pm.Model,
+    null: Prior,
+    best: Odds,
+    nothing: float,
+    rng: np.random.Generator,
+) -> Odds:
     """Run under a prior that favours nothing, so that it is visited, or is seen to be even less probable."""
+    if len(fits) > 1:
+        return best
     for tilt in TILTS:
-        log_size = prior.log_size + tilt * (np.arange(len(prior.log_size)) == 0)
-        family = fit.family.doubting_many(tilt)
-        model = fixed_model(fit.indicators_name, prior._replace(log_size=log_size), fit.name, family)
-        few, many, absent = _sides([Fit(_sample(model, rng, **SHORT_RUN))], prior.emptied())
+        trace = _sample(_tilted(fits[0], prior, model, null, tilt), rng, **SHORT_RUN)
+        few, many, absent = _sides([Fit(trace, fits[0].name)], null)
         log_tilts = tilt * (1.0 * ~few + ~many * (absent < 1))
         if (few | many).all():  # as if it had been seen, which it wasn't
             log_tilts[0, 0] = tilt * (1 + (absent < 1))
         if (found := visited_odds(few | many, log_tilts).over(-logit(nothing))).bound >= 0:
             return found
     return best
+
+
+def _tilted(fit: Fit, prior: Any, model: pm.Model, null: Prior, tilt: float) -> pm.Model:
+    """With the odds of no variable, and those of no background, raised by so much."""
+    family = fit.family.doubting_many(tilt)
+    if prior is not None:
+        log_size = prior.log_size + tilt * (np.arange(len(prior.log_size)) == 0)
+        return fixed_model(fit.indicators_name, prior._replace(log_size=log_size), fit.name, family)
+    with Refit(fit.trace, model, fit.name).of(family) as tilted:
+        pm.Potential("bayesieve_tilt", tilt * pt.all(plain(tilted[fit.indicators_name]) <= _reach(null)))
+    return tilted
 
 
 def _under_fixed_prior(fit: Fit, prior: Prior, rng: np.random.Generator) -> tuple[Estimate, ...]:

@@ -13,11 +13,12 @@ from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import expit, logsumexp
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, multivariate_t
 
 LEAST_DRAWS = 100  # with fewer, the fitted distribution alone is used: importance sampling
 MOST_CELLS = 2e8  # of the indicators that are drawn and scored
 LEAST_OVERLAP = 5  # draws
+TAIL_FREEDOM = 6  # tails heavier than the target's keep the weights bounded
 
 
 class Points(NamedTuple):
@@ -68,6 +69,24 @@ def log_total(
     rest = np.flatnonzero(~is_fitted)
     compared = draws.take(rest[:: max(len(rest) // count, 1)])
     return _bridge(log_weight(compared) - fitted.log_density(compared), theirs)
+
+
+def log_integral(
+    indicators: NDArray[np.int8],
+    nearby: NDArray[np.float64],
+    log_weight: Callable[[Points], NDArray],
+    count: int,
+    rng: np.random.Generator,
+) -> Estimate:
+    """Sum over the other variables alone, by importance sampling from a t distribution around ``nearby``."""
+    states = np.repeat(indicators[None], count, axis=0)
+    if not nearby.shape[1]:
+        return log_mean(log_weight(Points(states, np.empty((count, 0)))))
+    spread = np.atleast_2d(np.cov(nearby.T)) + 1e-12 * np.eye(nearby.shape[1])
+    proposal = multivariate_t(nearby.mean(axis=0), spread, df=TAIL_FREEDOM, allow_singular=True)
+    others = proposal.rvs(count, rng).reshape(count, -1)
+    found = np.nan_to_num(log_weight(Points(states, others)), nan=-np.inf, neginf=-np.inf)
+    return log_mean(found - proposal.logpdf(others))
 
 
 def log_mean(log_values: NDArray[np.float64]) -> Estimate:

@@ -181,3 +181,48 @@ def test_with_forced_variables_it_is_nothing_beyond_those_that_matters():
 def test_a_prior_that_allows_nothing_else_is_explained():
     with pytest.raises(bs.InputError, match="empty model alone"):
         bs.bayes_factor(bs.exact(bs.boolean_model(*fits.table(), max_size=0)))
+
+
+def test_a_bound_is_worded_as_one():
+    assert BayesFactor(np.log(19.3), 0.0, 1).verdict == "at least positive evidence that something matters"
+    assert BayesFactor(-3.5, 0.0, -1).verdict == "at least strong evidence that nothing matters"
+    assert BayesFactor(9.0, 0.0, 1).verdict == "very strong evidence that something matters"
+    assert all("bound" in BayesFactor(log, 0.0, 1).verdict for log in (0.5, -5.0))
+
+
+@pytest.mark.parametrize("family", ["normal", "count"])
+def test_the_bound_of_a_sum_with_one_possible_term_is_the_factor_of_its_regression(family):
+    X = (np.arange(100) % 2)[:, None]
+    y = np.random.default_rng(0).poisson(3 + 12 * X[:, 0])
+    whole, bounded = (
+        bs.bayes_factor(bs.sample(build(X, y, family=family), precision=0.1, random_seed=0))
+        for build in (bs.regression_model, bs.rule_sum_model)
+    )
+    assert bounded.bound == 1 and whole.log > 40
+    # Sums that repeat the term are singular, and hold 1.5% of the prior. Three errors were taken off.
+    assert whole.log - 0.5 < bounded.log < whole.log
+
+
+@pytest.mark.slow
+def test_a_sums_bound_follows_a_potential_by_the_prior_of_its_variables():
+    X, found = np.random.default_rng(0).integers(2, size=(120, 3)), []
+    y = np.random.default_rng(1).normal(4 * (X[:, 0] & X[:, 1]))
+    for bonus in (0.0, -4.0):
+        with bs.rule_sum_model(X, y) as model:
+            pm.Potential("doubt", bonus * model["gamma"][0] * model["gamma"][1])
+        found.append(bs.bayes_factor(bs.sample(model, precision=0.1, random_seed=0), model).log)
+    states, prior = reference.subsets(3, 3)[1:], reference.subset_prior(3, 4.0)
+    totals = [logsumexp([prior(s) + bonus * ({0, 1} <= set(s)) for s in states]) for bonus in (0.0, -4.0)]
+    assert found[0] > 50
+    assert found[1] - found[0] == pytest.approx(-4 - totals[1] + totals[0], abs=0.3)
+
+
+@pytest.mark.slow
+def test_a_potential_does_not_loosen_the_bound_beside_groups():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    with bs.regression_model(
+        X, np.random.default_rng(1).normal(3 * X[:, 0]), groups=np.arange(60) % 5
+    ) as model:
+        pm.Potential("belief", 1.0 * model["gamma"][0] * model["gamma"][1])
+    found = bs.bayes_factor(bs.sample(model, precision=0.1, random_seed=0), model)
+    assert found.bound == 1 and found.log > np.log(1e4)
