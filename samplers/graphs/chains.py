@@ -68,6 +68,8 @@ class RegrowingChain(GraphChain):
     changed together, and from then on most blocks are drawn from those, the rare as often as the common.
     """
 
+    anneals = True
+
     def __init__(
         self, target: Target, good: GoodSets, lists: ParentLists, rng: np.random.Generator, start: NDArray
     ) -> None:
@@ -99,7 +101,7 @@ class RegrowingChain(GraphChain):
         self.advance(self.proposals, 1, 0)  # this scores the nodes, and draws a point
 
     def tune(self, count: int, progress: float) -> Draws:
-        searches = self.proposals.redraws and progress <= SEARCH_SHARE
+        searches = self.anneals and self.proposals.redraws and progress <= SEARCH_SHARE
         start = max(1.0, ALLOWANCE_PER_ROW * self.target.scores.units)
         allowance = start ** (1 - progress / SEARCH_SHARE) if searches else 0.0
         if learns := self.proposals.blocks and not searches:

@@ -12,6 +12,7 @@ from bayesieve.samplers.graphs.lists import NO_SETS, find_sets
 from bayesieve.samplers.graphs.published import screen
 from bayesieve.samplers.graphs.published_chain import PublishedChain, boolean_scores, preferential_start
 from bayesieve.samplers.graphs.target import GraphTarget
+from bayesieve.samplers.graphs.window import Survey
 
 
 class GraphSampler(Sampler):
@@ -23,9 +24,8 @@ class GraphSampler(Sampler):
         if self.published:
             self.preferred, complete = screen(boolean_scores(graphs).nodes)
         else:
-            self.good, complete = (
-                find_sets(graphs, _likeliest(graphs)) if target.families else (NO_SETS, True)
-            )
+            point, self.is_split = _pilot(graphs)
+            self.good, complete = find_sets(graphs, point) if target.families else (NO_SETS, True)
             self.lists = self.good.lists(graphs.prior)
         if not complete:
             self.facts["cut_short"] = 1
@@ -43,14 +43,18 @@ class GraphSampler(Sampler):
             start = preferential_start(target, self.preferred, start, rng) if kind == 2 else start
             return PublishedChain(target, self.preferred, rng, start)
         chain = RegrowingChain(target, self.good, self.lists, rng, start)
+        # The search leads to the lowest flip rate. Chains that all stayed there would agree, and be wrong.
+        chain.anneals = not (kind == 1 and self.is_split)
         if kind == 2:
             chain.advance(chain.proposals._replace(edits=0, groups=0, blocks=0), 1, 1, allowance=1e300)
         return chain
 
 
-def _likeliest(target: GraphTarget) -> int:
-    """The point of the grid that a pilot favours."""
+def _pilot(target: GraphTarget) -> tuple[int, bool]:
+    """The point of the grid that a pilot favours, and whether a later peak rivals the first."""
     if len(target.scores.log_weight) > 1:
         with suppress(TimeoutError):  # the search for sets then finds the time out too
-            return int((target.scores.log_weight + target.pilot_scores().sum(axis=0)).argmax())
-    return target.scores.typical_point
+            survey = Survey(target)
+            point = int((target.scores.log_weight + survey.floors.sum(axis=0)).argmax())
+            return point, not target.prior.acyclic and survey.has_later_peak()
+    return target.scores.typical_point, False

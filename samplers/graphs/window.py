@@ -15,6 +15,7 @@ from bayesieve.samplers.graphs.target import GraphTarget
 
 NEGLIGIBLE = 8.0  # nats under the likeliest point, from which on points are left out
 DOUBT = 2.0  # nats a node, by which the guess at another peak may be too low
+CONTEST = 0.5  # nats a node, by which it usually is
 STANDING_OUT = 14.0  # nats on a floor, after which a sweep skips the sets that fit no better than it
 PILOT_BIAS = 0.3  # points; a pilot that misses a parent takes its effect for flips
 
@@ -53,11 +54,20 @@ class Survey:
 
     def doubtful(self) -> NDArray[np.int64] | None:
         """The points around a rival peak that hasn't been swept, if there may be one."""
-        heights = np.pad(self.log_joint, 1, constant_values=-np.inf)
-        is_peak = (self.log_joint >= np.maximum(heights[:-2], heights[2:])) & ~self.swept
-        is_peak &= self.log_joint > self.log_joint.max() - NEGLIGIBLE - DOUBT * len(self.floors)
+        is_peak = self._peaks() & self._within(DOUBT) & ~self.swept
         peak = int(np.where(is_peak, self.log_joint, -np.inf).argmax())
         return self._covering(peak, peak, peak) if is_peak.any() else None
+
+    def has_later_peak(self) -> bool:
+        """Whether a peak other than the first may well hold the posterior."""
+        return bool(self._within(CONTEST)[np.flatnonzero(self._peaks())[1:]].any())
+
+    def _peaks(self) -> NDArray[np.bool_]:
+        heights = np.pad(self.log_joint, 1, constant_values=-np.inf)
+        return self.log_joint >= np.maximum(heights[:-2], heights[2:])
+
+    def _within(self, nats_a_node: float) -> NDArray[np.bool_]:
+        return self.log_joint > self.log_joint.max() - NEGLIGIBLE - nats_a_node * len(self.floors)
 
     def _search(self, nodes: NDArray[np.int64], rng: np.random.Generator) -> None:
         """Look all over the grid for sets that stand out, such as an XOR, which the pilot can't find.

@@ -101,6 +101,16 @@ def test_a_pilot_that_is_off_by_a_point_costs_no_second_sweep(monkeypatch):
     assert len(sweeps) == 1
 
 
+def unequal_noise(rows, inputs, clean, rates, seed, nodes=30):
+    """Each node is the XOR of some inputs. The ``clean`` ones flip at the first rate."""
+    rng = np.random.default_rng(seed)
+    data, parents = rng.integers(2, size=(rows, nodes)), rng.random((nodes, nodes)).argsort()[:, :inputs]
+    for row in range(1, rows):
+        flips = rng.random(nodes) < np.where(np.arange(nodes) < clean, *rates)
+        data[row] = (data[row - 1, parents].sum(axis=1) + flips) % 2
+    return bs.network_model(data, np.zeros(rows), noise="flip", max_parents=inputs)
+
+
 @pytest.mark.parametrize(
     ("rows", "inputs", "clean", "rates"),
     [(100, 1, 1, (0.02, 0.5)), (100, 1, 2, (0.02, 0.4)), (300, 2, 3, (0.1, 0.35)), (300, 2, 6, (0.03, 0.3))],
@@ -108,17 +118,19 @@ def test_a_pilot_that_is_off_by_a_point_costs_no_second_sweep(monkeypatch):
 @pytest.mark.parametrize("seed", range(3))
 def test_nodes_of_unequal_noise_get_the_posterior_of_all_flip_rates(rows, inputs, clean, rates, seed):
     """The rate then has two peaks, and the pilot can't see the parents of an XOR."""
-    rng = np.random.default_rng(seed)
-    data, parents = rng.integers(2, size=(rows, 30)), rng.random((30, 30)).argsort()[:, :inputs]
-    for row in range(1, rows):
-        flips = rng.random(30) < np.where(np.arange(30) < clean, *rates)
-        data[row] = (data[row - 1, parents].sum(axis=1) + flips) % 2
-    model = bs.network_model(data, np.zeros(rows), noise="flip", max_parents=inputs)
-    whole = GraphTarget.of(target_of(model))
+    model = unequal_noise(rows, inputs, clean, rates, seed)
+    whole, rng = GraphTarget.of(target_of(model)), np.random.default_rng(0)
     nodes = whole.posteriors(np.arange(30), 0, rng)
     weights = softmax(whole.scores.log_weight + sum(each.log_total for each in nodes))
     expected = np.column_stack([each.inclusion @ weights for each in nodes])
     np.testing.assert_allclose(edge_matrix(bs.exact(model)), expected, atol=1e-3)
+
+
+def test_chains_that_cant_cross_between_two_flip_rates_are_not_converged():
+    model = unequal_noise(100, 1, 2, (0.02, 0.5), 0, nodes=60)
+    with pytest.warns(bs.ConvergenceWarning):
+        trace = bs.sample(model, exact=False, draws=200, precision=0.1, random_seed=0)
+    assert bs.check(trace).chain_gap > 0.5
 
 
 def test_nodes_may_have_three_levels():
