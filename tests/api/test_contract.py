@@ -149,7 +149,8 @@ def test_a_loaded_fit_has_the_same_content_and_answers(case, trace, tmp_path):
 def test_refits_beat_the_baseline_and_the_report_holds_them(case, trace, tmp_path):
     validation = bs.cross_validate(trace, folds=3, precision=0.1, random_seed=0)
     assert validation.converged and "3-fold cross-validation" in str(validation)
-    assert validation.scores.loc["gain"].iloc[0] > 0
+    gains = validation.scores.loc["gain"]
+    assert gains["log_loss"] > 0 and gains.iloc[0] >= 0  # an accuracy in 30 rows can tie
     if "panel" not in MODELS[case].refused:
         curve = bs.panel(trace, folds=validation).curve
         assert np.isfinite(curve).all(axis=None) and curve["log_loss"][1] < curve["log_loss"][0]
