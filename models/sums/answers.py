@@ -1,5 +1,6 @@
 """The draws of a sum of rules, by term and in the user's names."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import combinations
@@ -13,7 +14,7 @@ from bayesieve.data.errors import unknown_name
 from bayesieve.formulas.formula import join, negate, quote, write
 from bayesieve.models.regression.parameters import Parameters
 from bayesieve.models.sums.literals import FEW_CUTS, Literals
-from bayesieve.models.sums.simplest import Simplifier, Term
+from bayesieve.models.sums.simplest import Term, simplest
 from bayesieve.models.sums.terms import AND, EMPTY, LINEAR, XOR, literals_of
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class DrawnSums:
     def __init__(self, family: "RuleSumFamily", summands: NDArray, parameters: NDArray) -> None:
         self.family, self.count, (self.labels, reported) = family, len(summands), family.outcome.reported()
         coefficients = Parameters.of(parameters, family).coefficients[:, family.design.fixed :] @ reported
-        simplest, equal = Simplifier(family.alphabet), dict[bytes, list[int]]()
+        equal = dict[bytes, list[int]]()
         for draw, terms in enumerate(summands):
             equal.setdefault(terms.tobytes(), []).append(draw)
         self.sums = dict[frozenset[Term], list[int]]()  # the draws of each
@@ -40,7 +41,8 @@ class DrawnSums:
         found = []
         for draws in equal.values():
             terms = [tuple(term) for term in summands[draws[0]].tolist() if term[0] != EMPTY]
-            own = simplest(terms, coefficients[draws].swapaxes(0, 1).reshape(coefficients.shape[1], -1))
+            drawn = coefficients[draws].swapaxes(0, 1).reshape(coefficients.shape[1], -1)
+            own = simplest(family.alphabet, terms, drawn)
             found.append((draws, own, _shapes(own, family.literals)))
         alike: dict[tuple, list[Term]] = {}
         for draws, _, shapes in found:
@@ -60,7 +62,7 @@ class DrawnSums:
         self.alternatives = {term for term in self.terms if self._reads_as_or(term)}
         for term in self.alternatives:
             self.effects[term] *= -1
-        self.texts = {term: self._text(term) for term in self.terms}
+        self.text = functools.cache(self._text)
 
     def by_term(self, outcome: Any = None) -> pd.DataFrame:
         """For one class or for all. The effect and its interval hold given that the term is in."""
@@ -74,7 +76,7 @@ class DrawnSums:
                 if outcome is None or label == outcome:
                     effect = np.nanmean(draws), *np.nanquantile(draws, TAILS)
                     found.append(
-                        (label, self.texts[term], self.probability[term], *effect, rows, self._names(term))
+                        (label, self.text(term), self.probability[term], *effect, rows, self._names(term))
                     )
         return pd.DataFrame(found, columns=TERM_COLUMNS)
 
@@ -88,7 +90,7 @@ class DrawnSums:
         """For `Family.watched`: the terms and the whole sums that have at least this probability."""
         for term in self.terms:
             if self.probability[term] >= least:
-                yield self.texts[term], np.isfinite(self.effects[term][:, 0]).astype(np.int8)
+                yield self.text(term), np.isfinite(self.effects[term][:, 0]).astype(np.int8)
         for terms, draws in self.sums.items():
             if len(draws) >= least * self.count:
                 is_drawn = np.bincount(draws, minlength=self.count).astype(np.int8)
@@ -103,7 +105,7 @@ class DrawnSums:
         return found
 
     def _sum_text(self, terms: frozenset[Term]) -> str:
-        texts = [self.texts[term] for term in sorted(terms, key=self._rank)]
+        texts = [self.text(term) for term in sorted(terms, key=self._rank)]
         text = " + ".join(f"({each})" if " " in each and len(texts) > 1 else each for each in texts)
         return text or "(no term)"
 

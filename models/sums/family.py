@@ -180,7 +180,7 @@ class RuleSumFamily(RegressionFamily):
         draws = np.nan_to_num([sums.effects[term] for term in terms]).reshape(
             len(terms), *indicators.shape[:2], len(sums.labels or [0])
         )
-        return {"effect": self.by_class(np.moveaxis(draws, 0, 2), rule=[sums.texts[term] for term in terms])}
+        return {"effect": self.by_class(np.moveaxis(draws, 0, 2), rule=[sums.text(term) for term in terms])}
 
     def watched(self, indicators: NDArray, values: Mapping[str, NDArray]) -> dict[str, NDArray]:
         """The variables can all be sure while the chains still differ on how they combine."""

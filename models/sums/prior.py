@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 from scipy.special import comb, gammaln, logsumexp, softmax
 
+from bayesieve.kernels.runtime.compiled import kernel
 from bayesieve.models.core.distribution import Distribution
 from bayesieve.models.sums.terms import (
     AND,
@@ -26,15 +27,24 @@ from bayesieve.models.sums.terms import (
     STRIDE,
     XOR,
     XOR_SHARE,
+    Alphabet,
     draw_literal,
     draw_operator,
+    log_form,
     settle,
+    size_of,
 )
 
 if TYPE_CHECKING:
     from bayesieve.models.sums.family import RuleSumFamily
 
 REUSE = 0.03  # so that 20 variables are expected to have about one spare term among them
+
+
+@kernel
+def log_term_weight(alphabet: Alphabet, term: NDArray) -> float:
+    """A term's factor in the prior of a sum."""
+    return size_of(term) * math.log(REUSE) + log_form(alphabet, term)
 
 
 def _steps(variables: int, longest: int) -> NDArray[np.float64]:

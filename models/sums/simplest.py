@@ -1,5 +1,6 @@
 """One way to write each sum: ``a & b`` plus ``a & ~b`` makes the same functions as ``a`` plus ``a & b``."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -13,74 +14,69 @@ type Term = tuple[int, ...]
 
 STATES = 2048  # random ones, on which two functions of a few literals are all but sure to differ if they can
 REPEATS = 32  # of each state on average, where there are few
+REMEMBERED = 2**14  # groups of terms; the verdict and each answer meet the same ones
 
 
-class Simplifier:
-    """It remembers each group of terms that share variables."""
+def simplest(alphabet: Alphabet, terms: Sequence[Term], coefficients: NDArray) -> dict[Term, NDArray]:
+    """The simplest terms with the same span, each with its coefficients. The intercept takes the rest."""
+    own, found = dict(zip(terms, coefficients, strict=False)), {}
+    for variables, group in _linked(terms).items():
+        if len(group) == 1:
+            found[group[0]] = own[group[0]]
+            continue
+        labels = frozenset((each, alphabet.cuts[each]) for each in variables if alphabet.is_labelled[each])
+        simple, change = _simplest(group := tuple(sorted(group)), labels)
+        found |= dict(zip(simple, change @ np.array([own[term] for term in group]), strict=True))
+    return found
 
-    def __init__(self, alphabet: Alphabet) -> None:
-        self.is_labelled, self._known = alphabet.is_labelled, dict[tuple, tuple[list[Term], NDArray]]()
-        self.labels = alphabet.cuts * (alphabet.is_labelled & (alphabet.cuts <= FEW_CUTS))
 
-    def __call__(self, terms: Sequence[Term], coefficients: NDArray) -> dict[Term, NDArray]:
-        """The simplest terms with the same span, each with its coefficients. The intercept takes the rest."""
-        own = dict(zip(terms, coefficients, strict=False))
-        found: dict[Term, NDArray] = {}
-        for group in _linked(terms):
-            if group not in self._known:
-                self._known[group] = self._simplest(list(group))
-            simple, change = self._known[group]
-            found |= dict(zip(simple, change @ np.array([own[term] for term in group]), strict=True))
-        return found
+@functools.lru_cache(REMEMBERED)
+def _simplest(group: tuple[Term, ...], labels: frozenset[tuple[int, int]]) -> tuple[list[Term], NDArray]:
+    """Also the matrix that converts coefficients. ``labels`` pairs variables with their numbers of labels."""
+    rng, cuts, terms = np.random.default_rng(0), dict[int, set[int]](), list(group)
+    few = {variable: count for variable, count in labels if count <= FEW_CUTS}
+    for variable, cut, _ in (each for term in terms for each in literals_of(term)):
+        cuts.setdefault(variable, set()).update(range(few.get(variable, 0)) or (cut, cut + 1))
+    states = min(STATES, REPEATS * math.prod(map(len, cuts.values())))
+    levels = {variable: rng.choice(sorted(own), states) for variable, own in cuts.items()}
+    numbers = {variable: rng.normal(size=states) for variable in cuts}
+    is_labelled = np.zeros(max(cuts) + 1, bool)
+    is_labelled[list(dict(labels))] = True
 
-    def _rivals(self, term: Term) -> Iterator[Term]:
-        """With earlier labels too: any two of three labels make the same functions."""
-        yield from simpler(term)
-        for place, (variable, cut, is_negated) in enumerate(literals_of(term), 1):
-            for label in range(min(cut, self.labels[variable])):
-                yield *term[:place], variable * STRIDE + 2 * label + is_negated, *term[place + 1 :]
-
-    def _simplest(self, terms: list[Term]) -> tuple[list[Term], NDArray]:
-        if len(terms) == 1:
-            return terms, np.ones((1, 1))
-        rng, cuts = np.random.default_rng(0), dict[int, set[int]]()
-        for variable, cut, _ in (each for term in terms for each in literals_of(term)):
-            cuts.setdefault(variable, set()).update(range(self.labels[variable]) or (cut, cut + 1))
-        states = min(STATES, REPEATS * math.prod(map(len, cuts.values())))
-        levels = {variable: rng.choice(sorted(own), states) for variable, own in cuts.items()}
-        numbers = {variable: rng.normal(size=states) for variable in cuts}
-
-        def columns(some: Sequence[Term]) -> NDArray:
-            found = np.transpose(
-                [
-                    numbers[literals_of(each)[0][0]]
-                    if each[0] == LINEAR
-                    else 1.0 * holds(each, levels.__getitem__, self.is_labelled)
-                    for each in some
-                ]
-            )
-            return found - found.mean(axis=0)
-
-        given = columns(terms)
-        while rivals := sorted(
-            {each for term in terms for each in self._rivals(term)} - set(terms), key=_cost
-        ):
-            own, theirs = columns(terms), columns(rivals)
-            recipes = np.linalg.lstsq(own, theirs)[0]
-            swaps = [
-                (
-                    rival,
-                    max(
-                        (terms[at] for at in np.flatnonzero(np.abs(recipe) > 1e-6)), key=_cost, default=rival
-                    ),
-                )
-                for rival, recipe, miss in zip(rivals, recipes.T, (own @ recipes - theirs).T, strict=True)
-                if np.abs(miss).max() < 1e-6
+    def columns(some: Sequence[Term]) -> NDArray:
+        found = np.transpose(
+            [
+                numbers[literals_of(each)[0][0]]
+                if each[0] == LINEAR
+                else 1.0 * holds(each, levels.__getitem__, is_labelled)
+                for each in some
             ]
-            if not (swaps := [(new, old) for new, old in swaps if _cost(new) < _cost(old)]):
-                break
-            terms[terms.index(swaps[0][1])] = swaps[0][0]
-        return terms, np.linalg.lstsq(columns(terms), given)[0]
+        )
+        return found - found.mean(axis=0)
+
+    while rivals := sorted({each for term in terms for each in _rivals(term, few)} - set(terms), key=_cost):
+        own, theirs = columns(terms), columns(rivals)
+        recipes = np.linalg.lstsq(own, theirs)[0]
+        swaps = [
+            (
+                rival,
+                max((terms[at] for at in np.flatnonzero(np.abs(recipe) > 1e-6)), key=_cost, default=rival),
+            )
+            for rival, recipe, miss in zip(rivals, recipes.T, (own @ recipes - theirs).T, strict=True)
+            if np.abs(miss).max() < 1e-6
+        ]
+        if not (swaps := [(new, old) for new, old in swaps if _cost(new) < _cost(old)]):
+            break
+        terms[terms.index(swaps[0][1])] = swaps[0][0]
+    return terms, np.linalg.lstsq(columns(terms), columns(group))[0]
+
+
+def _rivals(term: Term, labels: dict[int, int]) -> Iterator[Term]:
+    """With earlier labels too: any two of three labels make the same functions."""
+    yield from simpler(term)
+    for place, (variable, cut, is_negated) in enumerate(literals_of(term), 1):
+        for label in range(cut * (variable in labels)):
+            yield *term[:place], variable * STRIDE + 2 * label + is_negated, *term[place + 1 :]
 
 
 def overlap(one: Term, two: Term) -> bool:
@@ -91,14 +87,14 @@ def _variables(term: Term) -> frozenset[int]:
     return frozenset(literal // STRIDE for literal in term[1:] if literal != BLANK)
 
 
-def _linked(terms: Sequence[Term]) -> list[tuple[Term, ...]]:
-    """The groups of terms that share variables."""
-    groups: dict[frozenset[int], list[Term]] = {}
+def _linked(terms: Sequence[Term]) -> dict[frozenset[int], Sequence[Term]]:
+    """The groups of terms that share variables, by those."""
+    groups: dict[frozenset[int], Sequence[Term]] = {}
     for term in terms:
         own = _variables(term)
         met = [variables for variables in groups if variables & own]
         groups[own.union(*met)] = [term, *(each for variables in met for each in groups.pop(variables))]
-    return [tuple(sorted(group)) for group in groups.values()]
+    return groups
 
 
 def _cost(term: Term) -> tuple:

@@ -16,6 +16,10 @@ from bayesieve.samplers.graphs.propensity import with_propensities
 from bayesieve.samplers.graphs.sampler import GraphSampler
 from bayesieve.samplers.graphs.target import GraphTarget
 
+QUICK_LAYERS = (
+    1e9  # operations, as for ten nodes. Chains take about as long there, and longer with many rows.
+)
+
 
 class NetworkSampler(Sampler):
     """A `GraphSampler` for each cut that the family holds. Most hold one."""
@@ -55,7 +59,7 @@ class NetworkSampler(Sampler):
 
     @staticmethod
     def prefers_enumeration(target: Target) -> bool:
-        return not _is_layered(target)  # chains mix quickly on the few nodes that can be summed over
+        return not _is_layered(target) or NetworkSampler.enumeration_cost(target) <= QUICK_LAYERS
 
     @staticmethod
     def state_count(target: Target) -> float:

@@ -199,4 +199,4 @@ def _plan_excursions(kinds: NDArray, parts: Sequence[Part], shapes: Sequence[Sha
     affordable = SPARE_COST * (1 if has_quadratic else 3) / (chance * cost + fit + 3 * likelihood)
     if affordable < 2 or (trust > 0.5 and variables > 32):
         return 0.0
-    return float(np.clip(min(variables / 32, affordable), 1, MOST_SPARE_EFFORT))
+    return float(min(variables / 32, affordable, MOST_SPARE_EFFORT))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bayesieve.data.errors import InputError, listing
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 from bayesieve.models.sums.family import RuleSumFamily
+from bayesieve.models.sums.prior import log_term_weight
 from bayesieve.models.sums.simplest import Term, overlap, simpler
 from bayesieve.models.sums.terms import (
     AND,
@@ -40,7 +41,7 @@ from bayesieve.samplers.regression.tuning import (
 )
 from bayesieve.samplers.regression.walk import Likelihood
 from bayesieve.samplers.sums.cycle import PRESENT, Sum, run
-from bayesieve.samplers.sums.proposals import MOST_JUMPING, SHARES, Change, Proposals, Sums, log_term_weight
+from bayesieve.samplers.sums.proposals import MOST_JUMPING, SHARES, Change, Proposals, Sums
 from bayesieve.samplers.sums.slots import Slots, write
 from bayesieve.samplers.weighted import weighted
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.kernels.runtime.compiled import as_bool, as_int, by_address, inner_kernel, kernel
+from bayesieve.models.sums.prior import log_term_weight
 from bayesieve.models.sums.terms import BLANK, STRIDE, key_of
 from bayesieve.samplers.regression.basis import holds
 from bayesieve.samplers.regression.cycle import Schedule, move_given_subset, record
@@ -20,7 +21,7 @@ from bayesieve.samplers.regression.walk import (
     members_of,
     stand_in,
 )
-from bayesieve.samplers.sums.proposals import Change, Proposals, log_term_weight, propose
+from bayesieve.samplers.sums.proposals import Change, Proposals, propose
 from bayesieve.samplers.sums.slots import Slots, link, project, set_response, write
 
 PRESENT, TRIAL, START = range(3)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesieve.kernels.runtime.compiled import by_address, inner_kernel, kernel
+from bayesieve.kernels.runtime.compiled import by_address, inner_kernel
 from bayesieve.models.sums.prior import REUSE
 from bayesieve.models.sums.terms import (
     BLANK,
@@ -57,12 +57,6 @@ class Proposals(NamedTuple):
 class Change(NamedTuple):
     leaving: NDArray[np.int64]  # places among the terms, or -1
     drafts: NDArray[np.int32]  # those that enter, unless they begin with BLANK
-
-
-@kernel
-def log_term_weight(alphabet: Alphabet, term: NDArray) -> float:
-    """A term's factor in the prior of a sum."""
-    return size_of(term) * math.log(REUSE) + log_form(alphabet, term)
 
 
 @inner_kernel

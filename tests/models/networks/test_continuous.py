@@ -98,7 +98,7 @@ def test_independent_rows_are_enumerated_and_sampled():
     expected = acyclic_edges(node_tables(standardised(values), standardised(values), steady_score, 3))
     model = bs.network_model(values, nodes="continuous")
     np.testing.assert_allclose(edge_matrix(bs.exact(model)), expected, atol=1e-8)
-    assert trace_errors_off(bs.sample(model, random_seed=0), expected, "edges") < 4.5
+    assert trace_errors_off(bs.sample(model, exact=False, random_seed=0), expected, "edges") < 4.5
 
 
 def test_learned_propensities_are_close_to_the_hierarchical_posterior_of_a_series():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import bayesieve as bs
 from bayesieve.diagnostics.fit import Fit
-from bayesieve.models.sums.simplest import Simplifier
+from bayesieve.models.sums.simplest import simplest as simplified
 from bayesieve.models.sums.terms import AND, BLANK, STRIDE, XOR, Alphabet, holds, settle
 
 QUICK = {"precision": 0.05, "random_seed": 1}
@@ -136,7 +136,7 @@ A, B, NOT = 0, STRIDE, 1
     ],
 )
 def test_sums_that_make_the_same_functions_are_written_alike(terms, simplest):
-    assert set(Simplifier(alphabet_of(np.zeros(2, bool)))(terms, np.ones((len(terms), 1)))) == simplest
+    assert set(simplified(alphabet_of(np.zeros(2, bool)), terms, np.ones((len(terms), 1)))) == simplest
 
 
 @given(
@@ -159,7 +159,7 @@ def test_the_simplest_form_is_the_same_function_but_for_a_constant(drafts):
         )
     states, terms = np.indices((2, 2, 2)).reshape(3, -1), sorted(terms)
     coefficients = 1.0 + np.arange(len(terms))[:, None]
-    found = Simplifier(alphabet_of(plain))(terms, coefficients)
+    found = simplified(alphabet_of(plain), terms, coefficients)
     sums = [
         sum((own * holds(each, states.__getitem__, plain) for each, own in pairs), np.zeros(8))
         for pairs in (zip(terms, coefficients, strict=True), found.items())
@@ -193,7 +193,7 @@ def test_bad_settings_are_refused():
 @pytest.mark.parametrize(("labels", "simplest"), [(3, (0, 1)), (4, (1, 2))])
 def test_any_two_of_three_labels_are_one_sum_but_not_of_four(labels, simplest):
     terms = [(AND, 2 * label, BLANK) for label in (1, 2)]
-    found = Simplifier(alphabet_of(np.ones(1, bool), labels))(terms, np.array([[1.0], [5.0]]))
+    found = simplified(alphabet_of(np.ones(1, bool), labels), terms, np.array([[1.0], [5.0]]))
     assert set(found) == {(AND, 2 * label, BLANK) for label in simplest}
     assert np.ravel([found[term] for term in sorted(found)]) == pytest.approx(
         [-5, -4] if labels == 3 else [1, 5]

@@ -71,7 +71,7 @@ def test_default_moves_match_the_sum_over_all_acyclic_graphs(noise, nodes, rows)
     score, log_weight = (
         (partial(flip_score, rates=RATES), LOG_WEIGHT) if noise == "flip" else (cell_score, 0.0)
     )
-    trace = bs.sample(bs.network_model(data, noise=noise), precision=0.01, random_seed=0)
+    trace = bs.sample(bs.network_model(data, noise=noise), precision=0.01, exact=False, random_seed=0)
     assert (
         trace_errors_off(trace, acyclic_edges(node_tables(data, data, score, 3), log_weight), "edges") < 4.5
     )
@@ -147,7 +147,9 @@ def test_bernoulli_edges_and_a_reward_for_a_pair_are_honoured(moves):
         graphs, scores = exact_graphs(target_of(model))
         pm.Potential("pair", 8.0 * edges[2, 0] * edges[2, 1])
     expected = np.tensordot(softmax(scores + 8 * graphs[:, 2, 0] * graphs[:, 2, 1]), graphs, 1)
-    assert trace_errors_off(bs.sample(model, moves=moves, random_seed=0), expected, "edges") < 4.5
+    assert (
+        trace_errors_off(bs.sample(model, moves=moves, exact=False, random_seed=0), expected, "edges") < 4.5
+    )
 
 
 def test_the_prior_alone_is_sampled_past_one_word_of_nodes():
@@ -186,7 +188,9 @@ def test_nodes_in_all_bits_of_two_words_have_the_exact_posterior():
 
 def test_chains_find_the_same_mode_in_plenty_of_data():
     data = bs.simulate.network(20, (1, 2), roots=2, random_seed=0).simulate(500, random_seed=0)
-    assert bs.check(bs.sample(bs.network_model(data, noise="flip"), precision=0.04, random_seed=0))
+    assert bs.check(
+        bs.sample(bs.network_model(data, noise="flip"), precision=0.04, exact=False, random_seed=0)
+    )
 
 
 def test_five_parents_are_found_by_the_sampler():
