@@ -60,7 +60,7 @@ class Change(NamedTuple):
 
 
 @inner_kernel
-def _find(keys: NDArray[np.int64], key: int) -> int:
+def _find(keys: NDArray[np.int64], key: np.int64) -> int:
     """Its place among ascending keys, or -1."""
     low, high = 0, len(keys) - 1
     while low < high:
@@ -156,7 +156,7 @@ def _merge(drafts: NDArray, count: int, rng: np.random.Generator) -> float:
 @inner_kernel
 def _jump(sums: Sums, terms: NDArray, members: NDArray, change: Change, rng: np.random.Generator) -> float:
     """From one sum that was seen to another. Rival sums can differ in too many terms for the other moves."""
-    key = 0
+    key = np.int64(0)
     for member in members:
         key ^= key_of(terms[member])
     here, there = _find(sums.keys, key), draw_index(sums.chances, rng)

@@ -125,6 +125,5 @@ def _guide_at(chain: SumChain, screen: TermScreen, listed: Counter[Term]) -> tup
     weights = weights * part.precision[0, 0]
     pull = weights * now.predictor[0, :rows] + now.gradient[0, :rows]
     shares = {term: weight / offered.total() for term, weight in offered.items()} or chain.guide.listed
-    return Guide(start, chain.guide.levels, weights, pull, shares, chain.terms), found.gains.max(
-        initial=0
-    ) > 0
+    guide = Guide(start, chain.guide.levels, weights, pull, shares, chain.terms)
+    return guide, bool(found.gains.max(initial=0) > 0)
