@@ -84,7 +84,7 @@ def working(task: str, disposable: bool = False) -> Iterator[None]:
     class CompileNotice(event.Listener):
         def on_start(self, started: Any) -> None:
             if str(started.data["dispatcher"].py_func.__module__).startswith("bayesieve"):
-                _tell_once("Compiling for this machine. That takes up to two minutes, on first use only.")
+                _tell_once("Compiling for this machine. That takes up to a minute, on first use only.")
 
         def on_end(self, ended: Any) -> None:
             pass

@@ -86,19 +86,19 @@ class _CheckedFiles:
         """There is no index to empty."""
 
     def _path(self, key: Any) -> Path:
-        name = hashlib.sha256(repr((key, _field_names(key))).encode()).hexdigest()[:16]
+        name = hashlib.sha256(repr((key, field_names(key))).encode()).hexdigest()[:16]
         return Path(f"{self._stem}.{name}.nbc")
 
     def _checksum(self, content: bytes) -> bytes:
         return hashlib.sha256(self._stamp + content).digest()
 
 
-def _field_names(kind: Any) -> list:
+def field_names(kind: Any) -> list:
     """The fields of all NamedTuples within a signature, whose order is compiled in."""
     if isinstance(kind, types.CPointer):
-        return _field_names(kind.dtype)
+        return field_names(kind.dtype)
     if isinstance(kind, tuple | types.BaseTuple):
-        return [getattr(kind, "fields", ()), *map(_field_names, kind)]
+        return [getattr(kind, "fields", ()), *map(field_names, kind)]
     return []
 
 

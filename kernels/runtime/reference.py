@@ -13,6 +13,8 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, lower_getattr_generic, models, register_model, unbox
 
+from bayesieve.kernels.runtime.internals import field_names
+
 
 class Reference(types.Type):
     """The address of a NamedTuple's fields, which lie on the stack of the call from Python."""
@@ -20,7 +22,8 @@ class Reference(types.Type):
     def __init__(self, title: str, fields: dict[str, types.Type]) -> None:
         self.fields = fields
         # A digest, because the name is part of the symbol of each function that takes one.
-        super().__init__(f"{title}_{hashlib.sha256(repr(fields).encode()).hexdigest()[:16]}")
+        layout = repr((fields, field_names(tuple(fields.values()))))
+        super().__init__(f"{title}_{hashlib.sha256(layout.encode()).hexdigest()[:16]}")
 
 
 @register_model(Reference)

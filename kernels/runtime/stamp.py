@@ -37,6 +37,7 @@ def _own_stamp(module: ModuleType) -> tuple[bytes, list[ModuleType]]:
             digest.update(repr(value).encode())
         elif isinstance(value, type):
             digest.update(repr(getattr(value, "_fields", "")).encode())  # kernels find them by position
+            callees += [home] * (_is_own(home, module) and _extends_numba(home))
         elif extending.is_jitted(value):
             callees.append(sys.modules[value.__module__])
         elif isinstance(value, ModuleType):

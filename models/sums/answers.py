@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from bayesieve.data.errors import unknown_name
 from bayesieve.formulas.formula import join, negate, quote, write
@@ -37,7 +37,6 @@ class DrawnSums:
         for draw, terms in enumerate(summands):
             equal.setdefault(terms.tobytes(), []).append(draw)
         self.sums = dict[frozenset[Term], list[int]]()  # the draws of each
-        self.effects = dict[Term, NDArray]()  # NaN where it is out
         found = []
         for draws in equal.values():
             terms = [tuple(term) for term in summands[draws[0]].tolist() if term[0] != EMPTY]
@@ -51,13 +50,17 @@ class DrawnSums:
         middles = {
             shape: tuple(np.sort(terms, axis=0)[len(terms) // 2].tolist()) for shape, terms in alike.items()
         }
+        parts: dict[Term, list[tuple[list[int], NDArray]]] = {}
         for draws, own, shapes in found:
             self.sums.setdefault(frozenset(map(middles.__getitem__, shapes.values())), []).extend(draws)
             for term, shape in shapes.items():
-                if middles[shape] not in self.effects:
-                    self.effects[middles[shape]] = np.full((self.count, reported.shape[1]), np.nan)
-                self.effects[middles[shape]][draws] = own[term].reshape(len(draws), -1)
-        self.probability = {term: float(np.isfinite(own[:, 0]).mean()) for term, own in self.effects.items()}
+                parts.setdefault(middles[shape], []).append((draws, own[term].reshape(len(draws), -1)))
+        # The draws that hold each term, and its effects ``[draw, class]`` in those.
+        self.draws, self.effects = (
+            {term: np.concatenate([each[which] for each in own]) for term, own in parts.items()}
+            for which in (0, 1)
+        )
+        self.probability = {term: len(set(draws.tolist())) / self.count for term, draws in self.draws.items()}
         self.terms = sorted(self.effects, key=self._rank)
         self.alternatives = {term for term in self.terms if self._reads_as_or(term)}
         for term in self.alternatives:
@@ -74,7 +77,7 @@ class DrawnSums:
             rows = len(column) if term[0] == LINEAR else int((column != (term in self.alternatives)).sum())
             for label, draws in zip(self.labels or [None], self.effects[term].T, strict=True):
                 if outcome is None or label == outcome:
-                    effect = np.nanmean(draws), *np.nanquantile(draws, TAILS)
+                    effect = draws.mean(), *np.quantile(draws, TAILS)
                     found.append(
                         (label, self.text(term), self.probability[term], *effect, rows, self._names(term))
                     )
@@ -90,11 +93,16 @@ class DrawnSums:
         """For `Family.watched`: the terms and the whole sums that have at least this probability."""
         for term in self.terms:
             if self.probability[term] >= least:
-                yield self.text(term), np.isfinite(self.effects[term][:, 0]).astype(np.int8)
+                yield self.text(term), self._marked(self.draws[term])
         for terms, draws in self.sums.items():
             if len(draws) >= least * self.count:
-                is_drawn = np.bincount(draws, minlength=self.count).astype(np.int8)
-                yield f"just {self._sum_text(terms)}", is_drawn
+                yield f"just {self._sum_text(terms)}", self._marked(draws)
+
+    def in_every_draw(self, term: Term) -> NDArray[np.float64]:
+        """A term's effects, with zeros where it is out."""
+        found = np.zeros((self.count, self.effects[term].shape[1]))
+        found[self.draws[term]] = self.effects[term]
+        return found
 
     def pairs(self) -> Counter[tuple]:
         """The probability that two variables are in one term."""
@@ -103,6 +111,9 @@ class DrawnSums:
             shared = {pair for term in terms for pair in combinations(self._names(term), 2)}
             found.update(dict.fromkeys(sorted(shared, key=str), len(draws) / self.count))
         return found
+
+    def _marked(self, draws: ArrayLike) -> NDArray[np.int8]:
+        return np.isin(np.arange(self.count), draws).astype(np.int8)
 
     def _sum_text(self, terms: frozenset[Term]) -> str:
         texts = [self.text(term) for term in sorted(terms, key=self._rank)]
@@ -118,7 +129,7 @@ class DrawnSums:
     def _reads_as_or(self, term: Term) -> bool:
         """Whether its opposite has fewer negations, and raises the outcome."""
         negated = [each[2] for each in literals_of(term)]
-        is_raising = np.nanmean(self.effects[term]) > 0 and self.effects[term].shape[1] == 1
+        is_raising = self.effects[term].mean() > 0 and self.effects[term].shape[1] == 1
         return term[0] == AND and 2 * sum(negated) > len(negated) and not is_raising
 
     def _text(self, term: Term) -> str:

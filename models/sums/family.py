@@ -177,7 +177,7 @@ class RuleSumFamily(RegressionFamily):
             return {}
         sums = self._of_chains(values)
         terms = [term for term in sums.terms if sums.probability[term] >= LISTED_PROBABILITY]
-        draws = np.nan_to_num([sums.effects[term] for term in terms]).reshape(
+        draws = np.array([sums.in_every_draw(term) for term in terms]).reshape(
             len(terms), *indicators.shape[:2], len(sums.labels or [0])
         )
         return {"effect": self.by_class(np.moveaxis(draws, 0, 2), rule=[sums.text(term) for term in terms])}

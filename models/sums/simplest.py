@@ -14,6 +14,7 @@ type Term = tuple[int, ...]
 
 STATES = 2048  # random ones, on which two functions of a few literals are all but sure to differ if they can
 REPEATS = 32  # of each state on average, where there are few
+MOSTLY = 0.8  # how often a literal is made true, in the states that are its term's
 REMEMBERED = 2**14  # groups of terms; the verdict and each answer meet the same ones
 
 
@@ -38,10 +39,16 @@ def _simplest(group: tuple[Term, ...], labels: frozenset[tuple[int, int]]) -> tu
     for variable, cut, _ in (each for term in terms for each in literals_of(term)):
         cuts.setdefault(variable, set()).update(range(few.get(variable, 0)) or (cut, cut + 1))
     states = min(STATES, REPEATS * math.prod(map(len, cuts.values())))
-    levels = {variable: rng.choice(sorted(own), states) for variable, own in cuts.items()}
     numbers = {variable: rng.normal(size=states) for variable in cuts}
     is_labelled = np.zeros(max(cuts) + 1, bool)
     is_labelled[list(dict(labels))] = True
+    levels = {variable: rng.choice(sorted(own), states) for variable, own in cuts.items()}
+    for place, term in enumerate(terms):  # or a long AND might hold in none of the states
+        for literal in (each for each in term[1:] if each != BLANK):
+            own = levels[literal // STRIDE]
+            true = own[holds((AND, literal), levels.__getitem__, is_labelled)]
+            chosen = (np.arange(states) % (2 * len(terms)) == place) & (rng.random(states) < MOSTLY)
+            own[chosen] = rng.choice(true if len(true) else own, chosen.sum())
 
     def columns(some: Sequence[Term]) -> NDArray:
         found = np.transpose(
@@ -55,14 +62,14 @@ def _simplest(group: tuple[Term, ...], labels: frozenset[tuple[int, int]]) -> tu
         return found - found.mean(axis=0)
 
     while rivals := sorted({each for term in terms for each in _rivals(term, few)} - set(terms), key=_cost):
-        own, theirs = columns(terms), columns(rivals)
-        recipes = np.linalg.lstsq(own, theirs)[0]
+        ours, theirs = columns(terms), columns(rivals)
+        recipes = np.linalg.lstsq(ours, theirs)[0]
         swaps = [
             (
                 rival,
                 max((terms[at] for at in np.flatnonzero(np.abs(recipe) > 1e-6)), key=_cost, default=rival),
             )
-            for rival, recipe, miss in zip(rivals, recipes.T, (own @ recipes - theirs).T, strict=True)
+            for rival, recipe, miss in zip(rivals, recipes.T, (ours @ recipes - theirs).T, strict=True)
             if np.abs(miss).max() < 1e-6
         ]
         if not (swaps := [(new, old) for new, old in swaps if _cost(new) < _cost(old)]):

@@ -61,8 +61,8 @@ class SumSampler(Sampler):
             chain = self._after(chain, target, rng)
             if set(chain.terms) == set(self.guide.terms):
                 break
-        self.facts |= screen.facts | {"searched_terms": 1} | ({"cut_short": 1} if out_of_time() else {})
         self.guide = self.guide._replace(seen=self._rivals(chain, target, rng))
+        self.facts |= screen.facts | {"searched_terms": 1} | ({"cut_short": 1} if out_of_time() else {})
 
     def _rivals(self, best: SumChain, target: Target, rng: np.random.Generator) -> Counter[Terms]:
         """Other sums of the same variables, sought from their main effects and from parts of the best."""

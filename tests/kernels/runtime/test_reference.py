@@ -1,5 +1,6 @@
 import gc
 import sys
+from collections import namedtuple
 from typing import NamedTuple
 
 import numba
@@ -69,9 +70,15 @@ def test_a_call_leaves_the_fields_reference_counts_as_they_were(function):
 def test_other_field_types_or_another_order_make_another_type():
     reordered = by_address(NamedTuple("Tree", [("total", object), ("leaves", tuple), ("small", int)]))
     tree = new_tree(0)
-    others = [tree._replace(total=np.zeros(1, np.float32)), reordered(**tree._asdict())]
+    renamed = namedtuple("Plain", ["pair", "flag"])
+    leaves = tuple(leaf._replace(plain=renamed(*leaf.plain)) for leaf in tree.leaves)
+    others = [
+        tree._replace(total=np.zeros(1, np.float32)),
+        reordered(**tree._asdict()),
+        tree._replace(leaves=leaves),
+    ]
     assert numba.typeof(tree) == numba.typeof(new_tree(1))
-    assert len({numba.typeof(each) for each in (tree, *others)}) == 3
+    assert len({numba.typeof(each) for each in (tree, *others)}) == 4
 
 
 def test_an_inner_kernel_refuses_a_call_from_python():

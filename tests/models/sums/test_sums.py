@@ -207,3 +207,12 @@ def test_chains_that_agree_on_the_variables_but_not_on_a_term_have_not_converged
     operators[operators == XOR] = AND
     assert not (verdict := bs.check(trace)) and verdict.chain_gap > 0.9
     assert "The chains disagree on 'a ^ b'" in str(verdict)
+
+
+@given(st.lists(st.integers(0, 7), min_size=2, max_size=8))
+def test_a_long_term_of_rare_labels_keeps_its_effect(labels):
+    literals = [place * STRIDE + 2 * label for place, label in enumerate(labels)]
+    terms = [(AND, literals[0], *[BLANK] * (len(labels) - 1)), (AND, *literals)]
+    alphabet = alphabet_of(np.ones(len(labels), bool), 8)
+    found = simplified(alphabet, terms, np.array([[1.0], [3.0]]))
+    assert sorted(abs(each[0]) for each in found.values()) == pytest.approx([1, 3])
