@@ -1,6 +1,5 @@
 """Rank the fits in some folders of results by how well they predict the samples that they leave out."""
 
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,6 @@ def compare_folders(folders: list[Path], **options: Any) -> bool:
     traces = {str(folder): load(folder / "trace.nc") for folder in folders}
     groups = _groups(folders)
     with working("Leaving out each " + ("sample" if groups is None else "group"), disposable=True):
-        _require_one_scale({name: Fit(trace) for name, trace in traces.items()})
         require_same({name: scored(Fit(trace)) for name, trace in traces.items()})
         results = {name: loo(trace, groups=groups, **options) for name, trace in traces.items()}
         ranking = compare(results).index
@@ -49,17 +47,6 @@ def compare_folders(folders: list[Path], **options: Any) -> bool:
     for name in rough:
         tell(f"The score of {name} is rough: that fit or a refit didn't converge. Raise --max-seconds.")
     return not rough
-
-
-def _require_one_scale(fits: dict[str, Fit]) -> None:
-    outcomes = [(name, fit.family.only_outcome) for name, fit in fits.items() if not fit.is_network]
-    for (first, own), (name, other) in pairwise(outcomes):
-        if own.scored_as != other.scored_as:
-            raise InputError(
-                f"{first!r} and {name!r} can't be compared, because of their families: {own.kind!r} gives "
-                f"{own.scored_as}, and {other.kind!r} gives {other.scored_as}. Fit both with one --family, "
-                "or set the two cross_validation.csv side by side, and not by their log loss."
-            )
 
 
 def _groups(folders: list[Path]) -> list[int] | None:

@@ -14,6 +14,7 @@ from bayesieve.kernels.parents.sets import MOST_INPUTS
 
 CELLS_AT_ONCE = 2**22
 CONSISTENT = 0.5  # the share of an edge's effect by which one direction must exceed the other to give a sign
+CLEAR = 2.5  # standard errors of a change, at the largest variance that the levels allow
 
 
 class Distinct(NamedTuple):
@@ -92,7 +93,11 @@ def edge_signs(nodes: Nodes, graphs: Sequence[NDArray[np.int8]]) -> NDArray[np.i
 
 
 def effects(nodes: Nodes, distinct: Distinct) -> NDArray[np.float64]:
-    """[set, position, 2]: a parent's net effect over the states of the others, and its gross effect."""
+    """[set, position, 2]: a parent's net effect over the states of the others, and its gross effect.
+
+    One that clearly raises the target in one state and lowers it in another has no net effect, however much
+    commoner one of those is.
+    """
     found = np.zeros((*distinct.sets.shape, 2))
     for rows, counts in distinct.tables(nodes):
         totals = counts.sum(axis=-1)
@@ -100,8 +105,12 @@ def effects(nodes: Nodes, distinct: Distinct) -> NDArray[np.float64]:
         for axis in range(1, totals.ndim):
             sizes, change = np.moveaxis(totals, axis, -1), np.diff(np.moveaxis(means, axis, -1))
             low, high = sizes[..., :-1], sizes[..., 1:]
-            each = (change * low * high / np.maximum(low + high, 1)).reshape(len(rows), -1)
-            found[rows, axis - 1] = np.column_stack([each.sum(axis=1), np.abs(each).sum(axis=1)])
+            weight = (low * high / np.maximum(low + high, 1)).reshape(len(rows), -1)
+            change = change.reshape(weight.shape)
+            each, clear = change * weight, CLEAR * (counts.shape[-1] - 1) / 2
+            sizes = change * np.sqrt(weight)
+            is_mixed = (sizes > clear).any(axis=1) & (sizes < -clear).any(axis=1)
+            found[rows, axis - 1] = np.column_stack([each.sum(axis=1) * ~is_mixed, np.abs(each).sum(axis=1)])
     return found
 
 

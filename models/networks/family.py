@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pytensor.tensor import TensorVariable
 from scipy.special import softmax
 
-from bayesieve.data.discretize import Levels
+from bayesieve.data.discretize import Levels, warn_of_unseen_levels
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import Columns
 from bayesieve.data.networks.series import Transitions
@@ -340,7 +340,10 @@ class NetworkFamily(GraphFamily):
         return rule_rows(self, states)
 
     def new_rows(self, X: Any, covariates: Any = None) -> NDArray:
-        return self.levels.encode(self.data.match(X))
+        levels = self.levels.encode(values := self.data.match(X))
+        if not isinstance(X, Columns):  # a fold's rows aren't the user's doing
+            warn_of_unseen_levels(self.names, values, levels)
+        return levels
 
     @property
     def predicted(self) -> list:

@@ -44,6 +44,7 @@ class Scored(NamedTuple):
     rows: tuple
     outcomes: bytes
     groups: bytes
+    family: tuple[str, str] | None = None  # its name, and what its scores are of
 
     def difference(self, other: "Scored") -> str | None:
         """What differs, if anything. The rows of an array match any labels."""
@@ -99,13 +100,20 @@ def scored(fit: Fit, groups: Any = None) -> Scored:
     """What `loo` would score in this fit."""
     units = fit.family.units
     numbers = number_groups(groups, units)[0].astype(np.int64)
-    return Scored(units.name, tuple(units.labels), units.outcome.fingerprint, numbers.tobytes())
+    family = None if fit.is_network else (fit.family.only_outcome.kind, fit.family.only_outcome.scored_as)
+    return Scored(units.name, tuple(units.labels), units.outcome.fingerprint, numbers.tobytes(), family)
 
 
 def require_same(fits: Mapping[str, Scored]) -> None:
     """Refuse fits whose scores can't be compared."""
     (first, own), *others = fits.items()
     for name, other in others:
+        if own.family and other.family and own.family[1] != other.family[1]:
+            gives = ", and ".join(f"{kind!r} gives {what}" for kind, what in (own.family, other.family))
+            raise InputError(
+                f"{first!r} and {name!r} can't be compared, because of their outcomes' families: {gives}. "
+                "Fit both with one family, or compare their cross-validations by a score other than log loss."
+            )
         if difference := own.difference(other):
             raise InputError(f"{first!r} and {name!r} can't be compared: their {difference} differ.")
 

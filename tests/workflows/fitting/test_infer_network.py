@@ -161,3 +161,13 @@ def test_three_levels_have_rules_but_no_boolean_network():
     assert "1 if dose == 'mid'" in bs.rules(trace, 1)["rule"][1]
     with pytest.raises(bs.InputError, match="'dose' have more"):
         bs.best_network(trace)
+
+
+def test_both_parents_of_an_xor_lack_a_sign_though_one_state_is_commonest():
+    circuit = bs.Network.from_rules({"A": "~D", "B": "A", "C": "A & ~B", "D": "B | E", "E": "C ^ D"})
+    table = circuit.simulate(10, series=12, noise=0.05, random_seed=1)
+    trace = bs.infer_network(table, "series", time="time", random_seed=0)
+    found = bs.edges(trace).query("probability > 0.5")[["source", "target", "sign"]]
+    assert set(found.itertuples(index=False)) == set(circuit.edges.itertuples(index=False))
+    with pytest.warns(bs.DataWarning, match="'A' holds 0.5"):
+        bs.predict(trace, table[:2].assign(A=[0.5, 1]))
