@@ -26,8 +26,8 @@ from bayesieve.models.regression.family import RegressionFamily, Rows
 from bayesieve.models.regression.parameters import Parameters, Selected, symbolic_design, symbolic_units
 from bayesieve.models.sums.answers import DrawnSums
 from bayesieve.models.sums.literals import Literals
-from bayesieve.models.sums.prior import REUSE, TermPrior, log_normalisers
-from bayesieve.models.sums.terms import BLANK, EMPTY, LINEAR, STRIDE, XOR, Alphabet, holds, log_form, size_of
+from bayesieve.models.sums.prior import REUSE, TermPrior, log_normalisers, log_term_weight
+from bayesieve.models.sums.terms import BLANK, EMPTY, LINEAR, STRIDE, XOR, Alphabet, holds
 
 DEFAULT_LITERALS, MOST_LITERALS = 4, 8
 MOST_VARIABLES, LEAST_ROWS = 100, 5
@@ -109,7 +109,7 @@ class RuleSumFamily(RegressionFamily):
         used, terms = flat[keys.index(best)], np.array(sorted(best), np.int32)
         X = Columns(self.columns(terms.tolist(), self.X.values).T, list(range(len(terms))), self.X.rows, {})
         settings = {name: getattr(self, name) for name in ("c", "learns_c", "intercept", "offset")}
-        log_weight = sum(size_of(term) * np.log(REUSE) + log_form(self.alphabet, term) for term in terms)
+        log_weight = sum(log_term_weight(self.alphabet, term) for term in terms)
         return Summand(
             RegressionFamily(X, self.outcome, self.covariates, wild=[], **settings),
             used,

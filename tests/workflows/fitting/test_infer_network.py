@@ -103,7 +103,7 @@ def test_pooling_is_the_mean_over_the_cuts_and_survives_saving(series, tmp_path)
     trace = bs.infer_network(data, series, cuts=3, random_seed=0)
     models = [bs.network_model(data, series, cut=cut) for cut in Fit(trace).family.cuts]
     each = [
-        edge_matrix(bs.sample(model, precision=0.008 if series is None else 0.02, random_seed=0))
+        edge_matrix(bs.sample(model, precision=0.008 if series is None else 0.02, exact=False, random_seed=0))
         for model in models
     ]
     assert np.ptp(each, axis=0).max() > 0.1
