@@ -26,6 +26,8 @@ ADAPTATIONS = 5
 SEARCH_SHARE = 0.6  # of tuning
 ALLOWANCE_PER_ROW = 0.1  # nats, as the search begins; local modes get deeper with the data
 
+type Home = NDArray[np.bool_] | bool
+
 
 class GraphChain(Chain):
     """A graph with its nodes' scores."""
@@ -68,7 +70,7 @@ class RegrowingChain(GraphChain):
     changed together, and from then on most blocks are drawn from those, the rare as often as the common.
     """
 
-    anneals = True
+    home: Home = True  # the points of the grid that tuning keeps to
 
     def __init__(
         self, target: Target, good: GoodSets, lists: ParentLists, rng: np.random.Generator, start: NDArray
@@ -101,13 +103,16 @@ class RegrowingChain(GraphChain):
         self.advance(self.proposals, 1, 0)  # this scores the nodes, and draws a point
 
     def tune(self, count: int, progress: float) -> Draws:
-        searches = self.anneals and self.proposals.redraws and progress <= SEARCH_SHARE
+        searches = self.proposals.redraws and progress <= SEARCH_SHARE
         start = max(1.0, ALLOWANCE_PER_ROW * self.target.scores.units)
         allowance = start ** (1 - progress / SEARCH_SHARE) if searches else 0.0
+        weights = self.scoring.log_weight
+        self.scoring = self.scoring._replace(log_weight=np.where(self.home, weights, -np.inf))
         if learns := self.proposals.blocks and not searches:
             draws = self.advance(self.proposals._replace(record=self.record), count, LEARNING_ROUNDS)
         else:
             draws = self.advance(self.proposals, count, 1, allowance)
+        self.scoring = self.scoring._replace(log_weight=weights)
         self.seen += draws.indicators.sum(axis=0, dtype=np.int32)
         if int(progress * ADAPTATIONS) > self.adapted and not out_of_time():
             self.adapted = int(progress * ADAPTATIONS)

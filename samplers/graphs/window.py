@@ -4,6 +4,8 @@ There may be two peaks: a low rate at which a few nodes follow their rules, and 
 node has a little gain from every set of parents.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
@@ -58,9 +60,16 @@ class Survey:
         peak = int(np.where(is_peak, self.log_joint, -np.inf).argmax())
         return self._covering(peak, peak, peak) if is_peak.any() else None
 
-    def has_later_peak(self) -> bool:
-        """Whether a peak other than the first may well hold the posterior."""
-        return bool(self._within(CONTEST)[np.flatnonzero(self._peaks())[1:]].any())
+    def basins(self) -> list[NDArray[np.bool_]]:
+        """The points around the first peak, and around each later one that may well hold the posterior."""
+        peaks, is_close = np.flatnonzero(self._peaks()), self._within(CONTEST)
+        if self.target.prior.acyclic:  # the pilot allows cycles, and so may count a link twice
+            gains = self.log_joint - self.log_joint.min()
+            is_close |= gains > gains.max() / 3
+        peaks = peaks[is_close[peaks] | (peaks == peaks[0])]
+        valleys = [low + self.log_joint[low:high].argmin() for low, high in pairwise(peaks)]
+        basins = np.searchsorted(valleys, np.arange(len(self.swept)))
+        return [basins == place for place in range(len(peaks))]
 
     def _peaks(self) -> NDArray[np.bool_]:
         heights = np.pad(self.log_joint, 1, constant_values=-np.inf)

@@ -126,6 +126,21 @@ def test_nodes_of_unequal_noise_get_the_posterior_of_all_flip_rates(rows, inputs
     np.testing.assert_allclose(edge_matrix(bs.exact(model)), expected, atol=1e-3)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesieve.ConvergenceWarning")
+@pytest.mark.parametrize(("rows", "rates"), [(300, (0.05, 0.3)), (1000, (0.01, 0.3))])
+@pytest.mark.parametrize("seed", range(3))
+def test_independent_rows_of_unequal_noise_are_right_or_not_converged(rows, rates, seed):
+    rng = np.random.default_rng(seed)
+    data = rng.integers(2, size=(rows, 9))
+    for node in range(1, 9):
+        data[:, node] = data[:, rng.integers(node)] ^ (rng.random(rows) < rates[node > 2])
+    model = bs.network_model(data, noise="flip", max_parents=2)
+    verdict = bs.check(trace := bs.sample(model, exact=False, draws=1000, precision=0.04, random_seed=0))
+    miss = np.abs(edge_matrix(trace) - edge_matrix(bs.exact(model))).max()
+    assert miss < 4 * 0.04 if verdict else verdict.chain_gap > 0.3
+
+
 def test_chains_that_cant_cross_between_two_flip_rates_are_not_converged():
     model = unequal_noise(100, 1, 2, (0.02, 0.5), 0, nodes=60)
     with pytest.warns(bs.ConvergenceWarning):
