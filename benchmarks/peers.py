@@ -24,6 +24,7 @@ say <- function(...) cat("\nsaid", sapply(list(...), paste, collapse = " "), "\n
 """
 BOOLNET = """
 series <- lapply(split(table[-(1:2)], table$series), function(rows) t(as.matrix(rows)))
+options(warn = -1)  # REVEAL warns of every noisy series
 used <- cpu(found <- reconstructNetwork(unname(series), method, maxK = setting, returnPBN = FALSE))
 for (node in seq_along(found$genes)) {
   rule <- if (length(found$interactions[[node]])) found$interactions[[node]][[1]]
