@@ -71,6 +71,12 @@ def forced_in(fit: Fit) -> NDArray[np.bool_]:
     return probabilities(fit)["prior"].to_numpy() > ALWAYS
 
 
+def forced_in_words(fit: Fit) -> str:
+    """What a sentence calls those, or nothing if there are none."""
+    words = "the required edges" if fit.is_network else "the forced variables"
+    return words if forced_in(fit).any() else ""
+
+
 def inclusion(trace: xr.DataTree, var_name: str | None = None) -> pd.DataFrame:
     """Each variable's posterior probability of being in the model, the most probable first.
 

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from bayesieve.data.errors import InputError
 from bayesieve.data.inputs import _paired
-from bayesieve.diagnostics.answers.inclusion import forced_in
+from bayesieve.diagnostics.answers.inclusion import forced_in_words
 from bayesieve.diagnostics.answers.predict import forecast, new_rows, offset_fields
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.models.core.description import Description
@@ -63,8 +63,8 @@ def worse_scores(scores: pd.DataFrame, independent: int) -> list[str]:
 
 def beyond_baseline(fit: Fit) -> list[str]:
     """What a fit is given and its baseline lacks, in words."""
-    forced = "the required edges" if fit.is_network else "the forced variables"
-    return [forced] * bool(forced_in(fit).any()) + ["the random offset"] * ("offset" in fit.record.random)
+    forced = forced_in_words(fit)
+    return [forced] * bool(forced) + ["the random offset"] * ("offset" in fit.record.random)
 
 
 def remarks(fit: Fit, scores: pd.DataFrame, independent: int) -> tuple[str, ...]:

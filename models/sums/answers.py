@@ -14,8 +14,8 @@ from bayesieve.data.errors import unknown_name
 from bayesieve.formulas.formula import join, negate, quote, write
 from bayesieve.models.regression.parameters import Parameters
 from bayesieve.models.sums.literals import FEW_CUTS, Literals
-from bayesieve.models.sums.simplest import Term, simplest
-from bayesieve.models.sums.terms import AND, EMPTY, LINEAR, XOR, literals_of
+from bayesieve.models.sums.simplest import Term, simplest, terms_of
+from bayesieve.models.sums.terms import AND, LINEAR, XOR, literals_of
 
 if TYPE_CHECKING:
     from bayesieve.models.sums.family import RuleSumFamily
@@ -39,9 +39,8 @@ class DrawnSums:
         self.sums = dict[frozenset[Term], list[int]]()  # the draws of each
         found = []
         for draws in equal.values():
-            terms = [tuple(term) for term in summands[draws[0]].tolist() if term[0] != EMPTY]
             drawn = coefficients[draws].swapaxes(0, 1).reshape(coefficients.shape[1], -1)
-            own = simplest(family.alphabet, terms, drawn)
+            own = simplest(family.alphabet, terms_of(summands[draws[0]]), drawn)
             found.append((draws, own, _shapes(own, family.literals)))
         alike: dict[tuple, list[Term]] = {}
         for draws, _, shapes in found:

@@ -27,6 +27,7 @@ from bayesieve.models.regression.parameters import Parameters, Selected, symboli
 from bayesieve.models.sums.answers import DrawnSums
 from bayesieve.models.sums.literals import Literals
 from bayesieve.models.sums.prior import REUSE, TermPrior, log_normalisers, log_term_weight
+from bayesieve.models.sums.simplest import terms_of
 from bayesieve.models.sums.terms import BLANK, EMPTY, LINEAR, STRIDE, XOR, Alphabet, holds
 
 DEFAULT_LITERALS, MOST_LITERALS = 4, 8
@@ -102,7 +103,7 @@ class RuleSumFamily(RegressionFamily):
     def likeliest_part(self, indicators: NDArray, values: Mapping[str, NDArray]) -> Summand | None:
         """The sum that was drawn most often, which is a regression on its terms."""
         sums, flat = np.concatenate(values["summands"]), np.concatenate(indicators)
-        keys = [frozenset(map(tuple, each[each[:, 0] != EMPTY].tolist())) for each in sums]
+        keys = [frozenset(terms_of(each)) for each in sums]
         if self.relations or not any(keys):
             return None
         best = Counter(filter(None, keys)).most_common(1)[0][0]
@@ -186,7 +187,7 @@ class RuleSumFamily(RegressionFamily):
         """The variables can all be sure while the chains still differ on how they combine."""
         own = self._of_chains(values).series(LISTED_PROBABILITY)
         return super().watched(indicators, values) | {
-            name: draws.reshape(*indicators.shape[:2], *draws.shape[1:]) for name, draws in own
+            name: draws.reshape(indicators.shape[:2]) for name, draws in own
         }
 
     def _of_chains(self, values: Mapping[str, NDArray]) -> DrawnSums:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesieve.models.sums.literals import FEW_CUTS
-from bayesieve.models.sums.terms import AND, BLANK, LINEAR, STRIDE, XOR, Alphabet, holds, literals_of
+from bayesieve.models.sums.terms import AND, BLANK, EMPTY, LINEAR, STRIDE, XOR, Alphabet, holds, literals_of
 
 type Term = tuple[int, ...]
 
@@ -16,6 +16,11 @@ STATES = 2048  # random ones, on which two functions of a few literals are all b
 REPEATS = 32  # of each state on average, where there are few
 MOSTLY = 0.8  # how often a literal is made true, in the states that are its term's
 REMEMBERED = 2**14  # groups of terms; the verdict and each answer meet the same ones
+
+
+def terms_of(draw: NDArray) -> list[Term]:
+    """Those in one draw of a sum, without its padding."""
+    return [tuple(term) for term in draw[draw[:, 0] != EMPTY].tolist()]
 
 
 def simplest(alphabet: Alphabet, terms: Sequence[Term], coefficients: NDArray) -> dict[Term, NDArray]:

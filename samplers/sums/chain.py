@@ -12,7 +12,7 @@ from bayesieve.data.errors import InputError, listing
 from bayesieve.kernels.vectors.aligned import aligned_zeros
 from bayesieve.models.sums.family import RuleSumFamily
 from bayesieve.models.sums.prior import log_term_weight
-from bayesieve.models.sums.simplest import Term, overlap, simpler
+from bayesieve.models.sums.simplest import Term, overlap, simpler, terms_of
 from bayesieve.models.sums.terms import (
     AND,
     BLANK,
@@ -82,8 +82,7 @@ class SumChain(CoefficientChain):
         self._arrange()
 
     def _note(self, draws: Draws) -> None:
-        sums = draws.latent["summands"]
-        self.visits.update(frozenset(map(tuple, each[each[:, 0] != EMPTY].tolist())) for each in sums)
+        self.visits.update(frozenset(terms_of(each)) for each in draws.latent["summands"])
 
     def _go_to(self, indicators: NDArray[np.int8]) -> None:
         if np.array_equal(indicators, self.selection.selected):

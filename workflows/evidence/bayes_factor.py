@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from bayesieve.data.errors import InputError
-from bayesieve.diagnostics.answers.inclusion import forced_in
+from bayesieve.diagnostics.answers.inclusion import forced_in_words
 from bayesieve.diagnostics.convergence.check import ConvergenceWarning, check
 from bayesieve.diagnostics.fit import Fit
 from bayesieve.kernels.runtime.clock import allowed_threads, allowing, out_of_time
@@ -38,6 +38,7 @@ from bayesieve.workflows.validation.refit import (
     NEEDS_MODEL,
     Refit,
     check_model,
+    empty_model,
     fixed_model,
     prior_model,
     whole_prior,
@@ -168,8 +169,7 @@ def bayes_factor(
             found = _by_bridge(fit, prior, model, rng)
         else:
             found = _by_visits(fits, prior, model, rng)
-    kept = "the required edges" if fit.is_network else "the forced variables"
-    return replace(found, kept=kept) if forced_in(fits[0] if fits else fit).any() else found
+    return replace(found, kept=forced_in_words(fits[0] if fits else fit))
 
 
 def _by_bridge(fit: Fit, prior: Prior | None, model: pm.Model, rng: np.random.Generator) -> BayesFactor:
@@ -258,8 +258,7 @@ def _by_one_part(fit: Fit, chance: Callable[..., Estimate | None], rng: np.rando
     if part is None or (before := chance(part.indicators, rng)) is None:
         return -np.inf
     every, score = np.ones(len(part.family.names), np.int8), partial(log_likelihoods, part.family, rng=rng)
-    nothing = SubsetPrior.independent(np.zeros(len(fit.names))).emptied()
-    model = fixed_model(fit.indicators_name, nothing, fit.name, fit.family.doubting_many(SURE))
+    model = empty_model(fit.family.doubting_many(SURE), fit.indicators_name, fit.name)
     emptied = Fit(_sample(model, rng, **SHORT_RUN))
     own = log_integral(every, hyperparameters(fit), score, PART_POINTS, rng)
     ratio = _over(own, log_integral(0 * every, hyperparameters(emptied), score, PART_POINTS, rng))

@@ -22,11 +22,10 @@ from bayesieve.models.core.family import Family
 from bayesieve.models.core.units import Units
 from bayesieve.models.outcomes.outcome import Outcome
 from bayesieve.models.outcomes.scores import Forecast
-from bayesieve.models.priors.subset_prior import SubsetPrior
 from bayesieve.workflows.executor import Executor
 from bayesieve.workflows.fitting.sample import sample
 from bayesieve.workflows.validation.recalibration import recalibrate
-from bayesieve.workflows.validation.refit import Refit, fixed_model
+from bayesieve.workflows.validation.refit import Refit, empty_model, fixed_fields
 
 REFIT_PRECISION = 0.04  # a prediction averages over many indicators, so it is more precise than each
 SAMPLING_SHARE = 0.85  # of a fold's seconds; the rest is for its predictions
@@ -95,7 +94,9 @@ def baseline_folds(family: Family, folds: list[NDArray[np.int64]]) -> Forecast:
     """What the other units' outcomes, and any fixed offset, say of each fold in turn."""
     outcome = family.units.outcome
     return joined(
-        family.baseline(~np.isin(np.arange(len(outcome)), fold), outcome.take(fold), _fixed(family, fold))
+        family.baseline(
+            ~np.isin(np.arange(len(outcome)), fold), outcome.take(fold), fixed_fields(family, fold)
+        )
         for fold in folds
     )
 
@@ -111,8 +112,7 @@ def null_family(fit: Fit) -> Family | None:
 
 def null_trace(family: Family, **options: Any) -> xr.DataTree:
     """Fit a family with no variable selected. The options are those of `bs.sample`."""
-    nothing = SubsetPrior.independent(np.zeros(len(family.names))).emptied()
-    return sample(fixed_model("gamma", nothing, "y", family), **options)
+    return sample(empty_model(family), **options)
 
 
 def null_folds(
@@ -135,18 +135,19 @@ def _null_forecast(
     (fold, seed), units = task, family.units
     with allowing(allowed_threads(), seconds):
         trained = family.take(np.delete(np.arange(len(units.places)), fold))
-        share = SAMPLING_SHARE * max(seconds_left(), 1e-3)
-        fit = Fit(null_trace(trained, random_seed=seed, max_seconds=share, **options))
-        if fit.posterior.attrs.get("interrupted"):
-            raise KeyboardInterrupt
-        rows, fields = fit.family.new_rows(*units.asked(fold)), _fixed(family, fold)
+        fit = _fitted(empty_model(trained), None, seed, options)
+        rows, fields = fit.family.new_rows(*units.asked(fold)), fixed_fields(family, fold)
         found = forecast(fit, rows, units.outcome.take(fold), lambda draw: fields, most_states)
         return HeldOut(found, bool(check(fit.trace)) and not out_of_time(), [])
 
 
-def _fixed(family: Family, units: NDArray[np.int64]) -> dict[str, NDArray]:
-    fields = {name: getattr(family, name) for name in family.row_fields}
-    return {name: values[units] for name, values in fields.items() if values is not None}
+def _fitted(model: Any, name: str | None, seed: int, options: dict) -> Fit:
+    """Sample a fold's model within its share of the seconds. Ctrl-C ends all folds."""
+    share = SAMPLING_SHARE * max(seconds_left(), 1e-3)
+    fit = Fit(sample(model, random_seed=seed, max_seconds=share, **options), name)
+    if fit.posterior.attrs.get("interrupted"):
+        raise KeyboardInterrupt
+    return fit
 
 
 def joined(forecasts: Iterable[Forecast]) -> Forecast:
@@ -166,13 +167,10 @@ def _forecast(
     with allowing(allowed_threads(), seconds):
         try:
             model = refit.on(np.delete(np.arange(len(units.places)), fold))
-            share = SAMPLING_SHARE * max(seconds_left(), 1e-3)
-            fit = Fit(sample(model, random_seed=seed, max_seconds=share, **options), refit.name)
+            fit = _fitted(model, refit.name, seed, options)
         except InputError as error:
             labels = listing([units.rows[place] for place in units.places[fold]], 3)
             raise InputError(f"The refit without {labels} failed: {error}") from error
-        if fit.posterior.attrs.get("interrupted"):
-            raise KeyboardInterrupt
         if refit.is_recalibrated:
             fit = Fit(recalibrate(fit.trace, random_seed=seed, cores=options["cores"]), refit.name)
         rows = fit.family.new_rows(*units.asked(fold))

@@ -21,7 +21,7 @@ from bayesieve.models.core.record import record_parts
 from bayesieve.models.core.row_fields import RowLayout, StoredField
 from bayesieve.models.core.symbolic import plain, same, tensor_value
 from bayesieve.models.priors.prior_distribution import PriorDistribution, add_prior
-from bayesieve.models.priors.subset_prior import Prior
+from bayesieve.models.priors.subset_prior import Prior, SubsetPrior
 from bayesieve.samplers.pymc.blocks import likelihood_of
 
 NEEDS_MODEL = (
@@ -72,8 +72,7 @@ class Refit:
 
     def row_fields(self, refitted: Fit, draw: int, units: NDArray[np.int64]) -> dict[str, NDArray]:
         """The fields that have a value a row, at any units of the whole fit, in one draw of a refit."""
-        fixed = {field: getattr(self.family, field) for field in self.family.row_fields}
-        return {field: values[units] for field, values in fixed.items() if values is not None} | {
+        return fixed_fields(self.family, units) | {
             field: layout.take(units).spread(refitted.values(self.random[field], draw))
             for field, layout in self.layouts.items()
         }
@@ -108,6 +107,18 @@ def fixed_model(indicators: str, prior: Prior, name: str, family: Family) -> pm.
     with prior_model(indicators, prior) as model:
         add_likelihood(name, family, model[indicators], observed=family.observed)
     return model
+
+
+def empty_model(family: Family, indicators: str = "gamma", name: str = "y") -> pm.Model:
+    """A `fixed_model` that selects no variable."""
+    nothing = SubsetPrior.independent(np.zeros(len(family.names))).emptied()
+    return fixed_model(indicators, nothing, name, family)
+
+
+def fixed_fields(family: Family, units: NDArray[np.int64]) -> dict[str, NDArray]:
+    """The family's own `row_fields`, at some units."""
+    fields = {name: getattr(family, name) for name in family.row_fields}
+    return {name: values[units] for name, values in fields.items() if values is not None}
 
 
 def whole_prior(fit: Fit) -> Prior | None:
